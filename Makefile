@@ -1,0 +1,40 @@
+# Every target sets up what it needs: only Python 3.10+, git and make are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: local install test test-unit test-all lint lab-up lab-down
+
+local: install ## Provision this machine; pass flags with ARGS=...
+	$(BIN)/provision --cluster local $(ARGS)
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-unit: .venv/installed-dev
+	$(BIN)/pytest tests/unit $(ARGS)
+
+test-all: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin
+	$(BIN)/mypy --platform win32
+
+lab-up lab-down: .venv/installed-dev
+	$(BIN)/python -m tests.lab $(@:lab-%=%)
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ .venv/installed
+
+$(BIN)/pip:
+	$(PYTHON) tools/make_venv.py .venv

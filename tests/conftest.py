@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """No test sees the developer's own playbooks, state, project or ssh agent."""
+    monkeypatch.setenv("PROVISION_HOME", str(tmp_path / "provision-home"))
+    for name in ("SSH_AUTH_SOCK", "PROVISION_NO_DAEMON"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+def skip_or_fail(reason):
+    """What is a reason to skip on a developer's machine is a failure in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
