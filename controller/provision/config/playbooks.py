@@ -1,0 +1,64 @@
+"""Finding a playbook by name or path, and following its `extends`."""
+
+from pathlib import Path
+from typing import Any
+
+from provision.config.schema import Playbook
+from provision.config.validation import read_checked
+from provision.errors import BadInput, suggest
+from provision.laptop.home import config_folder
+from provision.resources import shipped_folder
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def user_folder() -> Path:
+    return config_folder() / "playbooks"
+
+
+def playbook_files() -> list[Path]:
+    """The user's own first, since they hide shipped ones of the same name."""
+    folders = (user_folder(), shipped_folder("playbooks"))
+    return [path for folder in folders for path in sorted(folder.glob("*")) if path.suffix in SUFFIXES]
+
+
+def playbook_names() -> set[str]:
+    return {path.stem for path in playbook_files()}
+
+
+def is_path(name: str) -> bool:
+    return not name.startswith("ssh://") and (name.endswith(SUFFIXES) or "/" in name)
+
+
+def find(name: str, beside: Path, but_not: Path | None = None) -> Path | None:
+    if is_path(name):
+        return beside / Path(name).expanduser()
+    return next((path for path in playbook_files() if path.stem == name and path != but_not), None)
+
+
+def read_with_parents(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise BadInput(f"{path} extends itself, through {children[-1].name}", "remove one `extends` line")
+    values = read_checked(path, Playbook)
+    if name := values.pop("extends", None):
+        siblings = (path.with_name(name + suffix) for suffix in SUFFIXES if not is_path(name))
+        sibling = next((each for each in siblings if each != path and each.is_file()), None)
+        parent = sibling or find(name, path.parent, but_not=path)
+        if parent is None:
+            raise BadInput(f"{path} extends '{name}', which is no playbook", suggest(name, playbook_names()))
+        inherited = read_with_parents(parent, (*children, path.resolve()))
+        # Whatever the child sets, even to nothing, is answered.
+        inherited["ask"] = {key: text for key, text in inherited.get("ask", {}).items() if key not in values}
+        values = merged(inherited, values)
+    return values
+
+
+def merged(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key; anything else, a list too, is replaced. None sets nothing."""
+    result = dict(base)
+    for key, value in override.items():
+        if isinstance(value, dict):
+            result[key] = merged(result.get(key, {}), value)
+        elif value is not None:
+            result[key] = value
+    return result

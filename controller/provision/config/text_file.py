@@ -1,0 +1,27 @@
+"""The one place where a file that a user wrote becomes text."""
+
+import re
+from json import detect_encoding
+from pathlib import Path
+
+from provision.errors import BadInput
+
+MAX_BYTES = 1024 * 1024
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """UTF-8, -16 or -32. Other bytes become UNREADABLE, which does no harm in a comment."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", "check the file's name") from error
+    if len(data) > max_bytes:
+        raise BadInput(f"{path} is larger than the limit of {max_bytes // 1024} KiB", "is it the right file?")
+    text = data.decode(detect_encoding(data), errors="replace")
+    if "\0" in text:
+        raise BadInput(f"{path} is not a text file", "save it as plain text, in UTF-8")
+    text = text.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").replace("\N{NO-BREAK SPACE}", " ")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.MULTILINE)  # pasted from a chat or a wiki

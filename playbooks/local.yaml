@@ -1,0 +1,2 @@
+description: This machine, with no SSH. On a login node it finds Slurm.
+transport: local
