@@ -1,0 +1,1 @@
+"""Local state, checked downloads, and all that differs by operating system."""

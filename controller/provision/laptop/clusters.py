@@ -1,0 +1,33 @@
+"""What the laptop remembers of each cluster: a convenience only, since the cluster holds the truth."""
+
+import time
+from pathlib import Path
+
+from provision import records
+from provision.fingerprint import fingerprint
+from provision.laptop.home import state_folder
+from provision.records import Record
+
+
+def _path(reference: str) -> Path:
+    return state_folder() / "clusters" / f"{fingerprint(reference)}.json"
+
+
+def remember(reference: str, **news: object) -> None:
+    path = _path(reference)
+    records.save(path, records.load(path) | news | {"reference": reference, "used_at": time.time()})
+
+
+def known_clusters() -> list[Record]:
+    """The one last used comes first."""
+    found = filter(None, map(records.load, (state_folder() / "clusters").glob("*.json")))
+    return sorted(found, key=lambda cluster: -cluster["used_at"])
+
+
+def last_used() -> str | None:
+    return next((cluster["reference"] for cluster in known_clusters()), None)
+
+
+def remembered_ssh_config(reference: str) -> Path | None:
+    path = records.load(_path(reference)).get("ssh_config")
+    return Path(path) if path and Path(path).is_file() else None

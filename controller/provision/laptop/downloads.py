@@ -1,0 +1,91 @@
+"""Downloads to the laptop: checked against the publisher's SHA-256, cached, and resumable."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import requests
+import truststore
+from filelock import FileLock
+
+from provision.dialogue import Dialogue
+from provision.errors import NotYet, ProvisionError
+from provision.laptop.home import cache_folder
+
+TIMEOUT_S = (5, 120)  # to connect, and between bytes
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    name: str
+    sha256: str
+
+
+@cache
+def session() -> requests.Session:
+    truststore.inject_into_ssl()  # the system's certificates, a campus proxy's among them
+    return requests.Session()
+
+
+def answers(url: str) -> bool:
+    try:
+        return session().head(url, timeout=5, allow_redirects=True).ok
+    except requests.RequestException:
+        return False
+
+
+def fetch_text(url: str) -> str:
+    try:
+        response = session().get(url, timeout=TIMEOUT_S)
+        response.raise_for_status()
+    except requests.RequestException as error:
+        raise _unreachable(url, error) from error
+    return response.text
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def fetch(download: Download, dialogue: Dialogue) -> Path:
+    path = cache_folder() / "downloads" / download.sha256[:16] / Path(download.name).name
+    part = path.with_name("part")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name("lock")):
+        if path.exists():
+            return path
+        try:
+            _continue(download, part, dialogue)
+        except requests.RequestException as error:
+            raise _unreachable(download.url, error) from error
+        if sha256_of(part) != download.sha256:
+            part.unlink()
+            raise ProvisionError(
+                f"{download.name} does not match its publisher's checksum, and was thrown away",
+                "run this again; if it repeats, distrust the mirror or the network",
+            )
+        return part.replace(path)
+
+
+def _continue(download: Download, part: Path, dialogue: Dialogue) -> None:
+    have = part.stat().st_size if part.exists() else 0
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with session().get(download.url, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
+        if response.status_code == requests.codes.range_not_satisfiable:
+            return  # it is all here already
+        response.raise_for_status()
+        with part.open("ab" if response.status_code == requests.codes.partial_content else "wb") as file:
+            for block in response.iter_content(1 << 20):
+                file.write(block)
+                dialogue.tell("activity", f"downloading {download.name}: {file.tell() >> 20} MiB")
+
+
+def _unreachable(url: str, error: requests.RequestException) -> NotYet:
+    reason = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
+    return NotYet(f"could not download {url.rpartition('/')[2]}: {reason}", "check this machine's network")

@@ -1,0 +1,123 @@
+"""All that differs between Linux, macOS and Windows laptops. No other module makes a POSIX-only call."""
+
+import os
+import platform
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+WINDOWS = sys.platform == "win32"
+MACOS = sys.platform == "darwin"
+
+
+def go_platform() -> str:
+    """This machine as Go programs' archives name it."""
+    machine = platform.machine().lower()
+    return f"{platform.system().lower()}-{ {'x86_64': 'amd64', 'aarch64': 'arm64'}.get(machine, machine) }"
+
+
+def executable(name: str) -> str:
+    return f"{name}.exe" if WINDOWS else name
+
+
+def without_terminal() -> dict[str, Any]:
+    """Popen arguments for a child that neither prompts on our terminal nor dies with it."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def command_line(arguments: Sequence[str]) -> str:
+    return subprocess.list2cmdline(arguments) if WINDOWS else shlex.join(arguments)
+
+
+def write_launcher(path: Path, command: Sequence[str]) -> str:
+    """A program that runs the command with its own arguments added."""
+    if WINDOWS:
+        path = path.with_suffix(".cmd")
+    line = command_line(command)
+    path.write_text(f"@{line} %*\n" if WINDOWS else f'#!/bin/sh\nexec {line} "$@"\n', encoding="utf-8")
+    path.chmod(0o700)
+    return str(path)
+
+
+def socket_parent() -> str | None:
+    # TMPDIR can be longer than a socket's path may be.
+    return None if WINDOWS else "/tmp"
+
+
+def socket_address(private_folder: str) -> str:
+    return rf"\\.\pipe\{Path(private_folder).name}" if WINDOWS else f"{private_folder}/socket"
+
+
+def unix_socket() -> socket.socket:
+    if sys.platform == "win32":
+        raise OSError("Windows has no Unix sockets")
+    return socket.socket(socket.AF_UNIX)
+
+
+def hang_up(connection: Any) -> None:
+    """Close a multiprocessing connection so that the peer, and any thread of ours reading it, notice."""
+    if not WINDOWS and not connection.closed:
+        with socket.socket(fileno=os.dup(connection.fileno())) as duplicate, suppress(OSError):
+            duplicate.shutdown(socket.SHUT_RDWR)
+    else:
+        connection.close()
+
+
+def process_stamp(pid: int) -> dict[str, float]:
+    """Enough to know the process again after its id has been reused."""
+    return {"pid": pid, "started": psutil.Process(pid).create_time()}
+
+
+def stamped_process(stamp: dict[str, Any] | None) -> psutil.Process | None:
+    with suppress(psutil.Error):
+        if stamp and abs((process := psutil.Process(stamp["pid"])).create_time() - stamp["started"]) < 2:
+            return process if process.status() != psutil.STATUS_ZOMBIE else None
+    return None
+
+
+def end_process(process: psutil.Process, patience_s: float) -> None:
+    """Ask, wait, then insist."""
+    stamp = None
+    with suppress(psutil.Error):
+        stamp = process_stamp(process.pid)
+        process.terminate()
+    for _ in range(int(patience_s / 0.05)):
+        # An orphan that nobody reaps stays a zombie, which psutil's own wait would sit out.
+        if not stamped_process(stamp):
+            return
+        with suppress(psutil.Error):
+            process.wait(0.05)
+    with suppress(psutil.Error):
+        process.kill()
+
+
+def end_process_tree(pid: int) -> None:
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for process in [*parent.children(recursive=True), parent]:
+            with suppress(psutil.Error):
+                process.terminate()
+
+
+def notify(text: str) -> None:
+    """A desktop notification, where there is a desktop."""
+    if MACOS:
+        show = 'display notification (item 1 of argv) with title "provision"'
+        command = ["osascript", "-e", "on run argv", "-e", show, "-e", "end run", text]
+    else:
+        command = (
+            ["msg", os.environ.get("USERNAME", "*"), text] if WINDOWS else ["notify-send", "provision", text]
+        )
+    if shutil.which(command[0]):
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
