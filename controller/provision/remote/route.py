@@ -1,0 +1,92 @@
+"""The ways to a cluster, as plain data that a command can hand to the daemon."""
+
+import os
+import re
+import socket
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from provision.config.schema import Playbook
+from provision.errors import BadInput
+from provision.fingerprint import fingerprint
+from provision.remote.channel import in_background, wait_for
+from provision.remote.ssh_config import Hop, chain_to, local_user
+
+MAX_NODES = 64
+# The daemon outlives the shell that started it, so each login brings the ones in force now.
+_LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "KRB5CCNAME", "KRB5_CONFIG", "PATH")
+
+
+@dataclass(frozen=True)
+class Route:
+    chains: list[list[Hop]]  # alternatives, in the order to try them
+    config: str | None
+    transport: str
+    via_mode: str
+    environment: dict[str, str]
+    keep_host_keys: bool = True
+
+    @property
+    def key(self) -> str:
+        return fingerprint(
+            [[list(map(asdict, chain)) for chain in self.chains], self.transport, self.via_mode]
+        )
+
+    @property
+    def name(self) -> str:
+        return self.chains[0][-1].alias
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Route":
+        return replace(cls(**data), chains=[[Hop(**hop) for hop in chain] for chain in data["chains"]])
+
+
+def route_to(playbook: Playbook, config: Path | None, keep_host_keys: bool = True) -> Route:
+    hosts = playbook.host or expand_nodes(playbook.nodes)
+    if not hosts:
+        raise BadInput("the playbook names no host", "add `host: login.example.edu`")
+    vias = [None, playbook.via] if playbook.via and playbook.try_direct else [playbook.via or None]
+    chains = [chain_to(host, playbook.user, via, config) for via in vias for host in hosts]
+    environment = {name: os.environ[name] for name in _LOGIN_VARIABLES if name in os.environ}
+    config_name = str(config) if config else None
+    return Route(chains, config_name, playbook.transport, playbook.via_mode, environment, keep_host_keys)
+
+
+def expand_nodes(patterns: list[str]) -> list[str]:
+    """Slurm's notation: `gpu[01-03,7]` is gpu01, gpu02, gpu03 and gpu7."""
+    names, waiting = [], list(reversed(patterns))
+    while waiting:
+        pattern = waiting.pop()
+        ranges = re.fullmatch(r"([^\[]*)\[(\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*)\](.*)", pattern)
+        if not ranges and "[" in pattern:
+            raise BadInput(f"nodes: '{pattern}' is not a list of nodes", "write ranges as gpu[1-4,7]")
+        if not ranges:
+            names.append(pattern)
+            continue
+        for first, _, last in reversed([part.partition("-") for part in ranges[2].split(",")]):
+            span = range(int(first), int(last or first) + 1)[: MAX_NODES + 1]
+            waiting += [f"{ranges[1]}{number:0{len(first)}}{ranges[3]}" for number in reversed(span)]
+        if len(names) + len(waiting) > MAX_NODES:
+            raise BadInput(f"nodes names more than the limit of {MAX_NODES} machines", "list those you use")
+    return names
+
+
+def ends_here(route: Route) -> bool:
+    """Whether the cluster's login node is this very machine, and this its user."""
+    targets = [chain[-1] for chain in route.chains if chain[-1].port == 22 and chain[-1].user == local_user()]
+    if not targets or route.transport != "auto":
+        return False
+    if socket.gethostname().lower() in (hop.hostname.lower() for hop in targets):
+        return True
+    # Behind a bastion, an address means another network's machine, however like ours it looks.
+    direct = [
+        chain[0] for chain in route.chains if chain[0] in targets and not chain[0].option("proxycommand")
+    ]
+    own = {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
+    lookups = [in_background(partial(socket.getaddrinfo, hop.hostname, 22)) for hop in direct]
+    found = [lookup.result() for lookup in lookups if wait_for(lookup, 2) and not lookup.exception()]
+    return any(entry[4][0] in own - {"127.0.0.1", "::1"} for entries in found for entry in entries)

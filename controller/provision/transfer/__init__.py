@@ -1,0 +1,1 @@
+"""Moving files between the laptop and a cluster."""
