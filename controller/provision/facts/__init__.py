@@ -1,0 +1,1 @@
+"""Read-only probes, and pure parsers of their output."""

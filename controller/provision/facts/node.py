@@ -1,0 +1,29 @@
+"""What `describe_node` says of a machine."""
+
+import re
+from dataclasses import dataclass
+
+from provision.builds.catalogue import numbers
+from provision.builds.hardware import Machine, normal_arch
+from provision.facts.smi import SmiReading, parse_smi
+from provision.jobs.status import key_values
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    name: str
+    machine: Machine
+    time: int
+    smi: SmiReading | None  # None where there is no nvidia-smi
+
+
+def parse_node(text: str) -> NodeFacts:
+    head, _, smi = text.strip().partition("\n\n")
+    facts = key_values(head)
+    system = re.search(r"\d+\.\d+", facts["system"])
+    machine = Machine(
+        os="macos" if facts["os"] == "Darwin" else facts["os"].lower(),
+        arch=normal_arch(facts["arch"]),
+        system=numbers(system[0]) if system else None,
+    )
+    return NodeFacts(facts["node"], machine, int(facts["time"]), parse_smi(smi) if smi else None)

@@ -1,0 +1,108 @@
+"""One batched look at a site: its machine, scheduler and disk, and what earlier runs left there."""
+
+import re
+from dataclasses import dataclass
+
+from provision import records
+from provision.errors import BadInput, last_line
+from provision.facts.disk import Disk, parse_disk
+from provision.facts.node import NodeFacts, parse_node
+from provision.jobs.spec import STATE_FUNCTIONS
+from provision.jobs.status import Job, key_values, parse_jobs
+from provision.layout import Layout
+from provision.records import Record
+from provision.remote.base import Remote
+from provision.remote.script import Output, script
+from provision.schedulers.slurm import QUEUE_QUERY, SITE_QUERY
+from provision.schedulers.slurm_output import Partition, parse_sinfo
+
+# What conda's prefixes, Slurm's file patterns and PATH can all carry.
+_USABLE_ROOT = re.compile(r"/[\w./+@=, -]*")
+
+
+@dataclass(frozen=True)
+class Site:
+    layout: Layout
+    user: str
+    home: str
+    login: NodeFacts
+    setup_error: str | None
+    python: str | None  # the X.Y of python3 after the set-up lines
+    has_git: bool
+    pip_index: str | None
+    disk: Disk
+    partitions: dict[str, Partition]
+    slurm_error: str | None
+    agent: tuple[str, int]  # the deployed version, and how many files it has
+    tickets: dict[str, Job]
+    slurmd_started: dict[str, int]  # by probe job: when Slurm last started on the node it ran on
+    cloned: set[str]  # of the playbook's repositories, by folder
+    bashrc: str  # our line in ~/.bashrc
+    env_files: dict[str, str]  # by `NAME/FILE`
+    versions: dict[str, dict[str, Record]]  # by environment and version; an unfinished one's is empty
+
+
+def with_setup(setup: str, body: str) -> str:
+    """A script that runs as the user would find things after logging in."""
+    return f"{script(__file__, 'setup.sh', SETUP=setup)}\n{body}"
+
+
+def read_site(remote: Remote, root: str, setup: str, ask_slurm: bool, repos: list[str]) -> Site:
+    slurm = f"{SITE_QUERY}\nif have squeue; then\n{QUEUE_QUERY}fi" if ask_slurm else ""
+    body = "\n".join([STATE_FUNCTIONS, slurm, script(__file__, "site.sh", ROOT=root, REPOS=repos)])
+    output = remote.run(with_setup(setup, body), timeout=300)
+    if "is not set on the cluster" in output.stderr:
+        raise BadInput(f"root: {last_line(output.stderr)}", "give `root` as a full path")
+    return parse_site(output.check("read the site's facts"))
+
+
+def parse_site(output: Output) -> Site:
+    facts, root = key_values(output.section("facts")), output.section("root")
+    if not _USABLE_ROOT.fullmatch(root):
+        hint = "set `root` to a path of letters, digits, spaces and . - _ + @"
+        raise BadInput(f"conda and Slurm cannot work under the folder '{root}'", hint, "disk")
+    sinfo, setup, jobs = output.section("sinfo"), output.section("setup"), parse_jobs(output)
+    versions: dict[str, dict[str, Record]] = {}
+    for path, text in output.each("version").items():
+        name, _, version = path.partition("/")
+        versions.setdefault(name, {})[version] = records.decode(text)
+    sizes = (output.section(name) for name in ("df-blocks", "df-inodes", "quota"))
+    return Site(
+        layout=Layout(root),
+        user=facts["user"],
+        home=facts["home"],
+        login=parse_node(output.section("node")),
+        setup_error=_setup_error(setup),
+        python=facts["python"] or None,
+        has_git=bool(facts["git"]),
+        pip_index=facts["pip_index"] or None,
+        disk=parse_disk(facts["volume"], "writable" in facts, *sizes),
+        partitions=parse_sinfo(sinfo),
+        slurm_error=_slurm_error(sinfo),
+        agent=(facts["agent"], int(facts["agent_files"])),
+        tickets={ticket: jobs[holder.strip()] for ticket, holder in output.each("ticket").items()},
+        slurmd_started={job: int(text) for job, text in output.each("slurmd").items() if text.strip()},
+        cloned=set(output.section("cloned").splitlines()),
+        bashrc=output.section("bashrc"),
+        env_files=output.each("env-file"),
+        versions=versions,
+    )
+
+
+def _setup_error(said: str) -> str | None:
+    if not said.endswith("setup failed"):
+        return None
+    said = " ".join(said.removesuffix("setup failed").split())
+    complaint = re.search(r"(?i)(?:error: |bash: )(.{1,160})", said)
+    return complaint[1].partition(" Please ")[0] if complaint else said[-160:] or "a line failed"
+
+
+def _slurm_error(sinfo: str) -> str | None:
+    # With no configuration at all, Slurm's commands are merely installed, and this is no cluster.
+    unconfigured = re.search(
+        r"configuration source|unable to status file|Unable to process configuration", sinfo
+    )
+    if not sinfo.endswith("sinfo failed") or unconfigured:
+        return None
+    said = sinfo.removesuffix("sinfo failed")
+    return last_line(said) if said.strip() else "sinfo timed out"

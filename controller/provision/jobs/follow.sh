@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+eval "set -- $FOLDERS"
+for folder; do report_job "$folder"; done

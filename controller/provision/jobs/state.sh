@@ -1,0 +1,39 @@
+# shellcheck shell=sh
+# Reading a job's folder, which holds the truth about it.
+
+LEASE_S=90
+
+latest_attempt() {
+    attempt_number=0
+    while [ -d "$1/attempt-$((attempt_number + 1))" ]; do attempt_number=$((attempt_number + 1)); done
+    printf '%s\n' "$1/attempt-$attempt_number"
+}
+
+age_of() { echo $(($(date +%s) - $(modified_at "$1" || echo 0))); }
+
+# is_running ATTEMPT: from another node the lease is all there is to go by.
+is_running() {
+    [ -d "$1" ] && [ ! -e "$1/exit" ] || return 1
+    [ "$(age_of "$1/lease")" -lt $LEASE_S ] || [ "$(age_of "$1")" -lt $LEASE_S ] || return 1
+    read -r owner_node owner_pid 2>/dev/null <"$1/owner" || return 0
+    [ "$owner_node" != "$(uname -n)" ] || kill -0 "$owner_pid" 2>/dev/null
+}
+
+# report_job FOLDER
+report_job() {
+    job=${1##*/}
+    attempt=$(latest_attempt "$1")
+    section "job $job"
+    ! is_running "$attempt" || echo running=yes
+    echo "exit=$(cat "$attempt/exit" 2>/dev/null)"
+    echo "age=$(age_of "$1/job.json")"
+    [ ! -d "$attempt" ] || echo started=yes
+    [ ! -e "$1/scheduler-id" ] || echo accepted=yes
+    for part in "$1/job.json" "$attempt/node" "$attempt/result"; do
+        section "${part##*/} $job"
+        cat "$part" 2>/dev/null
+    done
+    section "log $job"
+    [ "$(cat "$attempt/exit" 2>/dev/null)" = 0 ] || tail -c 6000 "$1/output.log" 2>/dev/null
+    return 0
+}

@@ -1,0 +1,15 @@
+# shellcheck shell=sh
+if ! have bash; then
+    section refused
+    echo "bash was not found"
+    withdraw
+    exit 0
+fi
+trap - PIPE
+export PROVISION_INHERITED_PATH="$PATH"
+# The job gets a process group of its own; macOS has no setsid, but job control does the same.
+if have setsid; then
+    setsid bash -l run.sh </dev/null >output.log 2>&1 &
+else
+    bash -c 'set -m; bash -l run.sh &' </dev/null >output.log 2>&1
+fi

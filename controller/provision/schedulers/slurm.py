@@ -1,0 +1,126 @@
+"""Slurm: choosing a partition, telling its kinds of GPU apart, and submitting."""
+
+from provision.config import schema, units
+from provision.errors import BadInput, NotYet, ProvisionError, last_line, suggest
+from provision.jobs.spec import JobSpec, Pool
+from provision.remote.base import Remote
+from provision.remote.script import quote, script
+from provision.schedulers.base import Scheduler
+from provision.schedulers.slurm_output import Node, Partition
+
+QUEUE_QUERY = script(__file__, "squeue.sh")
+SITE_QUERY = script(__file__, "sinfo.sh")
+MAX_POOLS = 8
+
+
+class Slurm(Scheduler):
+    name = "slurm"
+
+    def __init__(self, remote: Remote, settings: schema.Slurm, partitions: dict[str, Partition]) -> None:
+        self._remote, self._settings = remote, settings
+        self.partitions = _chosen_partitions(settings.partition, partitions)
+        self.partition = ",".join(partition.name for partition in self.partitions)
+        default = next((each for each in partitions.values() if each.is_default and each.is_up), None)
+        if settings.cpu_partition:
+            _named_partitions(settings.cpu_partition, partitions)
+        gpu_free_default = default.name if default and not default.gpus else None
+        self.cpu_partition = settings.cpu_partition or gpu_free_default or self.partition
+        self._limits = {name: each.time_limit for name, each in partitions.items()}
+
+    def pools(self) -> list[Pool]:
+        nodes = {node.name: node for partition in self.partitions for node in partition.nodes if node.gpus}
+        return gpu_pools(self.partition, list(nodes.values()))
+
+    def remote_for(self, spec: JobSpec) -> Remote:
+        return self._remote
+
+    def launch_script(self, spec: JobSpec, job_id: str) -> str:
+        return script(__file__, "sbatch.sh", OPTIONS=self.options(spec, job_id))
+
+    def check_accepts(self, spec: JobSpec) -> None:
+        """Raises what submitting the job would, and submits nothing."""
+        options = " ".join(map(quote, self.options(spec, "provision-test")))
+        output = self._remote.run(f"use_slurm; limited 90 sbatch --test-only {options} --wrap=true")
+        if output.status:
+            raise self.refusal(output.stderr)
+
+    def cancel(self, job_id: str) -> None:
+        self._remote.run(f'use_slurm; limited 60 scancel --user="$(id -un)" --name={quote(job_id)}')
+
+    def options(self, spec: JobSpec, job_id: str) -> list[str]:
+        """On the command line, where neither SBATCH_* variables nor directives can override them."""
+        settings, pool = self._settings, spec.pool
+        partition = self.partition if pool else self.cpu_partition
+        chosen = {
+            "job-name": job_id,
+            "partition": partition,
+            "account": settings.account,
+            "qos": settings.qos,
+            "nodes": 1,
+            "ntasks": 1,
+            "cpus-per-task": spec.cpus,
+            "mem": f"{spec.memory_mb}M",
+            "time": min(spec.minutes, *(_minutes(self._limits[name]) for name in partition.split(","))),
+            "gres": pool and ":".join(filter(None, ["gpu", pool.gpu_type, "1"])),
+            "exclude": pool and ",".join(pool.avoid),
+            "output": "output.log",
+            "open-mode": "append",
+        }
+        return [f"--{name}={value}" for name, value in chosen.items() if value] + [
+            word
+            for option in settings.options
+            for word in option.split(maxsplit=1 if "=" not in option else 0)
+        ]
+
+    def refusal(self, said: str) -> ProvisionError:
+        reason = last_line(said).removeprefix("sbatch: error: ").removeprefix("Batch job submission failed: ")
+        if "Unable to contact" in said or "MaxSubmit" in said:
+            return NotYet(f"Slurm takes no job just now: {reason}", "run this again later", "scheduler")
+        hint = "check slurm.partition, cpu_partition, account, qos and options; `provision init` lists yours"
+        return BadInput(f"Slurm refused the job: {reason}", hint, "scheduler")
+
+
+def _minutes(limit: str) -> float:
+    return max(1, units.seconds(limit, "m") // 60) if limit[:1].isdigit() else float("inf")
+
+
+def _named_partitions(names: str, partitions: dict[str, Partition]) -> list[Partition]:
+    for name in names.split(","):
+        if name not in partitions:
+            hint = suggest(name, partitions)
+            listing = "" if hint.startswith("choose") else f" There are: {', '.join(partitions)}"
+            raise BadInput(f"there is no partition '{name}' that you can use", hint + listing, "scheduler")
+    return [partitions[name] for name in names.split(",")]
+
+
+def _chosen_partitions(names: str | None, partitions: dict[str, Partition]) -> list[Partition]:
+    if names:
+        return _named_partitions(names, partitions)
+
+    def merit(partition: Partition) -> tuple[bool, bool, bool, int]:
+        return bool(partition.gpus), partition.is_up, partition.is_default, sum(partition.gpus.values())
+
+    return [max(partitions.values(), key=merit)]
+
+
+def gpu_pools(partition: str, nodes: list[Node]) -> list[Pool]:
+    """One pool for each GPU type. Nodes with untyped GPUs are told apart by their features and GPU count."""
+    nodes = [node for node in nodes if node.in_service] or nodes
+    groups: dict[tuple[str | None, object], list[Node]] = {}
+    for node in nodes:
+        for gpu_type, count in node.gpus.items():
+            groups.setdefault((gpu_type, None if gpu_type else (node.features, count)), []).append(node)
+    if len(groups) > MAX_POOLS:  # features that name racks, not hardware
+        untyped = [node for node in nodes if None in node.gpus]
+        groups = {key: members for key, members in groups.items() if key[0]}
+        groups |= {(None, None): untyped} if untyped else {}
+    pools = []
+    for (gpu_type, _), members in groups.items():
+        names = tuple(node.name for node in members)
+        others = () if gpu_type else tuple(node.name for node in nodes if node.name not in names)
+        label = gpu_type or (
+            "-".join([*members[0].features, f"x{members[0].gpus[None]}"]) if others else "gpu"
+        )
+        hints = (gpu_type,) if gpu_type else members[0].features
+        pools.append(Pool(f"{partition}:{label}", names, gpu_type, hints, others))
+    return pools

@@ -1,0 +1,95 @@
+"""Pure parsers of sinfo and squeue, for every Slurm from 17.02 on."""
+
+import re
+from dataclasses import dataclass
+
+TERMINAL_STATES = frozenset(
+    (
+        "COMPLETED",
+        "CANCELLED",
+        "FAILED",
+        "TIMEOUT",
+        "NODE_FAIL",
+        "PREEMPTED",
+        "BOOT_FAIL",
+        "DEADLINE",
+        "OUT_OF_MEMORY",
+    )
+)
+_OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval", "maint", "unknown")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    state: str
+    gpus: dict[str | None, int]  # by Slurm's name for the type
+    features: tuple[str, ...]
+
+    @property
+    def in_service(self) -> bool:
+        return not self.state.startswith(_OUT_OF_SERVICE) and not self.state.endswith("*")
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    is_default: bool
+    is_up: bool
+    time_limit: str
+    nodes: list[Node]
+
+    @property
+    def gpus(self) -> dict[str | None, int]:
+        total: dict[str | None, int] = {}
+        for node in self.nodes:
+            for gpu_type, count in node.gpus.items():
+                total[gpu_type] = total.get(gpu_type, 0) + count
+        return total
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    id: str
+    state: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Slurm job {self.id} {self.state}" + ("" if self.reason == "None" else f", {self.reason}")
+
+
+def parse_sinfo(text: str) -> dict[str, Partition]:
+    """Lines of `%N|%P|%T|%G|%a|%l|%f`, one for each node of each partition."""
+    partitions: dict[str, Partition] = {}
+    for cells in (line.strip().split("|", 6) for line in text.splitlines()):
+        if len(cells) == 7:
+            node, starred, state, gres, availability, limit, features = cells
+            name = starred.removesuffix("*")
+            partition = partitions.setdefault(
+                name, Partition(name, name != starred, availability == "up", limit, [])
+            )
+            words = () if features == "(null)" else tuple(features.split(","))
+            partition.nodes.append(Node(node, state, parse_gres(gres), words))
+    return partitions
+
+
+def parse_gres(gres: str) -> dict[str | None, int]:
+    """`gpu:a100:2(S:2,7),mps:200` is two of type a100; mps and shard are not GPUs."""
+    gpus: dict[str | None, int] = {}
+    for entry in re.sub(r"\([^)]*\)", "", gres).split(","):
+        kind, *rest = entry.split(":")
+        count = int(rest.pop()) if rest and rest[-1].isdigit() else 1
+        gpu_type = rest[0] if rest and rest[0] not in ("", "no_consume") else None
+        if kind == "gpu" and count:
+            gpus[gpu_type] = gpus.get(gpu_type, 0) + count
+    return gpus
+
+
+def parse_squeue(text: str) -> dict[str, QueueEntry] | None:
+    """Lines of `%i|%T|%r|%j` and then `answered`, by job name. A failed query tells nothing: None."""
+    if not text.endswith("answered"):
+        return None
+    rows = [cells for line in text.splitlines() if len(cells := line.split("|", 3)) == 4]
+    # Of a doubled submit, the one that lives is the job.
+    rows.sort(key=lambda cells: (cells[1] not in TERMINAL_STATES, cells[1] == "COMPLETED"))
+    return {name: QueueEntry(job_id, state, reason) for job_id, state, reason, name in rows}
