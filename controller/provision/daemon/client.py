@@ -1,0 +1,204 @@
+"""Starting, stopping and talking to the daemon."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provision import __version__, errors, records
+from provision.daemon import files
+from provision.dialogue import Dialogue
+from provision.errors import BadInput, NotYet, ProvisionError
+from provision.laptop import home, system
+from provision.monitoring import prometheus
+from provision.remote.base import Remote
+from provision.remote.channel import Channel
+from provision.remote.private_socket import Message, Peer
+from provision.sources import PROMETHEUS_FOLDER
+
+if TYPE_CHECKING:
+    from provision.remote.route import Route
+
+START_TIMEOUT_S = 30
+ANSWER_TIMEOUT_S = 900  # between messages; a download or a login keeps sending some
+_starting = threading.Lock()
+
+
+class Daemon:
+    def __init__(self, record: records.Record) -> None:
+        self.record = record
+        self.started_by_us = False
+
+    def status(self) -> Message:
+        return self._call("status", Dialogue(), timeout=20)
+
+    def log_in(self, route: "Route", dialogue: Dialogue) -> Remote:
+        answer = self._call("log_in", dialogue, route=asdict(route), can_ask=dialogue.can_ask())
+        return LentRemote(self, route.key, answer["name"])
+
+    def watch(self, cluster: str, root: str, route_key: str | None) -> None:
+        self._call("watch", Dialogue(), cluster=cluster, root=root, route_key=route_key)
+
+    def start_prometheus(self, release_folder: str, dialogue: Dialogue) -> None:
+        """Its failure is only a warning: logins do not depend on it, and metrics are kept until it runs."""
+        try:
+            self._call(
+                "start_prometheus",
+                dialogue,
+                release_folder=release_folder,
+                search_path=os.environ.get("PATH"),
+            )
+        except ProvisionError as error:
+            dialogue.tell("warning", f"{error.cause}; {error.hint}")
+
+    def stop_if_unused(self) -> None:
+        """After a failed first login, nothing should be left running."""
+        with suppress(ProvisionError):
+            if self.started_by_us and self.status()["is_idle"]:
+                stop()
+
+    def request(self, operation: str, **arguments: object) -> Peer:
+        peer = Peer.connect(self.record["address"], self.record["key"])
+        peer.say(operation=operation, arguments=arguments)
+        return peer
+
+    def _call(
+        self, operation: str, dialogue: Dialogue, timeout: float = ANSWER_TIMEOUT_S, **arguments: object
+    ) -> Message:
+        try:
+            with closing(self.request(operation, **arguments)) as peer:
+                return _converse(peer, dialogue, timeout)
+        except (OSError, EOFError) as error:
+            raise NotYet(
+                "the daemon stopped answering", f"run this again; its log is {files.log_file()}"
+            ) from error
+
+
+def _converse(peer: Peer, dialogue: Dialogue, timeout: float) -> Message:
+    while "result" not in (message := peer.hear(timeout)):
+        if "error" in message:
+            raise errors.from_json(message)
+        if "ask" in message:
+            peer.say(answer=dialogue.ask(message["ask"], message["text"]))
+        else:
+            dialogue.tell(message["tell"], message["text"])
+    result: Message = message["result"]
+    return result
+
+
+class LentRemote(Remote):
+    """A login that the daemon holds."""
+
+    def __init__(self, daemon: Daemon, route_key: str, name: str) -> None:
+        self._daemon, self._route_key, self.name = daemon, route_key, name
+
+    def stream(self) -> Channel:
+        peer = self._daemon.request("stream", route_key=self._route_key)
+        try:
+            _converse(peer, Dialogue(), ANSWER_TIMEOUT_S)
+        except BaseException:
+            peer.close()
+            raise
+        return peer
+
+
+def is_disabled() -> bool:
+    return os.environ.get("PROVISION_NO_DAEMON", "") not in ("", "0")
+
+
+def running() -> Daemon | None:
+    record = records.load(files.address_file())
+    if (
+        is_disabled()
+        or record.get("protocol") != files.PROTOCOL
+        or not system.stamped_process(record["process"])
+    ):
+        return None
+    return Daemon(record)
+
+
+def on_demand(dialogue: Dialogue) -> Daemon | None:
+    """The daemon, started if need be; None if it is turned off or will not start."""
+    if is_disabled():
+        return None
+    try:
+        return start(dialogue)
+    except (ProvisionError, OSError) as error:
+        dialogue.tell("warning", f"going on without the daemon: {error}")
+        return None
+
+
+def start(dialogue: Dialogue) -> Daemon:
+    with _starting:
+        daemon = running()
+        if daemon and _is_fit(daemon):
+            return daemon
+        replaced = _end_daemon()
+        daemon = _spawn()
+        daemon.started_by_us = not replaced
+        verb = "Restarted" if replaced else "Started"
+        dialogue.tell(
+            "note",
+            f"{verb} the daemon, which holds logins and runs Prometheus; `provision daemon stop` ends it.",
+        )
+        return daemon
+
+
+def start_with_prometheus(dialogue: Dialogue, wants_prometheus: bool) -> None:
+    if is_disabled():
+        raise BadInput("the daemon is turned off", "unset PROVISION_NO_DAEMON")
+    daemon = start(dialogue)
+    if wants_prometheus:
+        with dialogue.step("Starting Prometheus"):
+            daemon.start_prometheus(PROMETHEUS_FOLDER, dialogue)
+
+
+def _is_fit(daemon: Daemon) -> bool:
+    """After an upgrade the old daemon gives way, unless that would cost the user a second factor."""
+    try:
+        return bool(daemon.status()["holds_prompted_login"]) or daemon.record["version"] == __version__
+    except ProvisionError:
+        return False
+
+
+def _spawn() -> Daemon:
+    files.folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+    with files.log_file().open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "provision.daemon", *map(str, filter(None, [home.override()]))],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=files.folder(),
+            **system.without_terminal(),
+        )
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while time.monotonic() < deadline and not process.poll():  # it exits with 0 if another got there first
+        if daemon := running():
+            return daemon
+        time.sleep(0.05)
+    raise ProvisionError("the daemon did not start", f"see {files.log_file()}")
+
+
+def _end_daemon() -> bool:
+    """By its process, not its socket: that works for any release, and for one that hangs."""
+    record = records.load(files.address_file())
+    if process := system.stamped_process(record.get("process")):
+        system.end_process(process, patience_s=5)
+    if record:
+        shutil.rmtree(Path(record["socket_folder"]), ignore_errors=True)
+        files.address_file().unlink(missing_ok=True)
+    return process is not None
+
+
+def stop() -> bool:
+    """Stop all that was started on this machine. Returns whether anything was running."""
+    stopped = [_end_daemon(), prometheus.stop()]
+    files.logins_file().unlink(missing_ok=True)
+    return any(stopped)

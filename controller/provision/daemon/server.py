@@ -1,0 +1,187 @@
+"""The daemon's process. Everything is imported up front, so that it runs on while the tool is upgraded."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from logging.handlers import RotatingFileHandler
+from typing import Any
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from filelock import FileLock, Timeout
+
+from provision import __version__, records
+from provision.daemon import files
+from provision.daemon.logins import Logins
+from provision.dialogue import Dialogue, Question, Remark
+from provision.errors import ProvisionError
+from provision.fingerprint import fingerprint
+from provision.laptop import system
+from provision.monitoring import prometheus, prometheus_binary, relay
+from provision.remote.base import LocalRemote
+from provision.remote.channel import in_background
+from provision.remote.private_socket import Message, Peer, PrivateServer
+from provision.remote.route import Route
+from provision.remote.script import preload_scripts
+
+TICK_S = 3  # short, and judged by the wall clock, because timers stand still while a laptop sleeps
+CHECK_INTERVAL_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class _PeerDialogue(Dialogue):
+    """Prompts appear at the terminal of the command that asked; the answers live only in memory."""
+
+    def __init__(self, peer: Peer, can_ask: bool) -> None:
+        self._peer, self._can_ask = peer, can_ask
+
+    def ask(self, kind: Question, text: str) -> str | None:
+        with suppress(OSError, EOFError):
+            self._peer.say(ask=kind, text=text)
+            answer: str | None = self._peer.hear(timeout=600)["answer"]
+            return answer
+        return None
+
+    def can_ask(self) -> bool:
+        return self._can_ask
+
+    def tell(self, kind: Remark, text: str) -> None:
+        with suppress(OSError):
+            self._peer.say(tell=kind, text=text)
+
+
+class Server:
+    def __init__(self) -> None:
+        self.logins = Logins()
+        self._prometheus_lock = threading.Lock()
+        self._checked_at: dict[str, float] = {}
+        self._due_at: dict[str, float] = {}
+        self._logging_in = 0
+
+    def handle(self, peer: Peer) -> None:
+        request = peer.hear(timeout=30)
+        arguments = request["arguments"]
+        dialogue = _PeerDialogue(peer, arguments.pop("can_ask", False))
+        operations: dict[str, Callable[..., Message]] = {
+            "status": self._status,
+            "watch": self._watch,
+            "log_in": partial(self._log_in, dialogue),
+            "start_prometheus": partial(self._start_prometheus, dialogue),
+        }
+        try:
+            if request["operation"] == "stream":
+                channel = self.logins.remote(arguments["route_key"]).stream()
+                with suppress(OSError):
+                    peer.say(result={})
+                peer.serve(channel)
+            else:
+                peer.say(result=operations[request["operation"]](**arguments))
+        except ProvisionError as error:
+            peer.say(**error.as_json())
+        except (OSError, EOFError):
+            raise  # a cut link, to the client as to us
+        except Exception as error:
+            log.exception("could not serve %s", request["operation"])
+            peer.say(**ProvisionError(f"the daemon failed: {error!r}", f"see {files.log_file()}").as_json())
+
+    def tick(self) -> None:
+        """Each piece of work has its own thread, so that one hung cluster delays no other."""
+        for key in [*self.logins.by_key]:
+            in_background(partial(self.logins.mend, key))
+        for name, watch in [*self.logins.watches.items()]:
+            if time.time() >= self._due_at.get(name, 0):
+                self._due_at[name] = float("inf")
+                in_background(partial(self._check, name, watch))
+        if not self._prometheus_lock.locked() and (program := prometheus.crashed_program()):
+            with self._prometheus_lock, suppress(ProvisionError):
+                prometheus.start(program)
+
+    def _check(self, name: str, watch: records.Record) -> None:
+        key = watch["route_key"]
+        try:
+            if key is None or self.logins.by_key[key].state == "connected":
+                remote = self.logins.remote(key) if key else LocalRemote()
+                relay.Relay(watch["cluster"], watch["root"]).run(remote, prometheus.url())
+                self._checked_at[watch["cluster"]] = time.time()
+        except Exception:
+            log.exception("could not relay the metrics of %s", watch["cluster"])
+        self._due_at[name] = time.time() + CHECK_INTERVAL_S
+
+    def _status(self) -> Message:
+        logins = {
+            key: {"state": each.state, "detail": each.needs_login}
+            for key, each in [*self.logins.by_key.items()]
+        }
+        return {
+            "logins": logins,
+            "checked_at": dict(self._checked_at),
+            "holds_prompted_login": self.logins.links.holds_prompted(),
+            "is_idle": not (
+                logins or self._logging_in or self.logins.links.holds_prompted() or prometheus.url()
+            ),
+        }
+
+    def _watch(self, **watch: Any) -> Message:
+        name = fingerprint([watch["cluster"], watch["root"]])
+        self._due_at[name] = time.time() + CHECK_INTERVAL_S  # the command is about to make a pass itself
+        self.logins.watches[name] = watch
+        self.logins.save()
+        return {}
+
+    def _log_in(self, dialogue: Dialogue, route: Message) -> Message:
+        self._logging_in += 1
+        try:
+            return {"name": self.logins.log_in(Route.from_json(route), dialogue).name}
+        finally:
+            self._logging_in -= 1
+
+    def _start_prometheus(self, dialogue: Dialogue, release_folder: str, search_path: str | None) -> Message:
+        with self._prometheus_lock:
+            if not prometheus.url():
+                program, origin = prometheus_binary.obtain(release_folder, search_path, dialogue)
+                dialogue.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
+        return {}
+
+
+def main() -> None:
+    files.folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+    # An old daemon that was told to stop may take a moment over it.
+    with suppress(Timeout), FileLock(files.folder() / "lock", timeout=1):
+        _serve()
+
+
+def _serve() -> None:
+    handler = RotatingFileHandler(files.log_file(), maxBytes=1 << 20, backupCount=1, encoding="utf-8")
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(name)s %(message)s", level=logging.WARNING)
+    logging.getLogger("provision").setLevel(logging.INFO)
+    preload_scripts()
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    server = Server()
+    listener = PrivateServer(server.handle)
+    record = {
+        "protocol": files.PROTOCOL,
+        "version": __version__,
+        "process": system.process_stamp(os.getpid()),
+    }
+    records.save(
+        files.address_file(),
+        record | {"address": listener.address, "key": listener.key, "socket_folder": listener.folder},
+    )
+    scheduler = BackgroundScheduler(timezone="UTC")
+    scheduler.add_job(server.tick, "interval", seconds=TICK_S, misfire_grace_time=None, coalesce=True)
+    scheduler.start()
+    # With its address gone, as when PROVISION_HOME is deleted, nothing could reach or stop this process.
+    while not stopping.wait(1) and files.address_file().exists():
+        pass
+    scheduler.shutdown(wait=False)
+    server.logins.links.close()
+    listener.close()
+    if not stopping.is_set():
+        system.end_process_tree(os.getpid())
