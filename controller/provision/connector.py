@@ -1,0 +1,78 @@
+"""Getting a Remote for a cluster: this machine, a login lent by the daemon, or one of the command's own."""
+
+from typing import TYPE_CHECKING
+
+from provision.config import first_use, playbooks
+from provision.config.schema import Playbook
+from provision.config.settings import Settings
+from provision.daemon import client
+from provision.dialogue import Dialogue
+from provision.errors import BadInput, NotYet, ProvisionError, nearest
+from provision.laptop import clusters, system
+from provision.remote.base import LocalRemote, Remote
+from provision.remote.route import ends_here, route_to
+from provision.remote.ssh_remote import SshRemote
+
+if TYPE_CHECKING:
+    from provision.remote.login import Links
+
+
+class Connector:
+    def __init__(self, settings: Settings, dialogue: Dialogue, read_only: bool) -> None:
+        self.settings, self._dialogue, self._read_only = settings, dialogue, read_only
+        self.route_key: str | None = None
+        self._links: Links | None = None
+        self._nodes: dict[str, Remote] = {}
+
+    def __enter__(self) -> "Connector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._links:
+            self._links.close()
+
+    def to_login_node(self) -> Remote:
+        self.settings = settings = first_use.completed(self.settings, self._dialogue, not self._read_only)
+        if settings.is_local and system.WINDOWS:
+            raise BadInput(
+                "this machine runs Windows, which cannot be provisioned", "run provision inside WSL"
+            )
+        try:
+            remote = LocalRemote() if settings.is_local else self._connect(settings.playbook)
+        except NotYet as error:
+            similar = nearest(settings.name, playbooks.playbook_names())
+            if error.stage == "lookup" and similar and not settings.playbook_path:
+                error.hint = f"did you mean the playbook '{similar}'?"
+            raise
+        if not self._read_only:
+            ssh_config = settings.ssh_config and str(settings.ssh_config)
+            clusters.remember(
+                settings.reference, name=settings.name, ssh_config=ssh_config, route=self.route_key
+            )
+        return remote
+
+    def to_node(self, node: str) -> Remote:
+        """A bare node is reached through the playbook's host if it has one, and otherwise as a host itself."""
+        playbook = self.settings.playbook
+        if node not in self._nodes:
+            via = {"via": [*playbook.via, playbook.host[0]], "try_direct": False} if playbook.host else {}
+            self._nodes[node] = self._connect(playbook.model_copy(update={"host": [node], **via}))
+        return self._nodes[node]
+
+    def _connect(self, playbook: Playbook) -> Remote:
+        route = route_to(playbook, self.settings.ssh_config, keep_host_keys=not self._read_only)
+        if ends_here(route):
+            self._dialogue.tell("note", f"This machine is {route.name}: no SSH is needed.")
+            return LocalRemote()
+        self.route_key = self.route_key or route.key
+        daemon = client.running() if self._read_only else client.on_demand(self._dialogue)
+        if daemon:
+            try:
+                return daemon.log_in(route, self._dialogue)
+            except (ProvisionError, KeyboardInterrupt):
+                daemon.stop_if_unused()
+                raise
+        from provision.remote.login import Links  # paramiko takes half a second to import
+
+        self._links = self._links or Links()
+        return SshRemote(self._links.log_in(route, self._dialogue))

@@ -1,0 +1,281 @@
+"""`provision --cluster NAME`: read, decide, act."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from provision.builds.choose import failing_alike
+from provision.cluster import Cluster, open_cluster
+from provision.config.settings import Settings
+from provision.dialogue import Dialogue
+from provision.errors import BadInput, NotYet, ProvisionError
+from provision.facts.gpu_survey import Hardware, read_hardware
+from provision.jobs.spec import JobSpec
+from provision.laptop import clusters
+from provision.monitoring.watching import deliver_metrics
+from provision.outcome import Options, Outcome
+from provision.remote.script import quote
+from provision.requirements.wanted import Wanted, read_wanted
+from provision.schedulers.slurm import Slurm
+from provision.steps import activation, environment, extras, package_lists, proof
+from provision.steps.agent import ensure_agent
+from provision.steps.conda import Conda, ensure_conda
+from provision.steps.planner import Planner
+from provision.steps.step import Step
+from provision.steps.supply import Supply
+from provision.steps.target import Target
+from provision.steps.versions import Selection, finished_versions
+
+MAX_BUILDS_TRIED = 3
+FIRST_PROBE_WAIT_S = 20  # then conda is installed meanwhile
+SECOND_PROBE_WAIT_S = 40
+
+
+def provision(settings: Settings, options: Options, dialogue: Dialogue) -> Outcome:
+    wanted = read_wanted(settings.playbook.env)  # before connecting: a typo should not cost a login
+    for note in wanted.notes:
+        dialogue.tell("warning", note)
+    with open_cluster(settings, dialogue, read_only=options.dry_run) as cluster:
+        outcome = _Run(cluster, wanted, options).carry_out()
+    if not options.dry_run:
+        build = outcome.targets[0].choice.build
+        clusters.remember(settings.reference, torch=build.label, proof=outcome.proof.summary)
+    return outcome
+
+
+class _Run:
+    def __init__(self, cluster: Cluster, wanted: Wanted, options: Options) -> None:
+        self._cluster, self._wanted, self._options = cluster, wanted, options
+        self._dialogue, self._env = cluster.dialogue, cluster.settings.playbook.env
+        self._supply = Supply(cluster, cluster.site.login.machine, options.dry_run, options.wait_s)
+        self._planner = Planner(cluster, wanted, self._supply, options.upgrade, options.dry_run)
+        self._steps: dict[str, Step] = {}
+        self._failed_now: frozenset[str] = frozenset()
+
+    def carry_out(self) -> Outcome:
+        cluster, options = self._cluster, self._options
+        self._check_site()
+        hardware = self._read_hardware()
+        device = self._proof_device(hardware)
+        for attempt in range(1, MAX_BUILDS_TRIED + 1):
+            targets = self._ensure_versions(hardware)
+            agent = self._ensure_surroundings(targets)
+            proven = self._prove(device, proof.proof_specs(cluster, device, targets, hardware, agent))
+            if (
+                proven.passed is not False
+                or attempt == MAX_BUILDS_TRIED
+                or not self._can_cure(proven, hardware)
+            ):
+                break
+            hardware = read_hardware(cluster, wait_s=None)  # the proof saw its node's driver for itself
+        if proven.passed is not False:
+            self._select(targets)
+        url = deliver_metrics(cluster) if options.monitor and not options.dry_run else None
+        error = None
+        if proven.passed is False:
+            error = proof.failure(cluster, proven)
+        elif proven.passed is None and proven.runs:
+            error = NotYet(
+                "the environment is ready, but its proof is still queued", "run this again for the result"
+            )
+        activate = f"source {quote(f'{cluster.layout.env(cluster.env_name)}/activate')}"
+        return Outcome(
+            cluster.settings,
+            options.dry_run,
+            hardware.gpus,
+            targets,
+            proven,
+            [*self._steps.values()],
+            cluster.env_name,
+            activate,
+            url,
+            error,
+        )
+
+    def _check_site(self) -> None:
+        cluster = self._cluster
+        if cluster.site.setup_error and self._env.install_on == "login":
+            raise BadInput(
+                f"env.modules or env.setup failed: {cluster.site.setup_error}",
+                "try them by hand there",
+                "shell",
+            )
+        cluster.site.disk.require(0, 0)
+        if cluster.layout.root.startswith("/afs/"):
+            self._dialogue.tell(
+                "warning", "the root is on AFS, whose tokens expire under jobs: set `root` elsewhere"
+            )
+        if isinstance(cluster.scheduler, Slurm) and not cluster.settings.playbook.slurm.partition:
+            self._dialogue.tell(
+                "note", f"Using the partition {cluster.scheduler.partition}; --partition names another."
+            )
+
+    def _read_hardware(self) -> Hardware:
+        cluster, options = self._cluster, self._options
+        with self._dialogue.step("Looking at the GPUs"):
+            first_wait = None if options.dry_run else min(options.wait_s, FIRST_PROBE_WAIT_S)
+            hardware = read_hardware(cluster, first_wait, options.refresh)
+        if hardware.pending and not options.dry_run:
+            if self._env.manager == "conda" and not self._env.existing and not cluster.site.versions:
+                _ = self._conda
+            with self._dialogue.step("Waiting for the GPU probe"):
+                hardware = read_hardware(cluster, min(options.wait_s, SECOND_PROBE_WAIT_S))
+        if hardware.pending and options.dry_run:
+            self._note(
+                Step(
+                    "probe",
+                    True,
+                    f"run nvidia-smi in a job on {', '.join(hardware.pending)}; the build may then change",
+                )
+            )
+        if not hardware.gpus and not (cluster.settings.is_local and not isinstance(cluster.scheduler, Slurm)):
+            where = (
+                f"the partition {cluster.scheduler.partition}"
+                if isinstance(cluster.scheduler, Slurm)
+                else cluster.remote.name
+            )
+            self._dialogue.tell(
+                "warning",
+                f"no GPU was found on {where}, so the build is for CPUs; --gpu and --driver state one",
+            )
+        self._supply.machine = hardware.machine
+        return hardware
+
+    def _proof_device(self, hardware: Hardware) -> str:
+        can_use_gpu = bool(hardware.gpus) and self._wanted.wishes.variant != "cpu"
+        if self._options.proof == "gpu" and not can_use_gpu:
+            cause = (
+                "--proof gpu needs a CUDA build"
+                if hardware.gpus
+                else "--proof gpu needs a GPU, and there is none"
+            )
+            raise BadInput(cause, "use --proof cpu")
+        return self._options.proof or ("gpu" if can_use_gpu else "cpu")
+
+    @cached_property
+    def _conda(self) -> Conda:
+        with self._dialogue.step("Finding or installing conda"):
+            conda = ensure_conda(self._cluster, self._supply, self._options.dry_run, self._options.wait_s)
+        self._note(conda.step)
+        return conda
+
+    def _plan(self, hardware: Hardware) -> list[Target]:
+        remembered = frozenset() if self._options.refresh else proof.failed_builds(self._cluster, hardware)
+        return self._planner.plan(hardware, remembered | self._failed_now)
+
+    def _ensure_versions(self, hardware: Hardware) -> list[Target]:
+        failures: list[environment.BuildFailed] = []
+        while True:
+            try:
+                with self._dialogue.step("Choosing the PyTorch build"):
+                    targets = self._plan(hardware)
+            except ProvisionError as nothing_else:
+                raise (failures[0] if failures else nothing_else) from None
+            try:
+                for index, target in enumerate(targets):
+                    self._ensure_room(targets[index:])
+                    targets[index] = self._ensure_version(target)
+                return targets
+            except environment.BuildFailed as failure:
+                failures.append(failure)
+                if len(failures) == MAX_BUILDS_TRIED:
+                    raise
+                self._dialogue.tell("warning", f"{failure.cause}; trying the next best")
+                if failure.source_failed and target.choice.build.source in self._supply.direct:
+                    self._supply.give_up_on(target.choice.build.source)
+                else:
+                    self._failed_now |= {target.choice.build.label}
+
+    def _ensure_room(self, targets: list[Target]) -> None:
+        if new := [target for target in targets if not target.examination]:
+            carried = any(package_lists.is_carried(target, self._supply) for target in new)
+            environment.require_room(self._cluster, new, carried)
+
+    def _ensure_version(self, target: Target) -> Target:
+        build, contents = target.choice.build, target.contents
+        detail = f"torch {build.label}, Python {target.choice.python}, in {target.prefix}"
+        if target.examination:
+            self._note(Step("environment", False, detail), key=target.version)
+            return target
+        if target.repairs:
+            self._dialogue.tell("warning", f"the environment is damaged, and is built anew: {target.repairs}")
+        conda = self._conda if contents.manager == "conda" or (contents.cuda_toolkit and build.cuda) else None
+        if package_lists.is_carried(target, self._supply):
+            detail += " (downloaded here and uploaded, since the cluster cannot fetch it)"
+        if not self._options.dry_run:
+            from_flag = self._options.requirements_from_flag or contents != self._wanted.contents
+            with self._dialogue.step(f"Installing torch {build.label}"):
+                target = environment.build_version(
+                    self._cluster, self._supply, conda, target, from_flag, self._options.wait_s
+                )
+        self._note(Step("environment", True, detail), key=target.version)
+        return target
+
+    def _ensure_surroundings(self, targets: list[Target]) -> str:
+        """The agent, the activation script and the extras. Returns the agent's folder."""
+        cluster, dry_run, name = self._cluster, self._options.dry_run, self._cluster.env_name
+        with self._dialogue.step("Agent and activation script"):
+            agent, step = ensure_agent(cluster, dry_run)
+            self._note(step)
+            script = activation.activation_script(cluster, targets[0].prefix if self._env.existing else None)
+            changed = activation.write_env_files(cluster, name, {"activate": script}, dry_run)
+            self._note(Step("activation", changed, f"{cluster.layout.env(name)}/activate"))
+            # A sound environment stays in use until its successor has not failed; with none there is no reason to wait.
+            if any(target.repairs for target in targets) or not Selection.of(cluster, name).default:
+                self._select(targets)
+            kept = finished_versions(cluster, name).get(targets[0].version)
+            base = (
+                kept.record["conda_base"]
+                if kept
+                else self._env.bashrc and not self._env.existing and self._conda.base
+            )
+            steps = extras.ensure_repos(cluster, self._supply, targets[0].prefix, dry_run)
+            for step in steps + extras.ensure_bashrc(cluster, base or None, dry_run):
+                self._note(step, key=step.detail)
+        return agent
+
+    def _select(self, targets: list[Target]) -> None:
+        if self._env.existing:
+            return
+        cluster, name = self._cluster, self._cluster.env_name
+        selection = Selection.of(cluster, name).switched_to(
+            [(each.version, each.choice.gpus) for each in targets]
+        )
+        if activation.write_env_files(
+            cluster, name, activation.selection_files(selection), self._options.dry_run
+        ):
+            self._note(
+                Step("switch", True, f"{name} is version {', '.join(each.version for each in targets)}")
+            )
+
+    def _prove(self, device: str, specs: list[tuple[JobSpec, Target]]) -> proof.Proof:
+        if self._options.dry_run and not all(
+            proof.stands(self._cluster.jobs.by_ticket.get(s.ticket), s) for s, _ in specs
+        ):
+            self._note(Step("proof", True, f"run the proof job on the {device.upper()}"))
+            return proof.Proof(device, [], False)
+        if not specs:
+            return proof.Proof(device, [], False)
+        with self._dialogue.step(f"Proving it on the {device.upper()}"):
+            proven = proof.prove(self._cluster, device, specs, self._options.wait_s)
+        self._note(Step("proof", any(run.is_new for run in proven.runs), proven.summary))
+        return proven
+
+    def _can_cure(self, proven: proof.Proof, hardware: Hardware) -> bool:
+        """Whether another build might pass where this one failed, and there is one to try."""
+        failed = [(run, proof.curable_cause(run.job)) for run in proven.runs if run.passed is False]
+        if self._env.existing or not all(cause for _, cause in failed):
+            return False
+        for run, cause in failed:
+            self._failed_now |= failing_alike(run.target.choice.build, cause or "")
+        try:
+            self._plan(hardware)
+        except ProvisionError:
+            return False
+        self._dialogue.tell("warning", f"{proof.failure(self._cluster, proven).cause}; trying the next best")
+        return True
+
+    def _note(self, step: Step, key: str = "") -> None:
+        earlier = self._steps.get(step.name + key)
+        self._steps[step.name + key] = replace(
+            step, changed=step.changed or bool(earlier and earlier.changed)
+        )

@@ -1,0 +1,1 @@
+"""The steps of provisioning. Each one checks, then acts."""

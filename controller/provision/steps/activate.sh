@@ -1,0 +1,41 @@
+# shellcheck shell=sh disable=SC1091,SC2154
+provision_version_for_gpu() {
+    provision_gpu=${CUDA_VISIBLE_DEVICES:-0}
+    # Under cgroups Slurm hides the other GPUs, so an index may be out of range; then the first is ours.
+    for provision_field in name compute_cap; do
+        provision_seen=$(nvidia-smi --query-gpu=$provision_field --format=csv,noheader -i "${provision_gpu%%,*}" 2>/dev/null ||
+            nvidia-smi --query-gpu=$provision_field --format=csv,noheader -i 0 2>/dev/null) || continue
+        while read -r provision_version provision_capability provision_name; do
+            case $provision_seen in "$provision_name" | "$provision_capability") echo "$provision_version" && return ;; esac
+        done <"$provision_env/by-gpu"
+    done
+}
+
+if [ -n "$provision_existing" ]; then
+    provision_prefix=$provision_existing
+    export PYTHONPATH="$provision_agent${PYTHONPATH:+:$PYTHONPATH}"
+else
+    provision_version=${PROVISION_ENV_VERSION-}
+    if [ -z "$provision_version" ] && [ "$(cut -d ' ' -f 1 "$provision_env/by-gpu" | sort -u | wc -l)" -gt 1 ]; then
+        provision_version=$(provision_version_for_gpu) || :
+    fi
+    # The version's own path, not the link: a running job keeps its version when the link moves.
+    provision_prefix=$provision_env/${provision_version:+versions/$provision_version/env}
+    [ -n "$provision_version" ] || provision_prefix=$provision_env/$(readlink "$provision_env/current")
+    provision_drop_cuda_toolkits
+    [ -n "$provision_site_packages" ] || export PYTHONNOUSERSITE=1
+    # So that `provision clean` spares it while this job runs.
+    [ -z "${SLURM_JOB_ID-}" ] || touch "${provision_prefix%/env}/used-by-$SLURM_JOB_ID" 2>/dev/null || :
+fi
+if [ ! -x "$provision_prefix/bin/python" ]; then
+    echo "provision: $provision_prefix is missing or damaged; run provision again" >&2
+    return 1
+fi
+
+provision_conda=$(sed -n 's/.*"conda_base": "\([^"]*\)".*/\1/p' "${provision_prefix%/env}/record.json" 2>/dev/null) || :
+if [ -d "$provision_prefix/conda-meta" ] && [ -r "$provision_conda/etc/profile.d/conda.sh" ]; then
+    . "$provision_conda/etc/profile.d/conda.sh" && CONDA_ENV_PROMPT="(${provision_env##*/}) " conda activate "$provision_prefix" || :
+elif [ -r "$provision_prefix/pyvenv.cfg" ] && [ -r "$provision_prefix/bin/activate" ]; then
+    . "$provision_prefix/bin/activate"
+fi
+case $PATH in "$provision_prefix/bin":*) ;; *) export PATH="$provision_prefix/bin:$PATH" ;; esac

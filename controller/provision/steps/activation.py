@@ -1,0 +1,68 @@
+"""The script that activates an environment, by hand or in a job, and the selection that it follows."""
+
+import re
+from dataclasses import asdict
+
+from provision import records
+from provision.cluster import Cluster
+from provision.remote.script import Value, quote, script
+from provision.steps.versions import Selection
+
+
+def activation_script(cluster: Cluster, existing: str | None) -> str:
+    env, user = cluster.settings.playbook.env, cluster.site.user
+    variables = dict(env.vars)
+    for role in ("AUTHOR", "COMMITTER"):  # variables, so that ~/.gitconfig stays untouched
+        identity = {f"GIT_{role}_NAME": env.git.name, f"GIT_{role}_EMAIL": env.git.email}
+        variables |= {name: value.replace("$", "$$") for name, value in identity.items() if value}
+    values: dict[str, Value] = {
+        "provision_env": cluster.layout.env(cluster.env_name),
+        "provision_existing": existing,
+        "provision_agent": cluster.layout.agent("current"),
+        "provision_site_packages": env.site_packages,
+    }
+    parts = [
+        "# Written by provision: change the playbook, not this file. Use it with `source` in bash or zsh.",
+        script(__file__, "library_path.sh", "activate_start.sh", **values),
+        *(f"module load {quote(module)} || return 1" for module in env.modules),
+        *env.setup,
+        script(__file__, "activate.sh"),
+        *(f"export {name}={expanding(value, user)}" for name, value in variables.items()),
+    ]
+    if env.tmpdir:
+        folder = expanding(env.tmpdir, user)
+        parts.append(f"if mkdir -p {folder} 2>/dev/null; then export TMPDIR={folder} TMP={folder}; fi")
+    return "\n".join([*parts, script(__file__, "activate_end.sh")])
+
+
+def expanding(value: str, user: str) -> str:
+    """One shell word in which $NAME, ${NAME}, a leading ~/ and {user} are filled in, and nothing can run."""
+    value = re.sub(r"^~(?=/|$)", "$HOME", value)
+    words = []
+    for part in filter(None, re.split(r"(\$\$|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})", value, flags=re.ASCII)):
+        if re.fullmatch(r"\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}", part, re.ASCII):
+            words.append('"${' + part.strip("${}") + '}"')
+        else:
+            words.append(quote("$" if part == "$$" else part.replace("{user}", user)))
+    return "".join(words) or "''"
+
+
+def selection_files(selection: Selection) -> dict[str, str]:
+    rows = "".join(f"{row['version']} {row['capability']} {row['name']}\n" for row in selection.by_gpu)
+    return {
+        "selection.json": records.encode(asdict(selection)),
+        "by-gpu": rows,
+        "current": f"versions/{selection.default}/env\n",
+    }
+
+
+def write_env_files(cluster: Cluster, name: str, files: dict[str, str], dry_run: bool = False) -> bool:
+    """Write those of an environment's own files that differ. Returns whether any did."""
+    known = cluster.site.env_files
+    stale = {file: text for file, text in files.items() if known.get(f"{name}/{file}") != text}
+    if stale and not dry_run:
+        pairs = [part for pair in stale.items() for part in pair]
+        body = script(__file__, "env_files.sh", FOLDER=cluster.layout.env(name), FILES=pairs)
+        cluster.remote.run(body).check(f"switch the environment {name}")
+        known.update({f"{name}/{file}": text for file, text in stale.items()})
+    return bool(stale)

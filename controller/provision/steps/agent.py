@@ -1,0 +1,31 @@
+"""Deploying the agent. Each version has its own folder, so that a running job keeps the one it started with."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import provision_agent
+from provision.cluster import Cluster
+from provision.fingerprint import fingerprint
+from provision.remote.script import quote
+from provision.steps.step import Step
+
+
+def agent_files() -> dict[str, bytes]:
+    paths = sorted(Path(provision_agent.__file__).parent.glob("*.py"))
+    nvml = find_spec("pynvml")
+    assert nvml and nvml.origin
+    # Inside the package, where it cannot hide a pynvml that the user installs.
+    return {f"provision_agent/{path.name}": path.read_bytes() for path in [*paths, Path(nvml.origin)]}
+
+
+def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, Step]:
+    """Returns the folder to import it from."""
+    files = agent_files()
+    version = fingerprint({name: content.decode("latin-1") for name, content in files.items()})
+    folder, is_deployed = cluster.layout.agent(version), cluster.site.agent == (version, len(files))
+    if not is_deployed and not dry_run:
+        cluster.remote.put(folder, files)
+        cluster.remote.run(f"ln -sfn {quote(version)} {quote(cluster.layout.agent('current'))}").check(
+            "link the agent"
+        )
+    return folder, Step("agent", not is_deployed, f"in {folder}")

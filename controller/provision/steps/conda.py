@@ -1,0 +1,112 @@
+"""A conda to make environments with: one that works already, else Miniconda, Miniforge, or conda-forge's."""
+
+import re
+from dataclasses import dataclass
+
+from provision.builds.catalogue import dotted, numbers
+from provision.cluster import Cluster
+from provision.errors import ProvisionError
+from provision.facts.disk import GIB
+from provision.facts.reach import installer_urls
+from provision.facts.site import with_setup
+from provision.remote.script import script
+from provision.sources import Sources
+from provision.steps.install_job import run_install
+from provision.steps.payloads import EXAMINE
+from provision.steps.step import Step
+from provision.steps.supply import Supply
+
+# Before this, conda's default solver can take an hour over conda-forge.
+OLDEST_CONDA = (23, 10)
+MINICONDA_GLIBC = (2, 28)
+SIZE, FILES = 1 * GIB, 20_000
+_TITLES = {
+    "miniconda": "Miniconda",
+    "miniforge": "Miniforge",
+    "conda-forge": "conda from conda-forge packages",
+}
+
+
+@dataclass(frozen=True)
+class Conda:
+    base: str
+    step: Step
+
+    @property
+    def command(self) -> list[str]:
+        return [f"{self.base}/bin/python", "-I", "-m", "conda"]  # bin/conda's #! line breaks on long paths
+
+
+def ensure_conda(cluster: Cluster, supply: Supply, dry_run: bool, queue_wait_s: float) -> Conda:
+    base, (found, passed_over) = cluster.layout.conda, _find_conda(cluster)
+    if found:
+        return found
+    ways, reasons = _ways(cluster, supply)
+    reasons = passed_over + reasons
+    cluster.site.disk.require(SIZE, FILES)
+    for way in ways:
+        try:
+            if not dry_run:
+                _install(cluster, supply, way, queue_wait_s)
+            because = f" ({'; '.join(reasons)})" if reasons else ""
+            return Conda(base, Step("conda", True, f"{_TITLES[way]} in {base}{because}"))
+        except ProvisionError as error:
+            if way == ways[-1] or error.stage == "disk" or type(error) is not ProvisionError:
+                raise
+            reasons.append(error.cause)
+    raise AssertionError("conda-forge is always the last way")
+
+
+def _find_conda(cluster: Cluster) -> tuple[Conda | None, list[str]]:
+    search = script(__file__, "find_conda.sh", OURS=cluster.layout.conda, CHECK=EXAMINE)
+    passed_over = []
+    for base, said in (
+        cluster.remote.run(with_setup(cluster.setup, search), timeout=600).each("conda").items()
+    ):
+        version = re.search(r"(?m)^conda (\d+\.\d+)\S*", said)
+        if version and numbers(version[1]) >= OLDEST_CONDA:
+            return Conda(base, Step("conda", False, f"{version[0]} in {base}")), []
+        problem = f"is older than {dotted(OLDEST_CONDA)}" if version else "does not work"
+        passed_over.append(f"the conda in {base} {problem}")
+    return None, passed_over
+
+
+def _ways(cluster: Cluster, supply: Supply) -> tuple[list[str], list[str]]:
+    """The ways that may work, in order, and why any before the first will not."""
+    machine, ways, reasons = supply.machine, [], []
+    for name in ("miniconda", "miniforge"):
+        is_mirror = getattr(cluster.sources, name) != getattr(Sources(), name)
+        if name not in supply.reach:
+            problem = "cannot be downloaded there"
+        elif name == "miniconda" and machine.os == "linux" and (machine.system or ()) < MINICONDA_GLIBC:
+            problem = f"needs glibc {dotted(MINICONDA_GLIBC)}"
+        elif " " in cluster.layout.conda:
+            problem = "cannot be installed in a path with a space"
+        elif not supply.reach[name] and not is_mirror:
+            problem = "has no published checksum"
+        else:
+            ways.append(name)
+            continue
+        reasons += [] if ways else [f"{_TITLES[name]} {problem}"]
+    return [*ways, "conda-forge"], reasons
+
+
+def _install(cluster: Cluster, supply: Supply, way: str, queue_wait_s: float) -> None:
+    files, values = {}, {"BASE": cluster.layout.conda, "INSTALLER": "", "SHA256": "", "MICROMAMBA": ""}
+    if way == "conda-forge":
+        values["MICROMAMBA"] = supply.micromamba()
+        if carried := supply.conda_list(["conda", "python=3.12"]):
+            files["conda.txt"] = carried
+    else:
+        values |= {
+            "INSTALLER": installer_urls(cluster.sources, supply.machine)[way],
+            "SHA256": supply.reach[way],
+        }
+        if not values["SHA256"]:
+            cluster.dialogue.tell(
+                "warning", f"your {_TITLES[way]} mirror has no checksum to check the installer by"
+            )
+    files["examine.py"] = EXAMINE
+    job = run_install(cluster, f"install-{way}", ["conda.sh"], values, files, queue_wait_s)
+    if not job.succeeded:
+        raise cluster.jobs.failure(job, f"{_TITLES[way]} could not be installed")

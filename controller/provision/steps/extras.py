@@ -1,0 +1,89 @@
+"""What the site guides have users do besides: clone their code, and put conda in .bashrc."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from provision.cluster import Cluster, repo_folder
+from provision.config.schema import Repository
+from provision.errors import ProvisionError, last_line
+from provision.facts.site import with_setup
+from provision.laptop.system import without_terminal
+from provision.remote.script import quote, script
+from provision.steps.step import Step
+from provision.steps.supply import Supply
+
+CLONE_TIMEOUT_S = 1800
+
+
+def ensure_repos(cluster: Cluster, supply: Supply, prefix: str, dry_run: bool) -> list[Step]:
+    """A clone that exists is the user's work, and is never touched."""
+    steps = []
+    for repo in cluster.settings.playbook.env.repos:
+        folder = repo_folder(repo, cluster.settings.root)
+        is_missing = folder not in cluster.site.cloned
+        if is_missing and not dry_run:
+            cluster.dialogue.tell("activity", f"cloning into {folder}")
+            _clone(cluster, supply, repo, folder, prefix)
+        steps.append(Step("repository", is_missing, f"{repo.branch or 'the default branch'} in {folder}"))
+    return steps
+
+
+def _clone(cluster: Cluster, supply: Supply, repo: Repository, folder: str, prefix: str) -> None:
+    def clone_from(source: str) -> str | None:
+        values = {
+            "SOURCE": source,
+            "URL": repo.url,
+            "BRANCH": repo.branch,
+            "FOLDER": folder,
+            "PREFIX": prefix,
+        }
+        output = cluster.remote.run(
+            with_setup(cluster.setup, script(__file__, "clone.sh", **values)), CLONE_TIMEOUT_S
+        )
+        return output.stderr if output.status else None
+
+    problem = clone_from(repo.url)
+    if problem:  # the laptop may have the network, or the credentials, that the cluster lacks
+        with tempfile.TemporaryDirectory() as scratch:
+            if bundle := _bundle(repo, Path(scratch)):
+                problem = clone_from(supply.upload([bundle])[0])
+    if problem:
+        fatal = next((line for line in problem.splitlines() if line.startswith("fatal")), last_line(problem))
+        raise ProvisionError(f"could not clone into {folder}: {fatal}", "check env.repos")
+
+
+def _bundle(repo: Repository, scratch: Path) -> Path | None:
+    clone, bundle = scratch / "clone", scratch / "repository.bundle"
+    try:
+        for arguments in (
+            ("clone", "--bare", "--", repo.url, clone),
+            ("-C", clone, "bundle", "create", bundle, "--all"),
+        ):
+            command = ["git", *map(str, arguments)]
+            subprocess.run(
+                command,
+                check=True,
+                capture_output=True,
+                stdin=subprocess.DEVNULL,
+                timeout=CLONE_TIMEOUT_S,
+                **without_terminal(),
+            )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return bundle
+
+
+def ensure_bashrc(cluster: Cluster, conda_base: str | None, dry_run: bool) -> list[Step]:
+    if not cluster.settings.playbook.env.bashrc or not conda_base:
+        return []
+    hook = quote(f"{conda_base}/etc/profile.d/conda.sh")
+    line = f"[ ! -r {hook} ] || . {hook} # added by provision"
+    is_missing = cluster.site.bashrc != line
+    if is_missing and not dry_run:
+        set_bashrc_line(cluster, line)
+    return [Step("bashrc", is_missing, "conda is set up in ~/.bashrc")]
+
+
+def set_bashrc_line(cluster: Cluster, line: str | None) -> None:
+    cluster.remote.run(script(__file__, "bashrc.sh", LINE=line)).check("change ~/.bashrc")

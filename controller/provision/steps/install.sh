@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# The start of every install job: takes the root's lock, and keeps all files on the root's volume.
+
+# The lock is the highest-numbered link, and is held while the job that it points to runs. Taking it means
+# making the next link, which only one job can do, so a dead holder needs no clearing away.
+take_lock() {
+    local latest said=
+    mkdir -p "$ROOT/jobs/locks" || exit
+    while :; do
+        latest=$(cd "$ROOT/jobs/locks" && printf '%s\n' * | grep -E '^[0-9]+$' | sort -n | tail -n 1)
+        holder=$(readlink "$ROOT/jobs/locks/${latest:=0}")
+        if [ -n "$holder" ] && is_running "$holder"; then
+            [ -n "$said" ] || echo "${said:=waiting for another install to finish}"
+            sleep 1
+        elif ln -sn "$ATTEMPT" "$ROOT/jobs/locks/$((latest + 1))"; then
+            # What a killed holder left running takes a second to be stopped.
+            [ -z "$holder" ] || [ -e "$holder/exit" ] || sleep 2
+            return
+        else
+            [ -L "$ROOT/jobs/locks/$((latest + 1))" ] || exit 1
+        fi
+    done
+}
+
+# Tells the laptop how far the job got, should it fail.
+stage() {
+    echo "stage=$1" >"$PROVISION_RESULT"
+    echo "$2"
+}
+
+# conda writes to ~/.conda whatever it is told. The user's proxies and mirrors in ~/.condarc still apply.
+outside_home() { env CONDARC="${CONDARC:-$HOME/.condarc}" NETRC="${NETRC:-$HOME/.netrc}" HOME="$TMPDIR" "$@"; }
+
+# conda_create PREFIX LIST_FILE SPEC...: from the carried packages in LIST_FILE, if there is one.
+conda_create() {
+    local prefix=$1 list=$2
+    shift 2
+    [ ! -f "$list" ] || set -- --offline --file "$list"
+    outside_home "${CONDA_COMMAND[@]}" create --yes --quiet --prefix "$prefix" \
+        --override-channels --channel "$CHANNEL" "$@"
+}
+
+take_lock
+trust_site_certificates
+export TMPDIR=$CACHE/tmp
+rm -rf "$TMPDIR"
+mkdir -p "$TMPDIR" "$CACHE/conda" || exit
+export XDG_CACHE_HOME=$CACHE/other CONDA_PKGS_DIRS=$CACHE/conda UV_CACHE_DIR=$CACHE/uv PIP_CACHE_DIR=$CACHE/pip
+export CONDA_REGISTER_ENVS=false CONDA_NUMBER_CHANNEL_NOTICES=0 CONDA_NOTIFY_OUTDATED_CONDA=false
+export UV_PYTHON_DOWNLOADS=never UV_HTTP_TIMEOUT=300 UV_NO_PROGRESS=1 NO_COLOR=1 PYTHONNOUSERSITE=1
+# Login nodes limit each user's threads.
+export UV_CONCURRENT_INSTALLS=4 UV_CONCURRENT_BUILDS=2 RAYON_NUM_THREADS=4 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+[ -z "$PYPI" ] || export UV_DEFAULT_INDEX=$PYPI PIP_INDEX_URL=$PYPI
+unset UV_TORCH_BACKEND UV_PYTHON PYTHONDONTWRITEBYTECODE PIP_USER VIRTUAL_ENV
+eval "CONDA_COMMAND=(${CONDA-})"

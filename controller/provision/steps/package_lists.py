@@ -1,0 +1,135 @@
+"""What environment.sh is to install, as names for it to fetch or as files that were carried to it."""
+
+import re
+from dataclasses import dataclass, field
+
+from provision.builds.catalogue import dotted
+from provision.cluster import Cluster
+from provision.errors import BadInput
+from provision.laptop.conda_packages import dependents_of
+from provision.remote.script import Value
+from provision.requirements.model import TORCH_FAMILY
+from provision.steps.supply import Supply
+from provision.steps.target import Target
+
+# nvcc, a compiler that it accepts, and the headers that torch's own headers include.
+_TOOLKIT = ["cuda-nvcc", "cuda-cudart-dev", "libcublas-dev", "libcusparse-dev", "libcusolver-dev"]
+
+
+@dataclass
+class PackageLists:
+    values: dict[str, Value] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+    def add_lines(self, name: str, lines: list[str]) -> None:
+        if lines:
+            self.files[name] = "\n".join([*lines, ""])
+
+
+def is_carried(target: Target, supply: Supply) -> bool:
+    needs = {target.choice.build.source} | ({"pypi"} if target.contents.pip else set())
+    return not needs <= set(supply.direct)
+
+
+def for_target(cluster: Cluster, supply: Supply, target: Target) -> PackageLists:
+    build, contents = target.choice.build, target.contents
+    lists = PackageLists()
+    conda, for_pip = _split_conda(target, supply)
+    cuda = dotted(build.cuda) if build.cuda and build.source == "conda-forge" else None
+    specs = _conda_specs(cluster, target, conda)
+    lists.values |= {
+        "CONDA_SPECS": specs,
+        "CONDA_CUDA": cuda,
+        "UV": None,
+        "TORCH_FROM_CONDA": build.source == "conda-forge",
+    }
+    if contents.manager == "venv":
+        lists.values["UV"] = supply.uv()
+    elif carried := supply.conda_list(specs, cuda):
+        lists.files["conda.txt"] = carried
+    _add_wheels(lists, cluster, supply, target, [*contents.pip, *for_pip])
+    _add_post_install(lists, supply, target)
+    return lists
+
+
+def _torch_lines(target: Target) -> list[str]:
+    """All three are pinned: left to themselves they can come from different CUDA versions."""
+    build = target.choice.build
+    versions = {"torch": build.torch, "torchvision": build.torchvision}
+    versions |= {"torchaudio": build.torchaudio} if target.contents.torchaudio else {}
+    return [f"{name}=={version}" if version else name for name, version in versions.items()]
+
+
+def _conda_specs(cluster: Cluster, target: Target, conda: list[str]) -> list[str]:
+    build = target.choice.build
+    specs = [f"python={target.choice.python}", "pip", "uv", *conda]
+    if build.source == "conda-forge":
+        flavour = build.variant.replace("cu", "cuda")
+        specs += [f"pytorch={build.torch}={flavour}*", *_torch_lines(target)[1:], *build.pins]
+    elif any(re.match(r"numpy\b", spec) for spec in conda):
+        specs += [pin for pin in build.pins if pin.startswith("numpy")]
+    needs_git = any("git+" in line for line in target.contents.pip) or cluster.settings.playbook.env.repos
+    return specs + (["git"] if needs_git and not cluster.site.has_git else [])
+
+
+def _split_conda(target: Target, supply: Supply) -> tuple[list[str], list[str]]:
+    """A conda package that needs torch would bring conda-forge's, so beside a wheel it goes to pip."""
+    contents = target.contents
+    skip = contents.exact or target.choice.build.source == "conda-forge"
+    if skip or not contents.conda or "conda-forge" not in supply.carriable:
+        return contents.conda, []
+    needy = dependents_of("pytorch", supply.solve([f"python={target.choice.python}", *contents.conda]))
+    moved = [spec for spec in contents.conda if re.split(r"[=<>!~ ]", spec)[0] in needy]
+    for_pip = [re.sub(r"(?<=\w)=([\d.]+?)(\.?\*)?$", r"==\1.*", spec) for spec in moved]
+    return [spec for spec in contents.conda if spec not in moved], for_pip
+
+
+def _add_wheels(
+    lists: PackageLists, cluster: Cluster, supply: Supply, target: Target, pip: list[str]
+) -> None:
+    build, contents = target.choice.build, target.contents
+    torch = [] if build.source == "conda-forge" else _torch_lines(target)
+    extras = ["pip"] if contents.manager == "venv" else []
+    extras += ["setuptools", "wheel", "ninja"] if contents.post_install else []
+    pip = [*pip, *(name for name in extras if not any(re.match(rf"{name}\b(?!-)", line) for line in pip))]
+    limits = [*contents.constraints, *build.pins]
+    direct = set(supply.direct)
+    lists.values["TORCH_INDEX"] = (
+        f"{cluster.sources.pytorch}/{build.variant}" if build.source == "pytorch" else None
+    )
+    lists.values["USE_PYPI"] = "pypi" in direct
+    if (not torch or build.source in direct) and (not pip or "pypi" in direct):
+        lists.add_lines("torch.txt", torch and [*torch, *build.pins])
+        lists.add_lines("requirements.txt", pip and [*contents.index_options, *pip])
+    else:
+        resolver = supply.resolver(target.choice.python)
+        if build.source == "pytorch":
+            index = f"{supply.laptop_sources('pytorch').pytorch}/{build.variant}"
+            torch = [
+                resolver.address_on(index, *line.split("==")) if "==" in line else line for line in torch
+            ]
+        # Source archives are built on the cluster, where these two have to be at hand.
+        lines = [*contents.index_options, *torch, *pip, "setuptools", "wheel"]
+        packages = resolver.resolve(lines, limits, excludes=() if torch else TORCH_FAMILY)
+        lists.add_lines("carried.txt", supply.carry([resolver.file_of(each) for each in packages.values()]))
+    lists.files["constraints.txt"] = "\n".join([*limits, ""])
+
+
+def _add_post_install(lists: PackageLists, supply: Supply, target: Target) -> None:
+    cuda, contents = target.choice.build.cuda, target.contents
+    lists.values["TOOLKIT_SPECS"] = None
+    if contents.cuda_toolkit and cuda:
+        if cuda < (12, 0):
+            raise BadInput(
+                f"conda-forge has no CUDA {dotted(cuda)} toolkit for the post-install commands",
+                "load the site's in env.modules, and set `cuda_toolkit: false`",
+            )
+        lists.values["TOOLKIT_SPECS"] = specs = [*_TOOLKIT, f"cuda-version={dotted(cuda)}"]
+        if carried := supply.conda_list(specs):
+            lists.files["toolkit.txt"] = carried
+    sources = [
+        supply.resolver(target.choice.python).source_of(line) for line in contents.post_install_sources
+    ]
+    lists.values["SOURCE_FOLDERS"] = (
+        [path.rpartition("/")[0] for path in supply.carry(sources)] if sources else []
+    )

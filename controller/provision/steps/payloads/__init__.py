@@ -1,0 +1,6 @@
+"""Programs that run inside an environment on the cluster, on Python 3.7 and torch 1.0 onwards."""
+
+from pathlib import Path
+
+EXAMINE = Path(__file__).with_name("examine.py").read_text(encoding="utf-8")
+PROOF = Path(__file__).with_name("proof.py").read_text(encoding="utf-8")

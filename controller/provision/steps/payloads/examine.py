@@ -1,0 +1,104 @@
+"""Prints one line of JSON on this environment: what it holds, whether all its files are there, and if torch loads.
+
+With the argument `files`, torch is left alone. Exits with 1 if anything is wrong.
+"""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+PREFIX = Path(sys.prefix)
+SITE = Path(sysconfig.get_paths()["purelib"])
+
+
+def conda_packages() -> list[dict[str, Any]]:
+    return [json.loads(path.read_text(encoding="utf-8")) for path in sorted(PREFIX.glob("conda-meta/*.json"))]
+
+
+def missing_files(conda: list[dict[str, Any]]) -> list[str]:
+    """Judged by the installers' current records, so that what the user has upgraded is not damage."""
+    # Strings, not Paths: there are tens of thousands.
+    listed = [
+        f"{PREFIX}/{name}"
+        for package in conda
+        for name in package["files"]
+        if "site-packages/" not in name and not name.startswith(("bin/", "share/man/"))
+    ]
+    for record in SITE.glob("*.dist-info/RECORD"):
+        with record.open(encoding="utf-8", errors="replace", newline="") as rows:
+            listed += [f"{SITE}/{row[0]}" for row in csv.reader(rows) if row and not row[0].startswith("..")]
+    # conda-forge moves and prunes some files after pip has recorded them, so its own list is the judge of those.
+    by_conda = {name.partition("site-packages/")[2] for package in conda for name in package["files"]}
+    owned = {name.partition("/")[0] for name in by_conda}
+    return [
+        path
+        for path in listed
+        if not path.endswith(".pyc")
+        and not os.path.lexists(path)
+        and not _pruned(path[len(str(SITE)) + 1 :], owned, by_conda)
+    ]
+
+
+def _pruned(name: str, owned: set[str], by_conda: set[str]) -> bool:
+    return name.partition("/")[0] in owned and name not in by_conda
+
+
+def wheels(conda: list[dict[str, Any]]) -> dict[str, str]:
+    """By name, the requirement that installs each package that did not come from conda."""
+    by_conda = {
+        name.partition("site-packages/")[2].partition("/")[0] for each in conda for name in each["files"]
+    }
+    found = {}
+    for folder in sorted(SITE.glob("*.dist-info")):
+        if folder.name in by_conda or not (folder / "RECORD").exists():
+            continue
+        name, _, version = folder.stem.partition("-")
+        name = re.sub(r"[-_.]+", "-", name).lower()
+        origin = folder / "direct_url.json"
+        direct = json.loads(origin.read_text(encoding="utf-8")) if origin.exists() else {}
+        if "vcs_info" in direct:
+            found[name] = f"{name} @ git+{direct['url']}@{direct['vcs_info']['commit_id']}"
+        else:
+            found[name] = f"{name}=={version}"
+    return found
+
+
+def describe_torch() -> dict[str, Any]:
+    import torch
+
+    flags = getattr(torch._C, "_cuda_getArchFlags", None)  # works without a GPU; absent before 1.6
+    facts = {"torch": torch.__version__, "cuda": torch.version.cuda, "arch_flags": flags() if flags else None}
+    for companion in ("torchvision", "torchaudio"):
+        if companion in sys.argv:
+            facts[companion] = __import__(companion).__version__
+    return facts
+
+
+def main() -> int:
+    report: dict[str, Any] = {"python": "{}.{}".format(*sys.version_info)}
+    try:
+        conda = conda_packages()
+        report["conda"] = ["{name}={version}={build}".format(**package) for package in conda]
+        report["wheels"] = wheels(conda)
+        missing = [] if "as-it-is" in sys.argv else missing_files(conda)
+        if missing:
+            report["problem"] = f"{len(missing)} of its files are missing, such as {missing[0]}"
+        elif "files" not in sys.argv:
+            report.update(describe_torch())
+    except Exception as error:
+        report["problem"] = f"{type(error).__name__}: {error}"
+    print(json.dumps(report))
+    if "problem" in report:
+        print(report["problem"], file=sys.stderr)
+    return "problem" in report
+
+
+if __name__ == "__main__":
+    sys.exit(main())

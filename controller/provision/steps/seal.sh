@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Shared by the two jobs that build a version. A version counts only once it has its record.
+PREFIX=$VERSION/env
+if [ -e "$VERSION/record.json" ]; then
+    cp "$VERSION/record.json" "$PROVISION_RESULT"
+    exit
+fi
+[ -n "$SITE_PACKAGES" ] || unset PYTHONPATH
+provision_drop_cuda_toolkits
+
+# examine FILE: also leaves the bytecode that makes the user's first import quick.
+examine() {
+    # shellcheck disable=SC2086
+    "$PREFIX/bin/python" -I "$JOB_FOLDER/examine.py" $COMPANIONS >"$TMPDIR/examined" || exit
+    tail -n 1 "$TMPDIR/examined" >"$1"
+}
+
+seal() {
+    stage import "checking that torch loads"
+    examine "$TMPDIR/final.json"
+    "$PREFIX/bin/python" -I - "$JOB_FOLDER/record.json" "$TMPDIR/final.json" "$VERSION/installed.json" \
+        >"$VERSION/record.part" <<'PYTHON' || exit
+import json, os, sys
+record, final = (json.load(open(path)) for path in sys.argv[1:3])
+before = json.load(open(sys.argv[3])) if os.path.exists(sys.argv[3]) else final
+if (before["torch"], before["cuda"]) != (final["torch"], final["cuda"]):
+    sys.exit("a post-install command replaced torch {} with {}".format(before["torch"], final["torch"]))
+print(json.dumps(dict(record, examined=final, compiled=sorted(set(final["wheels"]) - set(before["wheels"])))))
+PYTHON
+    mv "$VERSION/record.part" "$VERSION/record.json" && cp "$VERSION/record.json" "$PROVISION_RESULT" || exit
+    if [ -n "$CLEAN_CACHE" ]; then rm -rf "$CACHE"; else rm -rf "$TMPDIR"; fi
+}

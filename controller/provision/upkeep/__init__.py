@@ -1,0 +1,1 @@
+"""Looking after what was installed: `provision env` and `provision clean`."""

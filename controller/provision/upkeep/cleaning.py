@@ -1,0 +1,119 @@
+"""Removing what provision installed. Only names of our own making are ever listed, since a root may be shared."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from provision.cluster import Cluster
+from provision.errors import BadInput, NotYet
+from provision.jobs.spec import STATE_FUNCTIONS
+from provision.remote.script import script
+from provision.schedulers.slurm import QUEUE_QUERY, Slurm
+from provision.schedulers.slurm_output import TERMINAL_STATES
+from provision.steps import extras
+from provision.steps.versions import Selection
+from provision.upkeep.envs import env_names
+
+_VERSION = re.compile(r"envs/([^/]+)/versions/([0-9a-f]{10}-\d+)")
+_JOB = re.compile(r"jobs/((?:probe|proof|install|sources)-\d{6}-\d{6}-[0-9a-f]{4})")
+_AGENT = re.compile(r"agent/([0-9a-f]{10})")
+_ENV_FILES = ("activate", "selection.json", "by-gpu", "current")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    paths: list[str]  # under the root
+    busy: set[str]  # versions that a job or a process is using, and jobs that are running
+
+
+def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
+    inventory = _inventory(cluster)
+    if everything:
+        _refuse_if_busy(inventory.busy)
+        doomed = [
+            path for path in inventory.paths if any(p.fullmatch(path) for p in (_VERSION, _JOB, _AGENT))
+        ]
+        doomed += [f"envs/{name}/{file}" for name in env_names(cluster) for file in _ENV_FILES]
+        doomed += [
+            f"tickets/{ticket}"
+            for ticket, job in cluster.site.tickets.items()
+            if _JOB.fullmatch(f"jobs/{job.id}")
+        ]
+        doomed += ["conda-base", "package-cache", "agent/current", "jobs/locks"]
+    else:
+        _refuse_if_busy({path for path in inventory.busy if path.startswith("jobs/install-")})
+        doomed = ["package-cache", *(path for path in inventory.paths if _is_spare(cluster, path, inventory))]
+    doomed = [path for path in doomed if path in inventory.paths]
+    question = f"Remove everything that provision installed under {cluster.layout.root}?"
+    if everything and doomed and not dry_run:
+        _confirm(cluster, question)
+        for ticket, job in cluster.site.tickets.items():
+            if not job.is_over and isinstance(cluster.scheduler, Slurm) and f"tickets/{ticket}" in doomed:
+                cluster.scheduler.cancel(job.id)
+        if cluster.layout.root in cluster.site.bashrc:
+            extras.set_bashrc_line(cluster, None)
+    return _remove(cluster, doomed, dry_run)
+
+
+def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
+    inventory = _inventory(cluster)
+    versions = [path for path in inventory.paths if (found := _VERSION.fullmatch(path)) and found[1] == name]
+    _refuse_if_busy({path for path in inventory.busy if path in versions or path.startswith("jobs/install-")})
+    _confirm(cluster, f"Remove the environment {name} from {cluster.settings.name}?")
+    return _remove(cluster, [*(f"envs/{name}/{file}" for file in _ENV_FILES), *versions], dry_run=False)
+
+
+def _is_spare(cluster: Cluster, path: str, inventory: Inventory) -> bool:
+    """The versions in use and the last before them stay, as do the jobs that hold facts and proofs."""
+    if path in inventory.busy:
+        return False
+    if version := _VERSION.fullmatch(path):
+        selection = Selection.of(cluster, version[1])
+        earlier = [Selection(each["default"], each["by_gpu"], []).versions for each in selection.history[:1]]
+        awaited = any(
+            not job.is_over for job in cluster.site.tickets.values()
+        )  # a queued proof needs its version
+        return not awaited and version[2] not in selection.versions.union(*earlier)
+    if job := _JOB.fullmatch(path):
+        return job[1] not in {each.id for each in cluster.site.tickets.values()}
+    agent = _AGENT.fullmatch(path)
+    return agent is not None and agent[1] != cluster.site.agent[0] and not inventory.busy
+
+
+def _inventory(cluster: Cluster) -> Inventory:
+    has_slurm = isinstance(cluster.scheduler, Slurm)
+    body = [
+        STATE_FUNCTIONS,
+        QUEUE_QUERY if has_slurm else "",
+        script(__file__, "inventory.sh", ROOT=cluster.layout.root),
+    ]
+    output = cluster.remote.run("\n".join(body), timeout=300).check("list what is installed")
+    queue = output.section("squeue")
+    if has_slurm and not queue.endswith("answered"):
+        raise NotYet("Slurm does not say which jobs are running", "run this again later", "scheduler")
+    live = {
+        cells[0]
+        for line in queue.splitlines()
+        if len(cells := line.split("|")) > 1 and cells[1] not in TERMINAL_STATES
+    }
+    users = (line.rpartition("/used-by-") for line in output.section("users").splitlines())
+    busy = {*output.section("busy").splitlines(), *(version for version, _, job in users if job in live)}
+    return Inventory(output.section("paths").splitlines(), busy)
+
+
+def _refuse_if_busy(busy: set[str]) -> None:
+    if busy:
+        raise NotYet(f"{min(busy)} is in use", "run this again when the jobs that use it have ended")
+
+
+def _confirm(cluster: Cluster, question: str) -> None:
+    if cluster.dialogue.ask("confirm", question) != "yes":
+        raise BadInput("nothing was removed", "answer yes, or give --yes")
+
+
+def _remove(cluster: Cluster, paths: list[str], dry_run: bool) -> dict[str, Any]:
+    with cluster.dialogue.step("Measuring" if dry_run else "Removing"):
+        body = script(__file__, "remove.sh", ROOT=cluster.layout.root, PATHS=paths, DRY_RUN=dry_run)
+        output = cluster.remote.run(body, timeout=3600).check("remove them") if paths else None
+    freed = int(output.section("kib") or 0) * 1024 if output else 0
+    return {"root": cluster.layout.root, "dry_run": dry_run, "removed": paths, "freed_bytes": freed}
