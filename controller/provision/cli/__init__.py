@@ -1,0 +1,47 @@
+"""Parses, calls one function, renders. Commands import their work only when they run."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from provision.cli import access, daemon, env, resolve
+from provision.cli.output import report_crash, report_error
+from provision.cli.root import root
+from provision.errors import BadInput, ProvisionError
+
+for command in (
+    resolve.resolve,
+    access.init,
+    access.login,
+    access.doctor,
+    daemon.status,
+    daemon.daemon,
+    env.env,
+    env.clean,
+):
+    root.add_command(command)
+
+
+class Interrupted(ProvisionError):
+    exit_status = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        sys.exit(root.main(arguments, prog_name="provision", standalone_mode=False) or 0)
+    except click.UsageError as usage:
+        path = usage.ctx.command_path if usage.ctx else "provision"
+        error: ProvisionError = BadInput(usage.format_message(), f"see `{path} --help`")
+    except (click.Abort, KeyboardInterrupt):
+        error = Interrupted(
+            "interrupted", "what was under way on the cluster goes on; run this again to resume"
+        )
+    except ProvisionError as raised:
+        error = raised
+    except Exception as crash:
+        error = report_crash(crash)
+    report_error(error, as_json="--json" in arguments)
+    sys.exit(error.exit_status)

@@ -1,0 +1,57 @@
+"""`provision init`, `login` and `doctor`."""
+
+from pathlib import Path
+
+import click
+
+from provision.cli.options import Shared, connecting, pass_shared
+from provision.cli.output import report_error, table
+
+
+@click.command()
+@click.argument("host", required=False)
+@click.option("--name", help="The new playbook's name; by default, from the host's.")
+@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write it here instead.")
+@connecting
+@pass_shared
+def init(shared: Shared, host: str | None, name: str | None, output: Path | None) -> None:
+    """Look at a cluster and write a playbook for it."""
+    from provision import discovery
+
+    if not (host or shared.cluster):
+        host = shared.dialogue.ask("text", "The login node, as you would give it to ssh: ")
+    found = discovery.init(shared.settings(host), name, output, shared.dialogue)
+    document = {"path": str(found.path), "playbook": found.text, **found.facts}
+    shared.result(document, [f"Wrote {found.path}:", "", *found.text.splitlines()])
+
+
+@click.command()
+@click.argument("name", required=False)
+@connecting
+@pass_shared
+def login(shared: Shared, name: str | None) -> None:
+    """Log in once; the daemon keeps the login for later commands."""
+    from provision.cluster import log_in
+
+    settings = shared.settings(name)
+    is_held = log_in(settings, shared.dialogue)
+    kept = "the daemon holds the login" if is_held else "no daemon holds it"
+    shared.result({"cluster": settings.name, "held": is_held}, [f"Logged in to {settings.name}: {kept}."])
+
+
+@click.command()
+@click.argument("name", required=False)
+@connecting
+@pass_shared
+def doctor(shared: Shared, name: str | None) -> int:
+    """Walk the path to a cluster, and name where it breaks."""
+    from provision.doctor import diagnose
+
+    diagnosis = diagnose(shared.settings(name), shared.dialogue)
+    rows = [
+        (check.status, check.host, check.name.replace("_", " "), check.detail) for check in diagnosis.checks
+    ]
+    shared.result(diagnosis.as_json(), table(rows))
+    if diagnosis.error:
+        report_error(diagnosis.error)
+    return diagnosis.error.exit_status if diagnosis.error else 0

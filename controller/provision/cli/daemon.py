@@ -1,0 +1,94 @@
+"""`provision status` and `provision daemon`."""
+
+from typing import Any
+
+import click
+
+from provision.cli.options import Shared, common, connecting, pass_shared
+from provision.cli.output import table
+
+
+def _show_overview(shared: Shared) -> None:
+    from provision.overview import overview
+
+    found: dict[str, Any] = overview()
+    lines = table(
+        [
+            (
+                "daemon",
+                f"running, process {found['daemon']['pid']}" if found["daemon"]["running"] else "not running",
+            ),
+            ("Prometheus", found["prometheus_url"] or "not running"),
+        ]
+    )
+    if found["clusters"]:
+        rows = [
+            (each["name"], each["state"], each["torch"], (each["proof"] or "").partition(":")[0])
+            for each in found["clusters"]
+        ]
+        lines += ["", *table([("CLUSTER", "STATE", "TORCH", "PROOF"), *rows])]
+    lines += [
+        f"{each['name']} needs `provision login`: {each['detail']}"
+        for each in found["clusters"]
+        if each["state"] == "needs login"
+    ]
+    shared.result(found, lines)
+
+
+@click.command()
+@connecting
+@pass_shared
+def status(shared: Shared) -> None:
+    """Show the daemon, Prometheus, and the state of each cluster."""
+    _show_overview(shared)
+
+
+@click.group(no_args_is_help=False)
+@common
+def daemon() -> None:
+    """Control the process that holds logins and runs Prometheus."""
+
+
+@daemon.command()
+@click.option("--no-monitor", is_flag=True, help="Do not start Prometheus.")
+@common
+@pass_shared
+def start(shared: Shared, no_monitor: bool) -> None:
+    """Start it now. Commands also start it when they need it."""
+    from provision.daemon import client
+
+    client.start_with_prometheus(shared.dialogue, wants_prometheus=not no_monitor)
+    _show_overview(shared)
+
+
+@daemon.command()
+@common
+@pass_shared
+def stop(shared: Shared) -> None:
+    """Stop everything that provision started on this machine."""
+    from provision.daemon import client
+
+    stopped = client.stop()
+    shared.result({"stopped": stopped}, ["Stopped." if stopped else "Nothing was running."])
+
+
+@daemon.command()
+@common
+@pass_shared
+def install(shared: Shared) -> None:
+    """Start it whenever you log in to this machine."""
+    from provision.daemon import service
+
+    path = service.install()
+    shared.result({"path": str(path)}, [f"Installed {path}."])
+
+
+@daemon.command()
+@common
+@pass_shared
+def uninstall(shared: Shared) -> None:
+    """Undo `install`."""
+    from provision.daemon import service
+
+    path = service.uninstall()
+    shared.result({"path": str(path)}, [f"Removed {path}."])

@@ -1,0 +1,126 @@
+"""`provision init`: make a playbook by looking at the site."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from provision import records
+from provision.builds.catalogue import SOURCES
+from provision.cluster import Cluster, open_cluster
+from provision.config import playbooks
+from provision.config.settings import Settings, slug
+from provision.dialogue import Dialogue
+from provision.errors import BadInput
+from provision.facts import reach
+from provision.facts.site import with_setup
+from provision.remote.script import Output, script
+from provision.schedulers.slurm import Slurm
+
+MAX_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Discovered:
+    path: Path
+    text: str
+    facts: dict[str, Any]
+
+
+def init(settings: Settings, name: str | None, output: Path | None, dialogue: Dialogue) -> Discovered:
+    host = settings.name.rpartition("@")[2]
+    labels = [label for label in host.split(".") if not re.fullmatch(r"(login|ssh|head)\d*|\d+", label)]
+    path = output or playbooks.user_folder() / f"{slug(name or next(iter(labels), host))}.yaml"
+    if path.exists() and dialogue.ask("confirm", f"Replace {path}?") != "yes":
+        raise BadInput(f"{path} is there already", "give another --name, or replace it with --yes")
+    with open_cluster(settings, dialogue) as cluster, dialogue.step("Looking around"):
+        probe = reach.reach_script(cluster.sources, cluster.site.login.machine)
+        body = f"{probe}\n{script(reach.__file__, 'offerings.sh')}"
+        facts = _facts(cluster, cluster.remote.run(with_setup(cluster.setup, body)))
+    text = _playbook(cluster.settings, facts, path)
+    records.replace_file(path, text)
+    return Discovered(path, text, facts)
+
+
+def _facts(cluster: Cluster, output: Output) -> dict[str, Any]:
+    site, scheduler = cluster.site, cluster.scheduler
+    associations = [line.split("|") for line in output.section("accounts").splitlines() if "|" in line]
+    modules = re.findall(
+        r"(?im)^((?:\w*conda|miniforge|python|cuda)\w*(?:/[\w.+/-]*\w)?)(?:\(.*\))?$",
+        output.section("modules"),
+    )
+    answering = reach.parse_reach(output.section("reach"))
+    return {
+        "scheduler": "slurm"
+        if isinstance(scheduler, Slurm)
+        else "local"
+        if cluster.settings.is_local
+        else "ssh",
+        "partition": scheduler.partition if isinstance(scheduler, Slurm) else None,
+        "partitions": [
+            {
+                "name": each.name,
+                "gpus": {gpu_type or "untyped": count for gpu_type, count in each.gpus.items()},
+                "time_limit": each.time_limit,
+                "default": each.is_default,
+            }
+            for each in site.partitions.values()
+        ],
+        "gpus": [card.name for card in site.login.smi.cards] if site.login.smi else [],
+        "accounts": sorted({row[0] for row in associations}),
+        "qos": sorted({qos for row in associations for qos in row[1].split(",") if qos}),
+        "modules": modules,
+        "scratch": output.section("scratch").replace(f"/{site.user}", "/{user}") or None,
+        "reachable": [source for source in SOURCES if source in answering],
+    }
+
+
+def _playbook(settings: Settings, facts: dict[str, Any], path: Path) -> str:
+    playbook, parent = settings.playbook, settings.playbook_path
+    lines = [_comment(f"Made by `provision init`. Use it with: provision --cluster {path.stem}")]
+    if parent and parent != path:
+        lines.append(f"extends: {_value(settings.reference)}")
+    access = {"host": playbook.host, "user": playbook.user, "via": playbook.via}
+    lines += [f"{key}: {_value(value)}" for key, value in access.items() if value]
+    lines.append(f"scheduler: {facts['scheduler']}  {_listing('GPUs', facts['gpus'])}")
+    if playbook.root or facts["scratch"]:
+        root = _value(playbook.root or f"{facts['scratch']}/provision")
+        lines.append(f"root: {root}  # if scratch is purged, the next run repairs it")
+    if facts["partition"]:
+        lines += ["slurm:", *(f"  {line}" for line in _slurm_lines(facts))]
+    if facts["modules"]:
+        lines += ["env:", f"  modules: []  {_listing('none is needed; the site has', facts['modules'])}"]
+    reachable = ", ".join(facts["reachable"]) or "no package site, so your laptop will upload them"
+    lines.append(f"offline: {_value(not facts['reachable'])}  # the login node reaches {reachable}")
+    return "".join(f"{line.rstrip()}\n" for line in lines)
+
+
+def _slurm_lines(facts: dict[str, Any]) -> list[str]:
+    lines = [f"partition: {_value(facts['partition'])}"]
+    for each in sorted(facts["partitions"], key=lambda each: not each["gpus"])[:MAX_LISTED]:
+        gpus = ", ".join(f"{count} x {gpu_type}" for gpu_type, count in each["gpus"].items()) or "no GPU"
+        lines.append(_comment(f"  {each['name']}: {gpus}; time limit {each['time_limit']}"))
+    if accounts := facts["accounts"]:
+        line = f"account: {_value(accounts[0])}"
+        lines.append(line if len(accounts) == 1 else f"{_comment(line)}  {_listing('one of', accounts)}")
+    if len(facts["qos"]) > 1:
+        lines.append(_listing("qos can be", facts["qos"]))
+    return lines
+
+
+def _value(value: Any) -> str:
+    """The cluster's words stay values: anything unusual is written as JSON, which is YAML too."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    plain = isinstance(value, str) and re.fullmatch(r"[\w/][\w./{}@-]*", value) and value.lower() != "null"
+    return value if plain else json.dumps(value)
+
+
+def _listing(title: str, words: list[str]) -> str:
+    more = ", ..." if len(words) > MAX_LISTED else ""
+    return _comment(f"{title}: {', '.join(words[:MAX_LISTED])}{more}") if words else ""
+
+
+def _comment(text: str) -> str:
+    return "# " + "".join(character if character.isprintable() else " " for character in text)
