@@ -1,0 +1,1 @@
+"""A real cluster in network namespaces. docs/testing.md draws it."""
