@@ -1,0 +1,88 @@
+import shutil
+from dataclasses import dataclass
+
+import pytest
+
+from tests.acceptance.laptop import Laptop
+from tests.conftest import skip_or_fail
+
+
+@pytest.fixture(scope="session")
+def lab():
+    from tests.lab import lifecycle
+    from tests.lab.lab import Lab
+
+    if reason := lifecycle.why_not():
+        skip_or_fail(reason)
+    was_up = lifecycle.is_up()
+    if not was_up:
+        lifecycle.up()
+    yield Lab()
+    if not was_up:
+        lifecycle.down()
+
+
+def _empty(user):
+    for path in user.home.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def user(lab):
+    user = lab.add_user()
+    yield user
+    _empty(user)
+
+
+@pytest.fixture
+def laptop(user, tmp_path):
+    laptop = Laptop(tmp_path / "laptop", user)
+    yield laptop
+    laptop.close()
+    shutil.rmtree(laptop.home, ignore_errors=True)
+
+
+@dataclass
+class Provisioned:
+    laptop: Laptop
+    first_run: object
+
+    @property
+    def user(self):
+        return self.laptop.user
+
+
+@pytest.fixture(scope="session")
+def provisioned(lab, tmp_path_factory):
+    """The suite's one CUDA install, from an empty home. Later tests build on its package cache."""
+    from tests.lab import mirror
+
+    laptop = Laptop(tmp_path_factory.mktemp("provisioned"), lab.add_user())
+    miniconda = mirror.serve_installer("miniconda", "Miniconda3-latest-Linux-x86_64.sh")
+    # PyTorch's index is out of the lab's reach, as it is for many clusters, whatever the laptop can see.
+    laptop.playbook("lab", host="login", slurm={"partition": "gtx1060"}, mirrors={"miniconda": miniconda})
+    try:
+        yield Provisioned(laptop, laptop.run("--cluster", "lab", "--proof", "cpu", "--json"))
+    finally:
+        laptop.close()
+        _empty(laptop.user)
+
+
+@pytest.fixture
+def veteran(provisioned, tmp_path):
+    """Another laptop of the user who has been provisioned: the cluster holds the truth, so it needs no state."""
+    laptop = Laptop(tmp_path / "laptop", provisioned.user)
+    yield laptop
+    laptop.close()
+    provisioned.user.write_ssh_config()
+
+
+@pytest.fixture
+def gpus(lab):
+    """For tests that change the hardware: it is put back afterwards."""
+    from tests.lab import gpus
+
+    yield gpus
+    for node in ("gpu1", "gpu2", "bare"):
+        gpus.set_card(node)

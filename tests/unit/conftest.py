@@ -1,0 +1,29 @@
+import pytest
+
+from provision.cli import main
+from tests.acceptance.laptop import Result
+
+
+@pytest.fixture
+def cli(capsys):
+    """The command, in this process."""
+
+    def run(*arguments, expect=0):
+        with pytest.raises(SystemExit) as exit:
+            main([*map(str, arguments)])
+        result = Result(exit.value.code, *capsys.readouterr())
+        assert result.status == expect, result
+        return result
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
