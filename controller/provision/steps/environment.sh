@@ -20,7 +20,7 @@ else
     fi
     eval "set -- $CONDA_SPECS"
     # A login node has no GPU, so conda has to be told which CUDA the compute nodes run.
-    CONDA_OVERRIDE_CUDA=$CONDA_CUDA conda_create "$PREFIX" conda.txt --no-default-packages "$@" || exit
+    CONDA_OVERRIDE_CUDA=$CONDA_CUDA conda_create "$PREFIX" conda.txt --quiet --no-default-packages "$@" || exit
     [ -n "$TORCH_FROM_CONDA" ] || ! compgen -G "$PREFIX/conda-meta/pytorch-[0-9]*" >/dev/null ||
         fail "a conda package brought a torch of its own: list it for pip instead"
     PATH=$PATH:$PREFIX/bin # for git
@@ -56,7 +56,7 @@ echo "$AGENT" >"$("$PREFIX/bin/python" -Ic 'import sysconfig; print(sysconfig.ge
 if [ -n "$TOOLKIT_SPECS" ]; then
     stage toolkit "installing the CUDA toolkit"
     eval "set -- $TOOLKIT_SPECS"
-    conda_create "$VERSION/cuda" toolkit.txt --no-default-packages "$@" || exit
+    conda_create "$VERSION/cuda" toolkit.txt --quiet --no-default-packages "$@" || exit
 fi
 
 if [ -n "$HAS_POST_INSTALL" ]; then

@@ -29,15 +29,18 @@ stage() {
 }
 
 # conda writes to ~/.conda whatever it is told. The user's proxies and mirrors in ~/.condarc still apply.
-outside_home() { env CONDARC="${CONDARC:-$HOME/.condarc}" NETRC="${NETRC:-$HOME/.netrc}" HOME="$TMPDIR" "$@"; }
+outside_home() {
+    local settings=${CONDARC:-$HOME/.condarc}
+    [ -e "$settings" ] || settings= # micromamba stops at a file that is named but absent
+    env -u CONDARC ${settings:+"CONDARC=$settings"} NETRC="${NETRC:-$HOME/.netrc}" HOME="$TMPDIR" "$@"
+}
 
 # conda_create PREFIX LIST_FILE SPEC...: from the carried packages in LIST_FILE, if there is one.
 conda_create() {
     local prefix=$1 list=$2
     shift 2
     [ ! -f "$list" ] || set -- --offline --file "$list"
-    outside_home "${CONDA_COMMAND[@]}" create --yes --quiet --prefix "$prefix" \
-        --override-channels --channel "$CHANNEL" "$@"
+    outside_home "${CONDA_COMMAND[@]}" create --yes --prefix "$prefix" --override-channels --channel "$CHANNEL" "$@"
 }
 
 take_lock
