@@ -92,10 +92,11 @@ def open_cluster(settings: Settings, dialogue: Dialogue, read_only: bool = False
         with dialogue.step(f"Connecting to {settings.name}"):
             remote = connector.to_login_node()
         settings = connector.settings
+        remote.setup = setup_lines(settings)
         with dialogue.step("Reading the site's facts"):
             ask_slurm = settings.playbook.scheduler in (None, "slurm")
             repos = [repo_folder(repo, settings.root) for repo in settings.playbook.env.repos]
-            site = read_site(remote, settings.root, setup_lines(settings), ask_slurm, repos)
+            site = read_site(remote, settings.root, remote.setup, ask_slurm, repos)
             dialogue.tell("passed", f"shell {remote.name}")
             cluster = Cluster(settings, connector, remote, site, dialogue)
         yield cluster

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class Connector:
     def __init__(self, settings: Settings, dialogue: Dialogue, read_only: bool) -> None:
-        self.settings, self._dialogue, self._read_only = settings, dialogue, read_only
+        self.settings, self._dialogue, self.read_only = settings, dialogue, read_only
         self.route_key: str | None = None
         self._links: Links | None = None
         self._nodes: dict[str, Remote] = {}
@@ -32,7 +32,7 @@ class Connector:
             self._links.close()
 
     def to_login_node(self) -> Remote:
-        self.settings = settings = first_use.completed(self.settings, self._dialogue, not self._read_only)
+        self.settings = settings = first_use.completed(self.settings, self._dialogue, not self.read_only)
         if settings.is_local and system.WINDOWS:
             raise BadInput(
                 "this machine runs Windows, which cannot be provisioned", "run provision inside WSL"
@@ -44,7 +44,7 @@ class Connector:
             if error.stage == "lookup" and similar and not settings.playbook_path:
                 error.hint = f"did you mean the playbook '{similar}'?"
             raise
-        if not self._read_only:
+        if not self.read_only:
             ssh_config = settings.ssh_config and str(settings.ssh_config)
             clusters.remember(
                 settings.reference, name=settings.name, ssh_config=ssh_config, route=self.route_key
@@ -60,12 +60,12 @@ class Connector:
         return self._nodes[node]
 
     def _connect(self, playbook: Playbook) -> Remote:
-        route = route_to(playbook, self.settings.ssh_config, keep_host_keys=not self._read_only)
+        route = route_to(playbook, self.settings.ssh_config, keep_host_keys=not self.read_only)
         if ends_here(route):
             self._dialogue.tell("note", f"This machine is {route.name}: no SSH is needed.")
             return LocalRemote()
         self.route_key = self.route_key or route.key
-        daemon = client.running() if self._read_only else client.on_demand(self._dialogue)
+        daemon = client.running() if self.read_only else client.on_demand(self._dialogue)
         if daemon:
             try:
                 return daemon.log_in(route, self._dialogue)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.acceptance.laptop import snapshot
+from tests.lab import slurm
 
 ARCH_FLAGS = "import torch, torchvision; print(torch.__version__, torch._C._cuda_getArchFlags())"
 
@@ -138,6 +139,19 @@ def test_bare_nodes_behind_a_host_are_each_asked(veteran):
     assert "skipping gone2" in result.stderr
     assert [run["pool"] for run in result.json["proof"]["runs"]] == ["bare"]
     assert "NVIDIA driver" in result.json["error"]
+
+
+def test_a_node_whose_folder_only_has_the_same_name_does_not_share_the_root(user, laptop):
+    laptop.playbook("apart", host="gate", scheduler="ssh", nodes=["bare"], root="/tmp/{user}")
+    assert "bare does not see the same /tmp" in laptop.run("--cluster", "apart", expect=2).error()
+    assert user.run("ls -A /tmp", host="gate").stdout == ""
+
+
+def test_a_slurm_that_only_a_module_provides(veteran):
+    veteran.playbook("lab", host="login", env={"modules": "slurm"})
+    with slurm.only_as_a_module():
+        document = veteran.json("--cluster", "lab", "--refresh", "--proof", "none", "--no-monitor")
+    assert document["gpus"][0]["driver"] == "580.95.05"
 
 
 def test_several_clusters_at_once(veteran):

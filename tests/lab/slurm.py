@@ -1,6 +1,7 @@
 """Slurm with munge: the controller on the login node, and two compute nodes. And a few Lmod modules."""
 
 import os
+from contextlib import contextmanager
 
 from tests.lab.machines import file_on, on, start_on, wait_until
 from tests.lab.topology import HOSTS, STATE
@@ -67,6 +68,18 @@ def restart_slurmd(name):
     before = _start_time(name)
     start_slurmd(name)
     wait_until(lambda: _start_time(name) != before, f"{name} to register again")
+
+
+@contextmanager
+def only_as_a_module():
+    """As on sites where `module load slurm` comes first."""
+    commands, folder = "sbatch scancel scontrol sinfo squeue", "/srv/lab/software/slurm"
+    (STATE / "shared/modules/slurm.lua").write_text(f'prepend_path("PATH", "{folder}")\n')
+    on("login", f"mkdir -p {folder}; cd /usr/bin; mv {commands} {folder}")
+    try:
+        yield
+    finally:
+        on("login", f"cd {folder}; mv {commands} /usr/bin")
 
 
 def wait_until_idle():

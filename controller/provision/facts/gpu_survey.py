@@ -8,6 +8,7 @@ from provision.builds.hardware import Gpu, Machine, capabilities_named, identify
 from provision.cluster import Cluster
 from provision.errors import BadInput, NotYet, ProvisionError
 from provision.facts.node import NodeFacts, parse_node
+from provision.facts.sharing import root_witness
 from provision.fingerprint import fingerprint
 from provision.jobs.spec import JobSpec, Pool
 from provision.jobs.status import Job
@@ -121,21 +122,19 @@ def _sighting(cluster: Cluster, pool: Pool) -> NodeFacts | None:
 
 
 def _read_nodes(cluster: Cluster) -> dict[str, NodeFacts]:
-    # A node is of use only if it sees the root, which shows in its seeing the same folder above it.
-    folder = quote(cluster.site.disk.folder)
-    look = f"section node; describe_node; [ -d {folder} ]"
-    found = {}
-    readings = {}
-    for name in expand_nodes(cluster.settings.playbook.nodes):
-        try:  # one login at a time: each may prompt, and a refusal must stop the rest
-            readings[name] = in_background(partial(cluster.node_remote(name).run, look))
-        except NotYet as error:
-            cluster.dialogue.tell("warning", f"skipping {name}: {error.cause}")
-    for name, reading in readings.items():
-        output = reading.result()
+    found, readings = {}, {}
+    with root_witness(cluster) as witness:
+        look = f"section node; describe_node; [ -e {quote(witness)} ]"
+        for name in expand_nodes(cluster.settings.playbook.nodes):
+            try:  # one login at a time: each may prompt, and a refusal must stop the rest
+                readings[name] = in_background(partial(cluster.node_remote(name).run, look))
+            except NotYet as error:
+                cluster.dialogue.tell("warning", f"skipping {name}: {error.cause}")
+        outputs = {name: reading.result() for name, reading in readings.items()}
+    for name, output in outputs.items():
         if output.status:
             hint = "set `root` to a file system that all the nodes share"
-            raise BadInput(f"{name} does not see {cluster.site.disk.folder}", hint, "disk")
+            raise BadInput(f"{name} does not see the same {cluster.site.disk.folder}", hint, "disk")
         found[name] = parse_node(output.section("node"))
     if not found:
         raise NotYet("none of the playbook's nodes answers", "check `nodes`, and the site's VPN", "tcp")

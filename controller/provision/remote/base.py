@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from provision.errors import NotYet, ProvisionError, last_line
 from provision.remote.channel import Channel, ProcessChannel, in_background, read_past, wait_for
-from provision.remote.script import Frame, Output, script
+from provision.remote.script import Frame, Output, quote, script
 
 SHELL = "sh -s"  # the one command that every login shell reads alike
 DEFAULT_TIMEOUT_S = 120
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 class Remote(ABC):
     name: str
+    setup = ""  # the playbook's set-up lines, for a script that needs a command which they provide
 
     @abstractmethod
     def stream(self) -> Channel:
@@ -66,7 +67,7 @@ class Remote(ABC):
     def _exchange(self, channel: Channel, body: str, stdin: bytes | None) -> Output:
         frame, received = Frame(), bytearray()
         with suppress(BrokenPipeError):  # a shell that left at once is reported below, with its words
-            channel.send(frame.wrap(body, reads_input=stdin is not None))
+            channel.send(frame.wrap(f"SITE_SETUP={quote(self.setup)}\n{body}", reads_input=stdin is not None))
         # Input waits until the script runs: until then the shell would take it for more script.
         if read_past(channel, frame.begin, received) is None:
             said = received.decode(errors="replace") + "\n" + channel.complaint()

@@ -66,7 +66,7 @@ load_login_environment() {
 
 # Output formats must be Slurm's defaults, whatever the user prefers.
 use_slurm() {
-    have sbatch || load_login_environment 2>/dev/null
+    have sbatch || load_login_environment "${SITE_SETUP-}" 2>/dev/null || load_login_environment 2>/dev/null
     for name in $(env | sed -n -E 's/^((SQUEUE|SINFO|SBATCH_(WAIT|ARRAY|GPUS|GRES|EXPORT))[A-Z_]*)=.*/\1/p'); do
         unset "$name"
     done

@@ -1,0 +1,24 @@
+"""Telling whether a node sees the same root as the login host. A folder of the same name proves nothing."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from provision.cluster import Cluster
+from provision.remote.script import quote
+
+
+@contextmanager
+def root_witness(cluster: Cluster) -> Iterator[str]:
+    """A path that exists only on the file system that holds the host's root."""
+    if jobs := [job for job in cluster.jobs.by_ticket.values() if job.record]:
+        yield cluster.layout.job(jobs[0].id)
+    elif cluster.connector.read_only:
+        yield cluster.site.disk.folder  # a dry run writes nothing, so it has to give the benefit of the doubt
+    else:
+        path = f"{cluster.site.disk.folder}/.provision-witness-{secrets.token_hex(4)}"
+        cluster.remote.run(f"touch {quote(path)}").check(f"write in {cluster.site.disk.folder}")
+        try:
+            yield path
+        finally:
+            cluster.remote.run(f"rm -f {quote(path)}")
