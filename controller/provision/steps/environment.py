@@ -117,7 +117,9 @@ def _failure(cluster: Cluster, job: Job, target: Target) -> ProvisionError:
         unreachable = bool(_NETWORK_TROUBLE.search(job.log))
         if unreachable or _NO_SUCH_BUILD.search(job.log):
             error = BuildFailed(error.cause, error.hint)
-            error.source_failed = unreachable
+            # A mirror that lacks this build is likely to lack the next best too.
+            is_missing = build.source == "pytorch" and "No solution found" in job.log
+            error.source_failed = unreachable or is_missing
     return error
 
 
@@ -126,5 +128,7 @@ def _gist(log: str) -> str:
     starts = [match.start() for match in re.finditer(r"(?m)^\s*(error: |\xd7 |\w+Error: )", log)]
     if not starts:
         return log
-    explanation = re.split(r"\n\s*(?:hint|help):|\nCurrent channels", log[starts[-1] :])[0]
+    explanation = re.split(
+        r"\n\s*(?:hint|help):|\nCurrent channels", log[starts[-1] :].strip().removeprefix("error: ")
+    )[0]
     return f"{log}\n{' '.join(re.sub(r'[^ -~]', ' ', explanation).split())[:500]}"

@@ -36,10 +36,15 @@ if [ -f carried.txt ]; then
     [ ${#archives[@]} = 0 ] || install --offline --no-index --no-deps --no-build-isolation "${archives[@]}"
 elif [ -f torch.txt ]; then
     stage torch "downloading and installing torch"
-    # PyTorch's index also holds old copies of common packages, so it serves this one command only.
+    # PyTorch's index also holds old copies of common packages, so it serves torch's own dependencies only.
     indexes=()
-    [ -z "$TORCH_INDEX" ] || indexes=(--default-index "$TORCH_INDEX")
-    [ -z "$TORCH_INDEX" ] || [ -z "$USE_PYPI" ] || indexes=(--index "$TORCH_INDEX")
+    if [ -n "$TORCH_INDEX" ]; then
+        indexes=(--default-index "$TORCH_INDEX")
+        # From that index alone: where it lacks the build, PyPI has one of the same version for another CUDA.
+        grep '^torch' torch.txt >family.txt
+        install "${indexes[@]}" --no-deps --requirements family.txt
+        [ -z "$USE_PYPI" ] || indexes=(--index "$TORCH_INDEX")
+    fi
     install "${indexes[@]}" --requirements torch.txt
 fi
 
