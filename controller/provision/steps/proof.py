@@ -140,12 +140,12 @@ def prove(cluster: Cluster, device: str, specs: list[tuple[JobSpec, Target]], qu
             raise ProvisionError(
                 f"the installed build does not fit: {problem}", "choose again with --upgrade"
             )
-    before = dict(cluster.jobs.by_ticket)
+    earlier = {job.id for job in cluster.jobs.by_ticket.values()}
     for spec, _ in specs:
         cluster.jobs.ensure(spec, cluster.scheduler, partial(stands, spec=spec))
     jobs = cluster.jobs.wait([spec.ticket for spec, _ in specs], queue_wait_s)
     runs = [
-        Run(spec.ticket, target, jobs[spec.ticket], not stands(before.get(spec.ticket), spec))
+        Run(spec.ticket, target, jobs[spec.ticket], jobs[spec.ticket].id not in earlier)
         for spec, target in specs
     ]
     compared = device == "cpu" and any(
