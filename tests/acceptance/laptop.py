@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -31,6 +32,11 @@ class Result:
         return f"{cause}\n{hint}"
 
 
+def _heed_ctrl_c():
+    """A suite that was started in the background ignores SIGINT, and so would all that it starts."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Laptop:
     def __init__(self, folder, user=None):
         self.folder, self.user = folder, user
@@ -51,7 +57,7 @@ class Laptop:
 
     def start(self, *arguments):
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-        options = {"env": self.environment, "cwd": self.folder, "text": True}
+        options = {"env": self.environment, "cwd": self.folder, "text": True, "preexec_fn": _heed_ctrl_c}
         return subprocess.Popen(self._command(arguments), stdin=nothing, stdout=pipe, stderr=pipe, **options)
 
     def run(self, *arguments, expect=0):

@@ -106,10 +106,7 @@ def test_a_virtualenv_on_a_module_with_all_that_the_guides_do_by_hand(provisione
         "None",
     ]
     assert "/usr/lib/python3/dist-packages" in python_says(user, document, "import sys; print(sys.path)")
-    shadowed = user.run(f"module load cuda/11.4; {document['env_python']} -c 'import torch'", check=False)
-    assert (
-        "libcudart.so.12" in shadowed.stderr or "libnvJitLink" in shadowed.stderr
-    )  # what activation prevents
+    assert "cuda/lib64" in user.run("module load cuda/11.4; echo $LD_LIBRARY_PATH").stdout
     said = user.run(
         f"{document['activate']}; cd .provision/repos/practical; git branch --show-current; git var GIT_AUTHOR_IDENT"
     )

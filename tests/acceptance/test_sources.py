@@ -23,7 +23,7 @@ def test_a_cluster_with_no_internet_and_then_removing_everything(user, laptop):
         "bashrc": True,
     }
     laptop.playbook("lab", host="login", root="~/work", env=env)
-    (user.home / ".bashrc").write_text("alias mine=1")
+    user.run("printf %s 'alias mine=1' > .bashrc")
     internet.disconnect("login")
     try:
         document = laptop.json("--cluster", "lab", "--no-monitor")

@@ -135,8 +135,8 @@ def test_a_full_gpu_queue_never_blocks_the_set_up(lab, provisioned, veteran):
         assert (document["gpus"][0]["driver"], document["proof"]["passed"]) == (None, None)
         user.run(f"{document['activate']}; python -c 'import torch'")
         queued = user.run("squeue -h --me -o %j").stdout
-        assert veteran.json(*arguments, expect=75)["changed"] is False
-        assert veteran.json(*arguments, "--proof", "cpu")["proof"]["passed"]
+        assert [step for step in veteran.json(*arguments, expect=75)["steps"] if step["changed"]] == []
+        assert veteran.json(*arguments, "--proof", "cpu", "--wait", "8s")["proof"]["passed"]
         assert user.run("squeue -h --me -t PD -o %j").stdout == queued and len(queued.split()) == 2
     finally:
         rival.run("scancel --me")

@@ -22,7 +22,7 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=512
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 ReturnToService=2
 GresTypes=gpu
 SlurmdParameters=config_overrides
@@ -97,6 +97,6 @@ def _add_modules():
     for name, text in _MODULES.items():
         (shared / "modules" / name).write_text(text)
     (shared / "software/python/bin/python3").symlink_to("/usr/bin/python3")
-    # Like an old toolkit's, these cannot serve a newer wheel: torch fails to import if it finds them first.
+    # Like an old toolkit's, these cannot serve a newer wheel.
     for library in ("libnvJitLink.so.12", "libcudart.so.12"):
         (shared / "software/cuda/lib64" / library).write_text("too old")
