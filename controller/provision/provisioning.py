@@ -160,7 +160,14 @@ class _Run:
 
     def _plan(self, hardware: Hardware) -> list[Target]:
         remembered = frozenset() if self._options.refresh else proof.failed_builds(self._cluster, hardware)
-        return self._planner.plan(hardware, remembered | self._failed_now)
+        try:
+            return self._planner.plan(hardware, remembered | self._failed_now)
+        except ProvisionError:
+            if not remembered or self._failed_now:
+                raise
+        targets = self._planner.plan(hardware, frozenset())  # the node may have been put right since
+        self._dialogue.tell("warning", "earlier proofs here ruled out every build that fits; starting over")
+        return targets
 
     def _ensure_versions(self, hardware: Hardware) -> list[Target]:
         failures: list[environment.BuildFailed] = []

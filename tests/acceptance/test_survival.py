@@ -169,5 +169,9 @@ def test_a_proof_that_another_build_would_cure_moves_on_and_is_remembered(provis
         result = veteran.run(*arguments, expect=1)
         assert "driver on your system is too old" in result.stderr and "trying the next best" in result.stderr
         assert result.json["build"]["variant"] == "cu117"
-        assert veteran.run(*arguments, "--upgrade", "--dry-run").json["build"]["variant"] == "cu117"
-    assert veteran.run(*arguments, "--upgrade", "--dry-run", "--refresh").json["build"]["variant"] == "cu126"
+    # The simulated driver is too old for that one as well, which leaves none.
+    remembering, afresh = (
+        veteran.run(*arguments, "--upgrade", "--dry-run", *more) for more in ([], ["--refresh"])
+    )
+    assert "earlier proofs" in remembering.stderr and "earlier proofs" not in afresh.stderr
+    assert remembering.json["build"]["variant"] == afresh.json["build"]["variant"] == "cu126"
