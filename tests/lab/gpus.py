@@ -49,6 +49,12 @@ def write_state(path, card, node, count=2):
 def set_card(name, model=None, **changes):
     host = HOSTS[name]
     write_state(host.folder / "gpu" / "state", replace(CARDS[model or host.gpu], **changes), name)
+    set_processes(name, {})
+
+
+def set_processes(name, pid_by_gpu):
+    rows = [f"GPU-{name}-{index}, {pid}\n" for index, pid in pid_by_gpu.items()]
+    (HOSTS[name].folder / "gpu" / "processes").write_text("".join(rows))
 
 
 @contextmanager

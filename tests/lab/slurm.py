@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from functools import partial
 
 from tests.lab.machines import file_on, on, start_on, wait_until
 from tests.lab.topology import HOSTS, STATE
@@ -18,7 +19,10 @@ SlurmdPidFile=/run/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
-MailProg=/bin/true
+MailProg=/srv/lab/software/mail
+AuthInfo=cred_expire=5
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=512
@@ -40,6 +44,9 @@ _MODULES = {
 
 def start():
     _add_modules()
+    (mail := STATE / "shared/software/mail").write_text('#!/bin/sh\necho "$@" >>/var/log/lab/mail.log\n')
+    mail.chmod(0o755)
+    on("login", "touch /var/log/lab/mail.log")
     key = os.urandom(128)
     for host in HOSTS.values():
         if host.slurm:
@@ -80,6 +87,21 @@ def only_as_a_module():
         yield
     finally:
         on("login", f"cd {folder}; mv {commands} /usr/bin")
+
+
+@contextmanager
+def partition(name, settings):
+    on("login", f"scontrol create PartitionName={name} {settings}")
+    try:
+        yield
+    finally:
+        on("login", f"scancel --partition={name}")
+        deleted = partial(on, "login", f"scontrol delete PartitionName={name}", check=False)
+        wait_until(lambda: deleted().returncode == 0, f"{name} to empty")
+
+
+def mail_sent():
+    return (HOSTS["login"].folder / "log" / "mail.log").read_text()
 
 
 def wait_until_idle():

@@ -6,7 +6,6 @@ from tests.lab import topology as port
 from tests.lab.machines import file_on, on, run, start_on, wait_until
 from tests.lab.topology import BASTION, HOSTS, STATE
 
-SSH_HOSTS = ("bastion", "gate", "login", "bare")
 KEYS = STATE / "shared" / "keys"
 REALM = "LAB.TEST"
 
@@ -89,7 +88,7 @@ def public(path):
 def known_hosts():
     ports = (port.TOTP, port.NO_FORWARDING, port.PASSWORD, port.KERBEROS, port.OLD_SERVER, port.PAM_PASSWORD)
     lines = []
-    for name in SSH_HOSTS:
+    for name in HOSTS:
         spellings = (name, HOSTS[name].address)
         names = [*spellings, *(f"[{each}]:{number}" for each in spellings for number in ports)]
         lines.append(f"{','.join(names)} {public(KEYS / name)}\n")
@@ -100,7 +99,7 @@ def start():
     (KEYS / "authorized").mkdir(parents=True)
     make_key(KEYS / "authority")
     (STATE / "laptop" / "krb5.conf").write_text(_KRB5_CONF)
-    for name in SSH_HOSTS:
+    for name in HOSTS:
         _start_servers(name)
     _start_kerberos()
     wait_until(_bastion_answers, "the bastion's sshd")
