@@ -9,11 +9,12 @@ from provision.config.settings import Settings, slug
 from provision.connector import Connector
 from provision.daemon.client import LentRemote
 from provision.dialogue import Dialogue
-from provision.errors import BadInput, NotYet, ProvisionError
+from provision.errors import BadInput, NotYet, ProvisionError, suggest
 from provision.facts.site import Site, read_site
 from provision.jobs.board import JobBoard
 from provision.layout import Layout
 from provision.remote.base import Remote
+from provision.remote.route import expand_nodes
 from provision.remote.script import quote
 from provision.schedulers.base import Scheduler
 from provision.schedulers.direct import Direct
@@ -28,6 +29,7 @@ class Cluster:
     remote: Remote
     site: Site
     dialogue: Dialogue
+    node: str | None = None  # the bare node that it is seen from, if not from its host
     jobs: JobBoard = field(init=False)
     scheduler: Scheduler = field(init=False)
 
@@ -62,6 +64,24 @@ class Cluster:
     def node_remote(self, node: str) -> Remote:
         return self.connector.to_node(node)
 
+    def on_node(self, node: str) -> "Cluster":
+        """The cluster as one of its bare nodes sees it, which need not share a home with the host."""
+        if node not in (nodes := expand_nodes(self.settings.playbook.nodes)):
+            hint = suggest(node, nodes) if nodes else "here --node is for a playbook that lists `nodes`"
+            raise BadInput(f"there is no node '{node}' in {self.settings.name}", hint)
+        settings = self.settings.changed(nodes=[], scheduler="ssh")
+        return replace(
+            _read_cluster(settings, self.connector, self.node_remote(node), self.dialogue), node=node
+        )
+
+    def in_partition(self, partition: str) -> "Cluster":
+        slurm = self.settings.playbook.slurm.model_copy(update={"partition": partition})
+        return replace(self, settings=self.settings.changed(slurm=slurm))
+
+    def with_env(self, name: str) -> "Cluster":
+        env = self.settings.playbook.env.model_copy(update={"name": name})
+        return replace(self, settings=self.settings.changed(env=env))
+
     def _find_scheduler(self) -> Scheduler:
         playbook, site = self.settings.playbook, self.site
         if playbook.scheduler in (None, "slurm"):
@@ -86,20 +106,25 @@ def repo_folder(repo: Repository, root: str) -> str:
 
 
 @contextmanager
-def open_cluster(settings: Settings, dialogue: Dialogue, read_only: bool = False) -> Iterator[Cluster]:
+def open_cluster(
+    settings: Settings, dialogue: Dialogue, read_only: bool = False, node: str | None = None
+) -> Iterator[Cluster]:
     """With `read_only`, nothing is kept on the laptop either, and no daemon is started."""
     with site_hints(settings), Connector(settings, dialogue, read_only) as connector:
         with dialogue.step(f"Connecting to {settings.name}"):
             remote = connector.to_login_node()
-        settings = connector.settings
-        remote.setup = setup_lines(settings)
-        with dialogue.step("Reading the site's facts"):
-            ask_slurm = settings.playbook.scheduler in (None, "slurm")
-            repos = [repo_folder(repo, settings.root) for repo in settings.playbook.env.repos]
-            site = read_site(remote, settings.root, remote.setup, ask_slurm, repos)
-            dialogue.tell("passed", f"shell {remote.name}")
-            cluster = Cluster(settings, connector, remote, site, dialogue)
-        yield cluster
+        cluster = _read_cluster(connector.settings, connector, remote, dialogue)
+        yield cluster.on_node(node) if node else cluster
+
+
+def _read_cluster(settings: Settings, connector: Connector, remote: Remote, dialogue: Dialogue) -> Cluster:
+    remote.setup = setup_lines(settings)
+    with dialogue.step("Reading the site's facts"):
+        ask_slurm = settings.playbook.scheduler in (None, "slurm")
+        repos = [repo_folder(repo, settings.root) for repo in settings.playbook.env.repos]
+        site = read_site(remote, settings.root, remote.setup, ask_slurm, repos)
+        dialogue.tell("passed", f"shell {remote.name}")
+        return Cluster(settings, connector, remote, site, dialogue)
 
 
 def log_in(settings: Settings, dialogue: Dialogue) -> bool:

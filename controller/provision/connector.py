@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Connector:
     def __init__(self, settings: Settings, dialogue: Dialogue, read_only: bool) -> None:
         self.settings, self._dialogue, self.read_only = settings, dialogue, read_only
-        self.route_key: str | None = None
+        self.route_keys: dict[str | None, str] = {}  # by node; the host's is None's
         self._links: Links | None = None
         self._nodes: dict[str, Remote] = {}
 
@@ -28,8 +28,12 @@ class Connector:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._links:
             self._links.close()
+        self._links, self._nodes = None, {}
 
     def to_login_node(self) -> Remote:
         self.settings = settings = first_use.completed(self.settings, self._dialogue, not self.read_only)
@@ -38,7 +42,7 @@ class Connector:
                 "this machine runs Windows, which cannot be provisioned", "run provision inside WSL"
             )
         try:
-            remote = LocalRemote() if settings.is_local else self._connect(settings.playbook)
+            remote = LocalRemote() if settings.is_local else self._connect(settings.playbook, None)
         except NotYet as error:
             similar = nearest(settings.name, playbooks.playbook_names())
             if error.stage == "lookup" and similar and not settings.playbook_path:
@@ -47,7 +51,7 @@ class Connector:
         if not self.read_only:
             ssh_config = settings.ssh_config and str(settings.ssh_config)
             clusters.remember(
-                settings.reference, name=settings.name, ssh_config=ssh_config, route=self.route_key
+                settings.reference, name=settings.name, ssh_config=ssh_config, route=self.route_keys.get(None)
             )
         return remote
 
@@ -56,15 +60,15 @@ class Connector:
         playbook = self.settings.playbook
         if node not in self._nodes:
             via = {"via": [*playbook.via, playbook.host[0]], "try_direct": False} if playbook.host else {}
-            self._nodes[node] = self._connect(playbook.model_copy(update={"host": [node], **via}))
+            self._nodes[node] = self._connect(playbook.model_copy(update={"host": [node], **via}), node)
         return self._nodes[node]
 
-    def _connect(self, playbook: Playbook) -> Remote:
+    def _connect(self, playbook: Playbook, node: str | None) -> Remote:
         route = route_to(playbook, self.settings.ssh_config, keep_host_keys=not self.read_only)
         if ends_here(route):
             self._dialogue.tell("note", f"This machine is {route.name}: no SSH is needed.")
             return LocalRemote()
-        self.route_key = self.route_key or route.key
+        self.route_keys[node] = route.key
         daemon = client.running() if self.read_only else client.on_demand(self._dialogue)
         if daemon:
             try:

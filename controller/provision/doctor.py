@@ -80,7 +80,8 @@ def _check_scheduler(cluster: Cluster) -> str:
     if not isinstance(scheduler, Slurm):
         return "there is none: jobs run directly"
     pools = scheduler.pools()
-    scheduler.check_accepts(JobSpec("probe", "", "", minutes=2, pool=pools[0] if pools else None))
+    probe = JobSpec("probe", "", "", minutes=2, pool=pools[0] if pools else None)
+    scheduler.check_accepts(scheduler.options(probe, "provision-test"))
     return f"Slurm would take a job on {scheduler.partition}"
 
 

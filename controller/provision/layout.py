@@ -25,6 +25,9 @@ class Layout:
     def job(self, job_id: str) -> str:
         return f"{self.root}/jobs/{job_id}"
 
+    def snapshots(self, project: str) -> str:
+        return f"{self.root}/snapshots/{project}"
+
     def env(self, name: str) -> str:
         return f"{self.root}/envs/{name}"
 

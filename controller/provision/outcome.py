@@ -21,6 +21,7 @@ class Options:
     upgrade: bool = False
     refresh: bool = False
     requirements_from_flag: bool = False
+    node: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from provision.cluster import Cluster, open_cluster
 from provision.config.settings import Settings
 from provision.dialogue import Dialogue
 from provision.errors import BadInput, NotYet, ProvisionError
-from provision.facts.gpu_survey import Hardware, read_hardware
+from provision.facts.gpu_survey import Hardware, NoNodeSharesRoot, read_hardware
 from provision.jobs.spec import JobSpec
 from provision.laptop import clusters
 from provision.monitoring.watching import deliver_metrics
@@ -34,12 +34,19 @@ def provision(settings: Settings, options: Options, dialogue: Dialogue) -> Outco
     wanted = read_wanted(settings.playbook.env)  # before connecting: a typo should not cost a login
     for note in wanted.notes:
         dialogue.tell("warning", note)
-    with open_cluster(settings, dialogue, read_only=options.dry_run) as cluster:
-        outcome = _Run(cluster, wanted, options).carry_out()
+    with open_cluster(settings, dialogue, options.dry_run, options.node) as cluster:
+        try:
+            outcome = provision_open(cluster, wanted, options)
+        except NoNodeSharesRoot as separate:
+            outcome = provision_open(cluster.on_node(separate.first), wanted, options)
     if not options.dry_run:
         build = outcome.targets[0].choice.build
         clusters.remember(settings.reference, torch=build.label, proof=outcome.proof.summary)
     return outcome
+
+
+def provision_open(cluster: Cluster, wanted: Wanted, options: Options) -> Outcome:
+    return _Run(cluster, wanted, options).carry_out()
 
 
 class _Run:

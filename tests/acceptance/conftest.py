@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.acceptance.jobs import Submitter
 from tests.acceptance.laptop import Laptop
 from tests.conftest import skip_or_fail
 
@@ -86,3 +87,21 @@ def gpus(lab):
     yield gpus
     for node in ("gpu1", "gpu2", "bare"):
         gpus.set_card(node)
+
+
+@pytest.fixture
+def on_slurm(laptop):
+    yield Submitter(laptop, "login")
+    laptop.user.run("/usr/bin/scancel --me")
+
+
+@pytest.fixture
+def on_bare(laptop, gpus):
+    gpus.set_card("bare", utilization=0, used_mib=4)
+    yield Submitter(laptop, "bare")
+    laptop.user.run("for job in .provision/jobs/*/; do touch $job/cancelled; done; sleep 1", check=False)
+
+
+@pytest.fixture(params=["on_slurm", "on_bare"])
+def anywhere(request):
+    return request.getfixturevalue(request.param)

@@ -37,6 +37,11 @@ def _heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def _with_flags(arguments, *flags):
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end], *flags, *arguments[end:]]
+
+
 class Laptop:
     def __init__(self, folder, user=None):
         self.folder, self.user = folder, user
@@ -49,11 +54,8 @@ class Laptop:
 
     def _command(self, arguments):
         connects = self.user and arguments[0] not in ("daemon", "resolve")
-        return [
-            COMMAND,
-            *map(str, arguments),
-            *(["--ssh-config", str(self.user.ssh_config)] if connects else []),
-        ]
+        config = ["--ssh-config", self.user.ssh_config] if connects else []
+        return [COMMAND, *map(str, _with_flags(arguments, *config))]
 
     def start(self, *arguments):
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
@@ -67,7 +69,7 @@ class Laptop:
         return Result(process.returncode, stdout, stderr)
 
     def json(self, *arguments, expect=0):
-        return self.run(*arguments, "--json", expect=expect).json
+        return self.run(*_with_flags(arguments, "--json"), expect=expect).json
 
     def at_terminal(self, *arguments):
         command, *rest = self._command(arguments)
@@ -96,6 +98,7 @@ class Laptop:
         return name
 
     def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text)
         return self.folder / name
 

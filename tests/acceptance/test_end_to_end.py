@@ -143,7 +143,8 @@ def test_bare_nodes_behind_a_host_are_each_asked(veteran):
 
 def test_a_node_whose_folder_only_has_the_same_name_does_not_share_the_root(user, laptop):
     laptop.playbook("apart", host="gate", scheduler="ssh", nodes=["bare"], root="/tmp/{user}")
-    assert "bare does not see the same /tmp" in laptop.run("--cluster", "apart", expect=2).error()
+    result = laptop.run("--cluster", "apart", "--torch", "0.1", expect=2)
+    assert "/tmp is not shared with bare" in result.stderr
     assert user.run("ls -A /tmp", host="gate").stdout == ""
 
 

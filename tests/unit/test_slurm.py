@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from provision.config import schema
@@ -10,13 +12,13 @@ from provision.schedulers.slurm import Slurm
 from provision.schedulers.slurm_output import parse_gres, parse_sinfo
 
 SINFO = """Welcome to the cluster | please read the news
-c1|short*|idle|(null)|up|30:00|(null)
-a1|gpu|mixed-|gpu:a100:4(S:0-1),mps:400|up|1-00:00:00|(null)
-a1|debug|mixed-|gpu:a100:4(S:0-1),mps:400|up|1:00|(null)
-u1|gpu|idle~|gpu:2|up|1-00:00:00|intel,v100
-u2|gpu|allocated|gpu:2|up|1-00:00:00|intel,v100
-u3|gpu|idle|gpu:8|up|1-00:00:00|amd
-k1|gpu|drained*|gpu:k80:2|up|1-00:00:00|(null)
+c1|short*|idle|(null)|up|30:00|8|64000|(null)
+a1|gpu|mixed-|gpu:a100:4(S:0-1),mps:400|up|1-00:00:00|8|64000|(null)
+a1|debug|mixed-|gpu:a100:4(S:0-1),mps:400|up|1:00|8|64000|(null)
+u1|gpu|idle~|gpu:2|up|1-00:00:00|8|64000|intel,v100
+u2|gpu|allocated|gpu:2|up|1-00:00:00|8|64000|intel,v100
+u3|gpu|idle|gpu:8|up|1-00:00:00|8|64000|amd
+k1|gpu|drained*|gpu:k80:2|up|1-00:00:00|8|64000|(null)
 """
 
 
@@ -51,21 +53,20 @@ def test_options_keep_within_the_partitions_limit():
     scheduler = slurm(partition="debug", account="lab1", options=["-C fast", "--comment=two words"])
     options = scheduler.options(JobSpec("proof", "", "", minutes=10, pool=scheduler.pools()[0]), "id")
     assert {"--time=1", "--gres=gpu:a100:1", "--account=lab1"} <= set(options)
-    assert options[-3:] == ["-C", "fast", "--comment=two words"]
+    assert options[-2:] == ["--constraint=fast", "--comment=two words"]
 
 
 @pytest.mark.parametrize(
     ("sbatch", "recorded", "refused"),
     [
-        ("echo 'Quota: 87 percent'; echo '4242;alpha'; echo 'bye 7'", "4242\n", False),
-        ("echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1", None, False),
+        ("echo 'Quota: 87 percent'; echo '4242;alpha'; echo 'bye 7'", "4242", False),
         ("echo 'sbatch: error: Invalid account' >&2; exit 1", None, True),
     ],
 )
 def test_what_a_sites_sbatch_wrapper_prints(write, tmp_path, sbatch, recorded, refused):
     write("bin/sbatch", f"#!/bin/sh\n{sbatch}\n").chmod(0o755)
     launch = slurm().launch_script(JobSpec("probe", "", "", minutes=1), "id")
-    output = LocalRemote().run(f"PATH=$PWD/bin:$PATH; withdraw() {{ :; }}\n{launch}")
+    output = LocalRemote().run(f"PATH=$PWD/bin:$PATH folder=$PWD; withdraw() {{ :; }}\n{launch}")
     record = tmp_path / "scheduler-id"
     assert (record.read_text() if record.exists() else None, bool(output.section("refused"))) == (
         recorded,
@@ -90,7 +91,7 @@ def test_what_a_sites_sbatch_wrapper_prints(write, tmp_path, sbatch, recorded, r
 def test_a_job_with_no_exit_record_is_never_finished_and_a_failed_query_changes_nothing(queue, folder, state):
     sections = {
         "": "",
-        "squeue": queue,
+        "squeue": re.sub(r"(\d)\|(\w+)\|(\w+)\|", r"\1|me|gpu|\2|0:00|5:00|N/A||N/A|\3|run.sh|", queue),
         "job j": "exit=\n" + folder.replace(" ", "\n"),
         "node j": "",
         "result j": "",

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NoReturn
 
 import click
 
-from provision.cli import access, daemon, env, resolve
+from provision.cli import access, daemon, env, gpus, jobs, resolve, submit
 from provision.cli.output import report_crash, report_error
 from provision.cli.root import root
 from provision.errors import BadInput, ProvisionError
@@ -20,6 +21,13 @@ for command in (
     daemon.daemon,
     env.env,
     env.clean,
+    gpus.gpus,
+    submit.submit,
+    jobs.jobs,
+    jobs.logs,
+    jobs.wait,
+    jobs.cancel,
+    jobs.explain,
 ):
     root.add_command(command)
 
@@ -43,5 +51,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         error = raised
     except Exception as crash:
         error = report_crash(crash)
-    report_error(error, as_json="--json" in arguments)
+    report_error(error, as_json="--json" in takewhile("--".__ne__, arguments))
     sys.exit(error.exit_status)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from provision.cli.output import show, show_json
+from provision.config import units
 from provision.dialogue import Dialogue
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def duration(text: str | int) -> int:
+    return units.seconds(str(text))
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Shared:
     user: str | None = None
     via: str | None = None
     partition: str | None = None
+    node: str | None = None
 
     @cached_property
     def dialogue(self) -> Dialogue:
@@ -55,7 +61,7 @@ class Shared:
     def open(self, read_only: bool = False) -> AbstractContextManager["Cluster"]:
         from provision.cluster import open_cluster
 
-        return open_cluster(self.settings(), self.dialogue, read_only)
+        return open_cluster(self.settings(), self.dialogue, read_only, self.node)
 
     def result(self, document: object, lines: Iterable[str]) -> None:
         if self.json:
@@ -96,6 +102,7 @@ def connecting(function: Function) -> Function:
         common(function),
         ("--cluster", {"metavar": "NAME", "help": "A playbook's name or path, an ssh host, or local."}),
         ("--partition", {"metavar": "NAME", "help": "The Slurm partition."}),
+        ("--node", {"metavar": "NAME", "help": "One of the cluster's nodes."}),
         ("--user", {"metavar": "NAME", "help": "Your user name there."}),
         ("--via", {"metavar": "HOSTS", "help": "Bastions, outermost first, with commas between."}),
         ("--ssh-config", {"type": EXISTING_FILE, "help": "Use this instead of ~/.ssh/config."}),

@@ -11,7 +11,8 @@ from contextlib import suppress
 
 from provision.errors import ProvisionError
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?)")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)?)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+:[^/@\s]*@")
 
 # paramiko logs the tracebacks of failures that we report ourselves.
@@ -30,6 +31,14 @@ def show(lines: Iterable[str], to_stderr: bool = False) -> None:
     encoding = stream.encoding or "utf-8"
     for line in lines:
         print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def show_text(text: str, to_stderr: bool = False) -> None:
+    """A program's output: it keeps its lines, tabs and progress bars, and no other hold on the terminal."""
+    stream = sys.stderr if to_stderr else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    plain = _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
+    print(plain.encode(encoding, "backslashreplace").decode(encoding), end="", file=stream, flush=True)
 
 
 def show_json(document: object) -> None:

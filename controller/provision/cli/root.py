@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provision import __version__
-from provision.cli.options import Function, Shared, build_wishes, connecting
+from provision.cli.options import Function, Shared, build_wishes, connecting, duration
 from provision.cli.output import report_crash, report_error, table
-from provision.config import units
 from provision.errors import ProvisionError
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def run_options(function: Function) -> Function:
         click.option("--no-monitor", is_flag=True, help="Leave Prometheus and the metrics out."),
         click.option(
             "--wait",
-            type=units.seconds,
+            type=duration,
             default="10m",
             metavar="DURATION",
             help="How long to wait in a queue (10m).",
@@ -102,6 +101,7 @@ def provision_clusters(shared: Shared, flags: dict[str, Any]) -> int:
         upgrade=flags["upgrade"],
         refresh=flags["refresh"],
         requirements_from_flag=bool(requirements),
+        node=shared.node,
     )
     if len(names) == 1:
         outcome = provision(all_settings[0], options, shared.dialogue)
@@ -192,4 +192,4 @@ def _next_command(outcome: "Outcome") -> str:
         return again
     if outcome.gpus and outcome.proof.device != "gpu" and outcome.targets[0].choice.build.cuda:
         return f"{again} --proof gpu"
-    return "provision status; start your job scripts with the activate line"
+    return f"provision submit --cluster {shlex.quote(outcome.settings.reference)} -- python train.py"

@@ -64,6 +64,7 @@ class Section(BaseModel):
 class Slurm(Section):
     partition: Word | None = None
     cpu_partition: Word | None = None
+    smoke_partition: Word | None = None
     account: Word | None = None
     qos: Word | None = None
     options: Annotated[list[Annotated[Line, _matching(r"-.+", "an sbatch option")]], _ONE_OR_MORE] = []
@@ -119,6 +120,7 @@ class Job(Section):
     cpus: Annotated[str, _matching(r"[1-9]\d*", "a number")] | None = None
     memory: Annotated[str, _readable_by(units.mebibytes)] | None = None
     time: Annotated[str, _readable_by(units.seconds)] | None = None
+    mail: Annotated[str, _matching(r"none|\S+@\S+", "a mail address")] | None = None
 
 
 class Playbook(Section):

@@ -1,7 +1,7 @@
 """One cluster's settings: flags over the project file over the playbook."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,9 @@ class Settings:
     def sources(self) -> Sources:
         return Sources(**self.playbook.mirrors.model_dump(exclude_none=True))
 
+    def changed(self, **keys: object) -> "Settings":
+        return replace(self, playbook=self.playbook.model_copy(update=keys))
+
 
 def load_settings(
     cluster: str, flags: dict[str, Any] | None = None, ssh_config: Path | None = None
@@ -68,12 +71,18 @@ def find_project() -> Path | None:
     return None
 
 
-def default_cluster() -> tuple[str, str]:
-    """The cluster that a command means when it names none, and why."""
+def project_cluster() -> tuple[str, str] | None:
     project = find_project()
     if project and (cluster := read_checked(project, Project).get("cluster")):
         found = playbooks.find(cluster, project.parent)
         return str(found) if playbooks.is_path(cluster) else cluster, f"named in {project}"
+    return None
+
+
+def default_cluster() -> tuple[str, str]:
+    """The cluster that a command means when it names none, and why."""
+    if named := project_cluster():
+        return named
     if last := clusters.last_used():
         return last, "the one last used"
     raise BadInput("no cluster was named", "name one with --cluster; `--cluster local` is this machine")

@@ -11,17 +11,25 @@ UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
-    """UTF-8, -16 or -32. Other bytes become UNREADABLE, which does no harm in a comment."""
+    return decode_text(read_bytes(path, max_bytes), str(path), max_bytes)
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+    """One more than the limit at most, for `decode_text` to refuse."""
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            return file.read(max_bytes + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "check the file's name") from error
+
+
+def decode_text(data: bytes, name: str, max_bytes: int = MAX_BYTES) -> str:
+    """UTF-8, -16 or -32. Other bytes become UNREADABLE, which does no harm in a comment."""
     if len(data) > max_bytes:
-        raise BadInput(f"{path} is larger than the limit of {max_bytes // 1024} KiB", "is it the right file?")
+        raise BadInput(f"{name} is larger than the limit of {max_bytes // 1024} KiB", "is it the right file?")
     text = data.decode(detect_encoding(data), errors="replace")
     if "\0" in text:
-        raise BadInput(f"{path} is not a text file", "save it as plain text, in UTF-8")
+        raise BadInput(f"{name} is not a text file", "save it as plain text, in UTF-8")
     text = text.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").replace("\N{NO-BREAK SPACE}", " ")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.MULTILINE)  # pasted from a chat or a wiki

@@ -42,8 +42,8 @@ class Daemon:
         answer = self._call("log_in", dialogue, route=asdict(route), can_ask=dialogue.can_ask())
         return LentRemote(self, route.key, answer["name"])
 
-    def watch(self, cluster: str, root: str, route_key: str | None) -> None:
-        self._call("watch", Dialogue(), cluster=cluster, root=root, route_key=route_key)
+    def watch(self, cluster: str, root: str, route_key: str | None, node: str | None) -> None:
+        self._call("watch", Dialogue(), cluster=cluster, root=root, route_key=route_key, node=node)
 
     def start_prometheus(self, release_folder: str, dialogue: Dialogue) -> None:
         """Its failure is only a warning: logins do not depend on it, and metrics are kept until it runs."""

@@ -127,7 +127,7 @@ class Server:
         }
 
     def _watch(self, **watch: Any) -> Message:
-        name = fingerprint([watch["cluster"], watch["root"]])
+        name = fingerprint([watch["cluster"], watch["root"], watch["node"]])
         self._due_at[name] = time.time() + CHECK_INTERVAL_S  # the command is about to make a pass itself
         self.logins.watches[name] = watch
         self.logins.save()

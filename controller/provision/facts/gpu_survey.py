@@ -32,6 +32,11 @@ class Hardware:
         return tuple(dict.fromkeys(gpu for _, gpus in self.pools for gpu in gpus))
 
 
+class NoNodeSharesRoot(Exception):
+    def __init__(self, first: str) -> None:
+        self.first = first
+
+
 def read_hardware(cluster: Cluster, wait_s: float | None, refresh: bool = False) -> Hardware:
     """With no wait at all, not even 0, no probe is submitted."""
     playbook, login = cluster.settings.playbook, cluster.site.login
@@ -122,7 +127,7 @@ def _sighting(cluster: Cluster, pool: Pool) -> NodeFacts | None:
 
 
 def _read_nodes(cluster: Cluster) -> dict[str, NodeFacts]:
-    found, readings = {}, {}
+    readings = {}
     with root_witness(cluster) as witness:
         look = f"section node; describe_node; [ -e {quote(witness)} ]"
         for name in expand_nodes(cluster.settings.playbook.nodes):
@@ -131,11 +136,17 @@ def _read_nodes(cluster: Cluster) -> dict[str, NodeFacts]:
             except NotYet as error:
                 cluster.dialogue.tell("warning", f"skipping {name}: {error.cause}")
         outputs = {name: reading.result() for name, reading in readings.items()}
-    for name, output in outputs.items():
-        if output.status:
-            hint = "set `root` to a file system that all the nodes share"
-            raise BadInput(f"{name} does not see the same {cluster.site.disk.folder}", hint, "disk")
-        found[name] = parse_node(output.section("node"))
+    found = {
+        name: parse_node(output.section("node")) for name, output in outputs.items() if not output.status
+    }
+    if separate := [name for name in outputs if name not in found]:
+        cluster.dialogue.tell(
+            "note",
+            f"{cluster.site.disk.folder} is not shared with {', '.join(separate)}: "
+            "each is set up by its first job, or now with --node.",
+        )
+        if not found:
+            raise NoNodeSharesRoot(separate[0])
     if not found:
         raise NotYet("none of the playbook's nodes answers", "check `nodes`, and the site's VPN", "tcp")
     return found

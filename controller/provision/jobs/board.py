@@ -32,7 +32,8 @@ class JobBoard:
         files = job_files(spec, folder, scheduler.name)
         claim = script(
             __file__,
-            "submit.sh",
+            "job_folder.sh",
+            "ticket.sh",
             ROOT=self._layout.root,
             JOB=job_id,
             TICKET=spec.ticket,

@@ -48,6 +48,7 @@ def job_files(spec: JobSpec, folder: str, scheduler: str) -> dict[str, str]:
         __file__,
         "state.sh",
         "wrapper.sh",
+        "setup_job.sh",
         JOB_FOLDER=folder,
         LIMIT_S=spec.minutes * 60,
         USES_GPU=spec.pool is not None,

@@ -6,7 +6,7 @@ from typing import Literal
 from provision import records
 from provision.records import Record
 from provision.remote.script import Output
-from provision.schedulers.slurm_output import TERMINAL_STATES, QueueEntry, parse_squeue
+from provision.schedulers.slurm_queue import TERMINAL_STATES, QueueEntry, liveliest, parse_squeue
 
 SUBMIT_GRACE_S = 120  # how long a job may be in its folder but not yet in the queue
 START_GRACE_S = 30  # and how long a login shell may take to start its wrapper
@@ -44,7 +44,7 @@ def parse_jobs(output: Output) -> dict[str, Job]:
     for job_id, text in output.each("job").items():
         facts, record = key_values(text), records.decode(parts["job.json"][job_id])
         exit_code = int(facts["exit"]) if facts["exit"].isdigit() else None
-        entry = (queue or {}).get(job_id)
+        entry = liveliest([each for each in queue or [] if each.name == job_id])
         if exit_code is not None:
             state: State = "exited"
         elif record.get("scheduler") == "slurm":

@@ -1,32 +1,10 @@
 # shellcheck shell=sh
-# Writes JOB's folder and claims TICKET for it. A scheduler's launch script follows this one.
-trap '' HUP PIPE # once begun, this finishes even if the link is cut
-folder=$ROOT/jobs/$JOB
-ticket=$ROOT/tickets/$TICKET
+# Makes the folder of a user's job, unless an earlier try did. A scheduler's launch script follows this one.
+withdraw() { cd / && rm -rf "$folder"; }
 
-withdraw() {
-    [ "$(readlink "$ticket")" != "$JOB" ] || rm -f "$ticket"
-    cd / && rm -rf "$folder"
-    rmdir "$ROOT/jobs" "$ROOT/tickets" "$ROOT" 2>/dev/null
-    return 0
-}
-
-mkdir -p "$folder" "$ROOT/tickets" || exit
-eval "set -- $FILES"
-while [ $# -gt 0 ]; do
-    # Through cat, because a shell's own printf does not say why a write failed.
-    printf '%s' "$2" | cat >"$folder/$1" || { withdraw && exit 1; }
-    shift 2
-done
-
-# Making a link either succeeds or finds another run's: there is no state in between, on NFS either.
-[ "$(readlink "$ticket")" != "$REPLACES" ] || rm -f "$ticket"
-if ! ln -s "$JOB" "$ticket"; then
-    withdraw
-    section holder
-    readlink "$ticket"
-    exit
+if [ ! -e "$folder/job.json" ]; then
+    eval "set -- $FOLDERS"
+    mkdir -p "$folder" "$@" && { [ -z "$SNAPSHOT" ] || ln -sfn "$SNAPSHOT" "$folder/code"; } && write_job_files ||
+        { withdraw && exit 1; }
 fi
-section holder
-echo "$JOB"
-cd "$folder" || exit
+cd "$START_IN" || { withdraw && exit 1; }

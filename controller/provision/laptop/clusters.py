@@ -8,6 +8,8 @@ from provision.fingerprint import fingerprint
 from provision.laptop.home import state_folder
 from provision.records import Record
 
+MAX_JOBS = 200
+
 
 def _path(reference: str) -> Path:
     return state_folder() / "clusters" / f"{fingerprint(reference)}.json"
@@ -16,6 +18,21 @@ def _path(reference: str) -> Path:
 def remember(reference: str, **news: object) -> None:
     path = _path(reference)
     records.save(path, records.load(path) | news | {"reference": reference, "used_at": time.time()})
+
+
+def remember_job(reference: str, job: str, mail: str | None) -> None:
+    jobs = [*records.load(_path(reference)).get("jobs", []), job][-MAX_JOBS:]
+    remember(reference, jobs=jobs, submitted_at=time.time(), **({"mail": mail} if mail else {}))
+
+
+def with_jobs() -> dict[str, list[str]]:
+    """The ids of the latest jobs from this laptop, by cluster. The one last submitted to comes first."""
+    found = sorted(known_clusters(), key=lambda cluster: -cluster.get("submitted_at", 0))
+    return {cluster["reference"]: cluster["jobs"] for cluster in found if cluster.get("jobs")}
+
+
+def remembered_mail(reference: str) -> str | None:
+    return records.load(_path(reference)).get("mail")
 
 
 def known_clusters() -> list[Record]:

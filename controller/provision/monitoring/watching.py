@@ -13,7 +13,9 @@ def deliver_metrics(cluster: Cluster) -> str | None:
     with dialogue.step("Sending the metrics to Prometheus"):
         try:
             if daemon := client.on_demand(dialogue):
-                daemon.watch(relay.cluster, relay.root, cluster.connector.route_key)
+                daemon.watch(
+                    relay.cluster, relay.root, cluster.connector.route_keys.get(cluster.node), cluster.node
+                )
                 daemon.start_prometheus(cluster.sources.prometheus, dialogue)
             elif not prometheus.url():
                 dialogue.tell(

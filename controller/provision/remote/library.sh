@@ -70,7 +70,7 @@ use_slurm() {
     for name in $(env | sed -n -E 's/^((SQUEUE|SINFO|SBATCH_(WAIT|ARRAY|GPUS|GRES|EXPORT))[A-Z_]*)=.*/\1/p'); do
         unset "$name"
     done
-    export SLURM_TIME_FORMAT=%s
+    export SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0
 }
 
 # Trust the certificates that the site's own tools trust: conda and uv bring lists that lack a campus proxy's.
@@ -108,3 +108,5 @@ describe_node() {
     done
     limited 30 nvidia-smi 2>&1 || echo "nvidia-smi failed"
 }
+
+count_files() { find "$1" ! -type d -print0 2>/dev/null | tr -cd '\0' | wc -c | tr -d ' '; }

@@ -56,7 +56,7 @@ def route_to(playbook: Playbook, config: Path | None, keep_host_keys: bool = Tru
     return Route(chains, config_name, playbook.transport, playbook.via_mode, environment, keep_host_keys)
 
 
-def expand_nodes(patterns: list[str]) -> list[str]:
+def expand_nodes(patterns: list[str], limit: int = MAX_NODES) -> list[str]:
     """Slurm's notation: `gpu[01-03,7]` is gpu01, gpu02, gpu03 and gpu7."""
     names, waiting = [], list(reversed(patterns))
     while waiting:
@@ -68,10 +68,10 @@ def expand_nodes(patterns: list[str]) -> list[str]:
             names.append(pattern)
             continue
         for first, _, last in reversed([part.partition("-") for part in ranges[2].split(",")]):
-            span = range(int(first), int(last or first) + 1)[: MAX_NODES + 1]
+            span = range(int(first), int(last or first) + 1)[: limit + 1]
             waiting += [f"{ranges[1]}{number:0{len(first)}}{ranges[3]}" for number in reversed(span)]
-        if len(names) + len(waiting) > MAX_NODES:
-            raise BadInput(f"nodes names more than the limit of {MAX_NODES} machines", "list those you use")
+        if len(names) + len(waiting) > limit:
+            raise BadInput(f"nodes names more than the limit of {limit} machines", "list those you use")
     return names
 
 

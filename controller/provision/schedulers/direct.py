@@ -8,6 +8,8 @@ from provision.remote.base import Remote
 from provision.remote.script import script
 from provision.schedulers.base import Scheduler
 
+LAUNCH = script(__file__, "direct.sh")
+
 
 class Direct(Scheduler):
     name = "direct"
@@ -19,7 +21,7 @@ class Direct(Scheduler):
         return self._node_remote(spec.pool.nodes[0]) if spec.pool and self._node_remote else self._remote
 
     def launch_script(self, spec: JobSpec, job_id: str) -> str:
-        return script(__file__, "direct.sh")
+        return LAUNCH
 
     def refusal(self, said: str) -> ProvisionError:
         return ProvisionError(

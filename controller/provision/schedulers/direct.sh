@@ -9,7 +9,9 @@ trap - PIPE
 export PROVISION_INHERITED_PATH="$PATH"
 # The job gets a process group of its own; macOS has no setsid, but job control does the same.
 if have setsid; then
-    setsid bash -l run.sh </dev/null >output.log 2>&1 &
+    setsid bash -l "$folder/run.sh" </dev/null >>"$folder/output.log" 2>&1 &
 else
-    bash -c 'set -m; bash -l run.sh &' </dev/null >output.log 2>&1
+    bash -c 'set -m; bash -l "$0" &' "$folder/run.sh" </dev/null >>"$folder/output.log" 2>&1
 fi
+section accepted
+uname -n

@@ -1,14 +1,18 @@
 """Slurm: choosing a partition, telling its kinds of GPU apart, and submitting."""
 
+import re
+
 from provision.config import schema, units
 from provision.errors import BadInput, NotYet, ProvisionError, last_line, suggest
 from provision.jobs.spec import JobSpec, Pool
 from provision.remote.base import Remote
 from provision.remote.script import quote, script
 from provision.schedulers.base import Scheduler
+from provision.schedulers.sbatch_options import Options, as_words, overridden, parse_options
 from provision.schedulers.slurm_output import Node, Partition
 
-QUEUE_QUERY = script(__file__, "squeue.sh")
+QUEUE_FUNCTION = script(__file__, "squeue.sh")
+QUEUE_QUERY = f"{QUEUE_FUNCTION}\nread_queue\n"
 SITE_QUERY = script(__file__, "sinfo.sh")
 MAX_POOLS = 8
 
@@ -18,6 +22,7 @@ class Slurm(Scheduler):
 
     def __init__(self, remote: Remote, settings: schema.Slurm, partitions: dict[str, Partition]) -> None:
         self._remote, self._settings = remote, settings
+        self.all_partitions = partitions
         self.partitions = _chosen_partitions(settings.partition, partitions)
         self.partition = ",".join(partition.name for partition in self.partitions)
         default = next((each for each in partitions.values() if each.is_default and each.is_up), None)
@@ -27,6 +32,9 @@ class Slurm(Scheduler):
         self.cpu_partition = settings.cpu_partition or gpu_free_default or self.partition
         self._limits = {name: each.time_limit for name, each in partitions.items()}
 
+    def named(self, names: str) -> list[Partition]:
+        return _named_partitions(names, self.all_partitions)
+
     def pools(self) -> list[Pool]:
         nodes = {node.name: node for partition in self.partitions for node in partition.nodes if node.gpus}
         return gpu_pools(self.partition, list(nodes.values()))
@@ -35,27 +43,26 @@ class Slurm(Scheduler):
         return self._remote
 
     def launch_script(self, spec: JobSpec, job_id: str) -> str:
-        return script(__file__, "sbatch.sh", OPTIONS=self.options(spec, job_id))
+        return sbatch_script(self.options(spec, job_id))
 
-    def check_accepts(self, spec: JobSpec) -> None:
-        """Raises what submitting the job would, and submits nothing."""
-        options = " ".join(map(quote, self.options(spec, "provision-test")))
+    def check_accepts(self, words: list[str]) -> str:
+        """Raises what submitting with these options would, submits nothing, and returns Slurm's estimate."""
+        options = " ".join(map(quote, words))
         output = self._remote.run(f"use_slurm; limited 90 sbatch --test-only {options} --wrap=true")
         if output.status:
             raise self.refusal(output.stderr)
+        return output.stderr
 
     def cancel(self, job_id: str) -> None:
         self._remote.run(f'use_slurm; limited 60 scancel --user="$(id -un)" --name={quote(job_id)}')
 
     def options(self, spec: JobSpec, job_id: str) -> list[str]:
         """On the command line, where neither SBATCH_* variables nor directives can override them."""
-        settings, pool = self._settings, spec.pool
+        pool = spec.pool
         partition = self.partition if pool else self.cpu_partition
         chosen = {
             "job-name": job_id,
             "partition": partition,
-            "account": settings.account,
-            "qos": settings.qos,
             "nodes": 1,
             "ntasks": 1,
             "cpus-per-task": spec.cpus,
@@ -66,18 +73,33 @@ class Slurm(Scheduler):
             "output": "output.log",
             "open-mode": "append",
         }
-        return [f"--{name}={value}" for name, value in chosen.items() if value] + [
-            word
-            for option in settings.options
-            for word in option.split(maxsplit=1 if "=" not in option else 0)
-        ]
+        ours: Options = {name: str(value) for name, value in chosen.items() if value}
+        return as_words(overridden(ours, site_options(self._settings)))
 
     def refusal(self, said: str) -> ProvisionError:
+        if unknown := re.search(r"(unrecognized|invalid) option.*|option '.*' is ambiguous", said):
+            return BadInput(
+                f"sbatch: {unknown[0]}", "check its spelling; the program's own options go after --"
+            )
         reason = last_line(said).removeprefix("sbatch: error: ").removeprefix("Batch job submission failed: ")
         if "Unable to contact" in said or "MaxSubmit" in said:
             return NotYet(f"Slurm takes no job just now: {reason}", "run this again later", "scheduler")
-        hint = "check slurm.partition, cpu_partition, account, qos and options; `provision init` lists yours"
+        hint = "check its size, and slurm.partition, account, qos and options; `provision init` lists yours"
         return BadInput(f"Slurm refused the job: {reason}", hint, "scheduler")
+
+
+def sbatch_script(words: list[str]) -> str:
+    return script(__file__, "sbatch.sh", OPTIONS=words)
+
+
+def accounting_script(numbers: list[str]) -> str:
+    return script(__file__, "sacct.sh", IDS=",".join(numbers))
+
+
+def site_options(site: schema.Slurm) -> Options:
+    words = [word for option in site.options for word in option.split(maxsplit=1 if "=" not in option else 0)]
+    named: Options = {name: value for name in ("account", "qos") if (value := getattr(site, name))}
+    return named | parse_options(words, "slurm.options")
 
 
 def _minutes(limit: str) -> float:

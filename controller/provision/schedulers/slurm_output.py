@@ -1,21 +1,8 @@
-"""Pure parsers of sinfo and squeue, for every Slurm from 17.02 on."""
+"""Pure parsers of sinfo, for every Slurm from 17.02 on."""
 
 import re
 from dataclasses import dataclass
 
-TERMINAL_STATES = frozenset(
-    (
-        "COMPLETED",
-        "CANCELLED",
-        "FAILED",
-        "TIMEOUT",
-        "NODE_FAIL",
-        "PREEMPTED",
-        "BOOT_FAIL",
-        "DEADLINE",
-        "OUT_OF_MEMORY",
-    )
-)
 _OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval", "maint", "unknown")
 
 
@@ -25,6 +12,8 @@ class Node:
     state: str
     gpus: dict[str | None, int]  # by Slurm's name for the type
     features: tuple[str, ...]
+    cpus: int
+    memory_mib: int
 
     @property
     def in_service(self) -> bool:
@@ -48,29 +37,23 @@ class Partition:
         return total
 
 
-@dataclass(frozen=True)
-class QueueEntry:
-    id: str
-    state: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"Slurm job {self.id} {self.state}" + ("" if self.reason == "None" else f", {self.reason}")
-
-
 def parse_sinfo(text: str) -> dict[str, Partition]:
-    """Lines of `%N|%P|%T|%G|%a|%l|%f`, one for each node of each partition."""
+    """Lines of `%N|%P|%T|%G|%a|%l|%c|%m|%f`, one for each node of each partition."""
     partitions: dict[str, Partition] = {}
-    for cells in (line.strip().split("|", 6) for line in text.splitlines()):
-        if len(cells) == 7:
-            node, starred, state, gres, availability, limit, features = cells
+    for cells in (line.strip().split("|", 8) for line in text.splitlines()):
+        if len(cells) == 9:
+            node, starred, state, gres, availability, limit, cpus, memory, features = cells
             name = starred.removesuffix("*")
             partition = partitions.setdefault(
                 name, Partition(name, name != starred, availability == "up", limit, [])
             )
             words = () if features == "(null)" else tuple(features.split(","))
-            partition.nodes.append(Node(node, state, parse_gres(gres), words))
+            partition.nodes.append(Node(node, state, parse_gres(gres), words, _count(cpus), _count(memory)))
     return partitions
+
+
+def _count(text: str) -> int:
+    return int(text.rstrip("+")) if text.rstrip("+").isdigit() else 1
 
 
 def parse_gres(gres: str) -> dict[str | None, int]:
@@ -83,13 +66,3 @@ def parse_gres(gres: str) -> dict[str | None, int]:
         if kind == "gpu" and count:
             gpus[gpu_type] = gpus.get(gpu_type, 0) + count
     return gpus
-
-
-def parse_squeue(text: str) -> dict[str, QueueEntry] | None:
-    """Lines of `%i|%T|%r|%j` and then `answered`, by job name. A failed query tells nothing: None."""
-    if not text.endswith("answered"):
-        return None
-    rows = [cells for line in text.splitlines() if len(cells := line.split("|", 3)) == 4]
-    # Of a doubled submit, the one that lives is the job.
-    rows.sort(key=lambda cells: (cells[1] not in TERMINAL_STATES, cells[1] == "COMPLETED"))
-    return {name: QueueEntry(job_id, state, reason) for job_id, state, reason, name in rows}

@@ -25,7 +25,8 @@ else
     provision_drop_cuda_toolkits
     [ -n "$provision_site_packages" ] || export PYTHONNOUSERSITE=1
     # So that `provision clean` spares it while this job runs.
-    [ -z "${SLURM_JOB_ID-}" ] || touch "${provision_prefix%/env}/used-by-$SLURM_JOB_ID" 2>/dev/null || :
+    provision_job=${PROVISION_JOB:-${SLURM_ARRAY_JOB_ID:-${SLURM_JOB_ID-}}}
+    [ -z "$provision_job" ] || touch "${provision_prefix%/env}/used-by-$provision_job" 2>/dev/null || :
 fi
 if [ ! -x "$provision_prefix/bin/python" ]; then
     echo "provision: $provision_prefix is missing or damaged; run provision again" >&2

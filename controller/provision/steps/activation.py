@@ -1,6 +1,7 @@
 """The script that activates an environment, by hand or in a job, and the selection that it follows."""
 
 import re
+import shlex
 from dataclasses import asdict
 
 from provision import records
@@ -45,6 +46,14 @@ def expanding(value: str, user: str) -> str:
         else:
             words.append(quote("$" if part == "$$" else part.replace("{user}", user)))
     return "".join(words) or "''"
+
+
+def is_written(cluster: Cluster) -> bool:
+    """Whether the activation script is there, and says what the playbook now does."""
+    written = cluster.site.env_files.get(f"{cluster.env_name}/activate", "")
+    existing = re.search(r"\bprovision_existing=(.*)", written)
+    prefix = shlex.split(existing[1])[0] if existing and cluster.settings.playbook.env.existing else None
+    return written == activation_script(cluster, prefix)
 
 
 def selection_files(selection: Selection) -> dict[str, str]:

@@ -54,6 +54,14 @@ class Planner:
                 return targets
         return self._targets(self._choose(request, is_guess=bool(hardware.pending) and not self._dry_run))
 
+    def is_satisfied(self, hardware: Hardware) -> bool:
+        """By the records alone, whether the versions in use are what is wanted."""
+        in_use = [version for name, version in self._versions.items() if name in self._selection.versions]
+        choices = self._still_fitting(self._request(hardware, frozenset()))
+        return bool(choices) and all(
+            any(version.is_made_of(choice, self._contents) for version in in_use) for choice in choices
+        )
+
     def _inherit(self, contents: Contents) -> Contents:
         """What --requirements installed stays when a later run leaves the flag out."""
         current = self._versions.get(self._selection.default or "")

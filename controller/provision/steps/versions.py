@@ -70,11 +70,17 @@ class Selection:
     default: str | None  # for where there is no GPU, such as the login node
     by_gpu: list[dict[str, str]]  # name, capability and version
     history: list[dict[str, Any]]  # earlier defaults and tables, the latest first
+    is_rolled_back: bool = False  # then a submit leaves it as it is
 
     @classmethod
     def of(cls, cluster: Cluster, name: str) -> "Selection":
         record = records.decode(cluster.site.env_files.get(f"{name}/selection.json", ""))
-        return cls(record.get("default"), record.get("by_gpu", []), record.get("history", []))
+        return cls(
+            record.get("default"),
+            record.get("by_gpu", []),
+            record.get("history", []),
+            record.get("is_rolled_back", False),
+        )
 
     def version_for(self, gpu: Gpu) -> str | None:
         capability = dotted(gpu.capability or ())

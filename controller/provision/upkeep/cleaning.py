@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from provision.cluster import Cluster
+from provision.config.settings import slug
 from provision.errors import BadInput, NotYet
 from provision.jobs.spec import STATE_FUNCTIONS
+from provision.jobs.tracker import Tracker
 from provision.remote.script import script
 from provision.schedulers.slurm import QUEUE_QUERY, Slurm
-from provision.schedulers.slurm_output import TERMINAL_STATES
+from provision.schedulers.slurm_queue import parse_squeue
 from provision.steps import extras
 from provision.steps.versions import Selection
 from provision.upkeep.envs import env_names
@@ -17,6 +19,8 @@ from provision.upkeep.envs import env_names
 _VERSION = re.compile(r"envs/([^/]+)/versions/([0-9a-f]{10}-\d+)")
 _JOB = re.compile(r"jobs/((?:probe|proof|install|sources)-\d{6}-\d{6}-[0-9a-f]{4})")
 _AGENT = re.compile(r"agent/([0-9a-f]{10})")
+_SNAPSHOT = re.compile(r"snapshots/[^/]+/(?:[0-9a-f]{10}|latest)")
+_TURN = re.compile(r"turns/[^/]+/\d+")
 _ENV_FILES = ("activate", "selection.json", "by-gpu", "current")
 
 
@@ -31,7 +35,9 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
     if everything:
         _refuse_if_busy(inventory.busy)
         doomed = [
-            path for path in inventory.paths if any(p.fullmatch(path) for p in (_VERSION, _JOB, _AGENT))
+            path
+            for path in inventory.paths
+            if any(p.fullmatch(path) for p in (_VERSION, _JOB, _AGENT, _SNAPSHOT, _TURN))
         ]
         doomed += [f"envs/{name}/{file}" for name in env_names(cluster) for file in _ENV_FILES]
         doomed += [
@@ -41,7 +47,7 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
         ]
         doomed += ["conda-base", "package-cache", "agent/current", "jobs/locks"]
     else:
-        _refuse_if_busy({path for path in inventory.busy if path.startswith("jobs/install-")})
+        _refuse_if_busy({path for path in inventory.busy if _is_install(path)})
         doomed = ["package-cache", *(path for path in inventory.paths if _is_spare(cluster, path, inventory))]
     doomed = [path for path in doomed if path in inventory.paths]
     question = f"Remove everything that provision installed under {cluster.layout.root}?"
@@ -58,7 +64,7 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
 def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
     inventory = _inventory(cluster)
     versions = [path for path in inventory.paths if (found := _VERSION.fullmatch(path)) and found[1] == name]
-    _refuse_if_busy({path for path in inventory.busy if path in versions or path.startswith("jobs/install-")})
+    _refuse_if_busy({path for path in inventory.busy if path in versions or _is_install(path)})
     _confirm(cluster, f"Remove the environment {name} from {cluster.settings.name}?")
     return _remove(cluster, [*(f"envs/{name}/{file}" for file in _ENV_FILES), *versions], dry_run=False)
 
@@ -76,6 +82,8 @@ def _is_spare(cluster: Cluster, path: str, inventory: Inventory) -> bool:
         return not awaited and version[2] not in selection.versions.union(*earlier)
     if job := _JOB.fullmatch(path):
         return job[1] not in {each.id for each in cluster.site.tickets.values()}
+    if _SNAPSHOT.fullmatch(path):  # a job that has started has a copy of its own
+        return True
     agent = _AGENT.fullmatch(path)
     return agent is not None and agent[1] != cluster.site.agent[0] and not inventory.busy
 
@@ -88,17 +96,23 @@ def _inventory(cluster: Cluster) -> Inventory:
         script(__file__, "inventory.sh", ROOT=cluster.layout.root),
     ]
     output = cluster.remote.run("\n".join(body), timeout=300).check("list what is installed")
-    queue = output.section("squeue")
-    if has_slurm and not queue.endswith("answered"):
+    queue = parse_squeue(output.section("squeue"))
+    if has_slurm and queue is None:
         raise NotYet("Slurm does not say which jobs are running", "run this again later", "scheduler")
-    live = {
-        cells[0]
-        for line in queue.splitlines()
-        if len(cells := line.split("|")) > 1 and cells[1] not in TERMINAL_STATES
-    }
+    unfinished = [job for job in Tracker.of(cluster).read() if not job.is_over and not job.home]
+    live = {entry.job_number for entry in queue or [] if entry.is_live}
+    live |= {unit.id for job in unfinished for unit in job.tasks or [job]}
     users = (line.rpartition("/used-by-") for line in output.section("users").splitlines())
     busy = {*output.section("busy").splitlines(), *(version for version, _, job in users if job in live)}
+    for job in unfinished:  # one that is still queued has marked nothing yet
+        busy |= {f"jobs/{job.id}", f"snapshots/{slug(job.record['project'] or '')}/{job.record['snapshot']}"}
+        if name := job.record["env"]:
+            busy |= {f"envs/{name}/versions/{version}" for version in Selection.of(cluster, name).versions}
     return Inventory(output.section("paths").splitlines(), busy)
+
+
+def _is_install(path: str) -> bool:
+    return path.startswith("jobs/install-") and bool(_JOB.fullmatch(path))
 
 
 def _refuse_if_busy(busy: set[str]) -> None:

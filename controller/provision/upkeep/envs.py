@@ -91,7 +91,7 @@ def export(cluster: Cluster, name: str, version_id: str | None) -> str:
 def roll_back(cluster: Cluster, name: str) -> dict[str, Any]:
     selection, versions = Selection.of(cluster, name), finished_versions(cluster, name)
     for index, earlier in enumerate(selection.history):
-        restored = Selection(earlier["default"], earlier["by_gpu"], selection.history[index + 1 :])
+        restored = Selection(earlier["default"], earlier["by_gpu"], selection.history[index + 1 :], True)
         if restored.versions <= set(versions):
             found = examine(cluster, [cluster.layout.prefix(name, each) for each in restored.versions])
             if not any(each.problem for each in found.values()):

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 cd "$ROOT" 2>/dev/null || exit 0
 section paths
-for path in conda-base package-cache agent/* jobs/* tickets/* envs/*/* envs/*/versions/*; do
+for path in conda-base package-cache agent/* jobs/* tickets/* envs/*/* envs/*/versions/* snapshots/*/* turns/*/*; do
     [ ! -e "$path" ] && [ ! -L "$path" ] || printf '%s\n' "$path"
 done
 section users

@@ -1,0 +1,229 @@
+"""`provision submit`."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from provision.cli.job_output import conclude, stream
+from provision.cli.options import Shared, connecting, duration, pass_shared
+from provision.cli.output import show, table
+from provision.schedulers import sbatch_options as sbatch
+
+if TYPE_CHECKING:
+    from provision.jobs.request import Request
+    from provision.jobs.submit import Submission
+
+_AT_LEAST_ONE = click.IntRange(1)
+# The flags that go into the request as they are.
+_LISTS = ("command", "after", "after_any", "sweep")
+_VALUES = (
+    "script",
+    "gpus",
+    "gpu_type",
+    "mail",
+    "start_from",
+    "requeue",
+    "warn_before_s",
+    "parallel",
+    "launcher",
+)
+
+
+class _SubmitCommand(click.Command):
+    """Sorts the words three ways: our flags, sbatch's, and the program's."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        options = [each for each in self.get_params(context) if isinstance(each, click.Option)]
+        takes_value = {name: not option.is_flag for option in options for name in option.opts}
+        ours, theirs, positional, rest = [], [], [], iter(words)
+        for word in rest:
+            name = word.partition("=")[0]
+            if word == "--":
+                break
+            if not word.startswith("-"):
+                positional.append(word)
+            elif name in takes_value:
+                ours += [word, *(_next(rest, word) if takes_value[name] and name == word else [])]
+            elif not sbatch.is_known(name) and (
+                close := get_close_matches(name, takes_value, n=1, cutoff=0.86)
+            ):
+                raise click.UsageError(f"there is no {name}: did you mean {close[0]}?", context)
+            else:
+                theirs += [word, *(_next(rest, word) if sbatch.takes_next_word(word) else [])]
+        left = super().parse_args(context, ours)
+        script, *arguments = positional or [""]
+        context.params |= {"script": script or None, "command": [*arguments, *rest], "passed_on": theirs}
+        return left
+
+    def collect_usage_pieces(self, context: click.Context) -> list[str]:
+        return ["[OPTIONS] [SBATCH OPTIONS] (SCRIPT [-- ARGUMENTS] | -- COMMAND...)"]
+
+
+def _next(words: Iterator[str], option: str) -> list[str]:
+    value = next(words, "--")
+    if value.startswith("--"):
+        raise click.UsageError(f"{option} needs a value, or is no option; the program's own go after --")
+    return [value]
+
+
+@click.command(cls=_SubmitCommand)
+@click.option("--gpus", type=click.IntRange(0), metavar="N", help="GPUs on each node (1).")
+@click.option("--gpu-type", metavar="TYPE", help="Such as a100; `provision gpus` lists them.")
+@click.option("--nodes", "-N", metavar="N")
+@click.option(
+    "--cpus", "--cpus-per-task", "-c", type=_AT_LEAST_ONE, metavar="N", help="CPUs (4 for each GPU)."
+)
+@click.option("--mem", "--memory", type=sbatch.memory, metavar="SIZE", help="Memory (16G for each GPU).")
+@click.option("--time", "-t", metavar="DURATION", help="Such as 90m, 12h or 2-00:00:00 (4h).")
+@click.option("--account", "-A", metavar="NAME")
+@click.option("--qos", "-q", metavar="NAME")
+@click.option("--name", "--job-name", "-J", metavar="NAME", help="By default, the program's.")
+@click.option("--mail", metavar="ADDRESS", help="Where Slurm mails failures, from now on; `none` stops it.")
+@click.option("--after", multiple=True, metavar="JOB", help="Start once this job has succeeded.")
+@click.option("--after-any", multiple=True, metavar="JOB", help="Start once this job has ended.")
+@click.option("--from", "start_from", metavar="JOB", help="Start on a copy of this job's outputs.")
+@click.option(
+    "--requeue", type=click.IntRange(0), default=0, metavar="N", help="Go on past the time limit, N times."
+)
+@click.option("--warn-signal", metavar="NAME", help="What --requeue warns the program with (USR1).")
+@click.option("--warn-before", "warn_before_s", type=duration, metavar="DURATION", help="And how early (2m).")
+@click.option("--sweep", multiple=True, metavar="NAME=A,B", help="A task for each value; may be repeated.")
+@click.option("--parallel", type=_AT_LEAST_ONE, metavar="N", help="How many tasks run at once (4).")
+@click.option(
+    "--launcher", type=click.Choice(["torchrun"]), help="Start a process for each GPU of each node."
+)
+@click.option("--smoke", is_flag=True, help="Try it briefly on a CPU or debug partition first.")
+@click.option("--smoke-time", type=duration, metavar="DURATION", help="For how long (1m).")
+@click.option("--update", metavar="JOB", help="Swap a pending job's code; it keeps its place.")
+@click.option("--env", metavar="NAME", help="The environment to run in.")
+@click.option("--no-env", is_flag=True, help="Run in none of provision's environments.")
+@click.option("--no-monitor", is_flag=True, help="Leave Prometheus out.")
+@click.option("--follow", "-f", is_flag=True, help="Stream its log, and exit as it does.")
+@click.option("--dry-run", is_flag=True, help="Show the script and when it would start.")
+@connecting
+@pass_shared
+def submit(shared: Shared, /, **flags: Any) -> int:
+    """Run a command or a batch script on the cluster, on a snapshot of this project."""
+    from provision.cluster import open_cluster
+    from provision.jobs import smoke, submit, sweep, update
+    from provision.jobs.finding import pick
+    from provision.jobs.logs import LogReader
+    from provision.jobs.tracker import Tracker
+    from provision.requirements.wanted import read_wanted
+
+    request = _request(shared, flags)
+    request.check()
+    sweep.grid(request.sweep)  # before connecting: a typo should not cost a login
+    settings = shared.settings(env={"name": flags["env"]})
+    wanted = read_wanted(settings.playbook.env)
+    with open_cluster(settings, shared.dialogue, read_only=flags["dry_run"]) as cluster:
+        if flags["dry_run"]:
+            rehearsal = submit.rehearse(cluster, request, wanted)
+            shared.result(rehearsal.as_json(), _plan_lines(rehearsal))
+            return 0
+        if flags["update"]:
+            document = update.update(cluster, flags["update"], request, wanted).as_json()
+            lines = [f"{document['job']} has the new code, and keeps its place."]
+        else:
+            if flags["smoke"] or flags["smoke_time"]:
+                smoke.smoke_test(cluster, request, wanted, flags["smoke_time"] or 60)
+            submission = submit.submit(cluster, request, wanted, monitor=not flags["no_monitor"])
+            document, lines = submission.as_json(), _submitted_lines(submission)
+        if not flags["follow"]:
+            shared.result(document, lines)
+            return 0
+        show([*lines, ""], to_stderr=True)
+        tracker = Tracker.of(cluster)
+        reader = LogReader(tracker, pick(tracker.read(document["job"]), document["job"], tracker.name))
+        stream(reader, to_stderr=shared.json)
+        return conclude(shared, tracker, reader.job, document, to_stderr=True)
+
+
+def _request(shared: Shared, flags: dict[str, Any]) -> "Request":
+    from provision.jobs.request import Request
+
+    if not (flags["script"] or flags["command"] or flags["update"]):
+        raise click.UsageError("there is nothing to run: give a script, or a command after --")
+    named = {
+        "job-name": flags["name"],
+        "partition": shared.partition,
+        "cpus-per-task": flags["cpus"],
+        "time": flags["time"] and _time_limit(shared, flags["time"]),
+        **{name: flags[name] for name in ("nodes", "mem", "account", "qos")},
+    }
+    words = [*flags["passed_on"], *(f"--{name}={value}" for name, value in named.items() if value)]
+    as_given: dict[str, Any] = {name: [*flags[name]] for name in _LISTS} | {
+        name: flags[name] for name in _VALUES
+    }
+    request = Request(
+        options=sbatch.parse_options(words, "the command line"),
+        node=shared.node,
+        warn_signal=flags["warn_signal"] and flags["warn_signal"].upper().removeprefix("SIG"),
+        use_env=not flags["no_env"],
+        **as_given,
+    )
+    is_plain = request == Request(request.command, request.script, use_env=request.use_env)
+    if flags["update"] and not (
+        is_plain and not any(flags[name] for name in ("dry_run", "smoke", "smoke_time"))
+    ):
+        raise click.UsageError("--update changes a job's code and command, and nothing else")
+    return request
+
+
+def _time_limit(shared: Shared, typed: str) -> str:
+    seconds = sbatch.limit_in_seconds(typed)
+    if caution := sbatch.short_time_caution(typed):
+        shared.dialogue.tell("warning", caution)
+    return sbatch.clock(seconds) if seconds else "UNLIMITED"
+
+
+def _size_rows(submission: "Submission") -> list[tuple[str, object]]:
+    plan, options, document = submission.plan, submission.directives.options, submission.as_json()
+    gpus, limit = plan.placement.gpus, plan.time_s
+    size = [
+        f"{gpus or 'no'} GPU{'s' * (gpus > 1)}",
+        options.get("cpus-per-task") and f"{options['cpus-per-task']} CPUs",
+        options.get("mem") and f"{options['mem']} of memory",
+        plan.nodes > 1 and f"on each of {plan.nodes} nodes",
+        limit and f"for {sbatch.clock(limit)}",
+        "partition" in options and f"in the partition {options['partition']}",
+        plan.placement.node and f"on {plan.placement.node}",
+    ]
+    rows: list[tuple[str, object]] = [
+        ("asks for", ", ".join(map(str, filter(None, size)))),
+        (
+            "tasks",
+            plan.tasks
+            and f"{len(plan.tasks)}" + (f", {plan.parallel} at once" if "%" in str(plan.array) else ""),
+        ),
+        (
+            "requeues",
+            plan.request.requeue
+            and "{} times, with SIG{} {} s ahead".format(plan.request.requeue, *plan.warning),
+        ),
+        ("environment", plan.env or "its own"),
+        ("mail", plan.placement.under_slurm and options.get("mail-user")),
+        ("runs in", document["folder"]),
+        ("log", document["log"]),
+    ]
+    return [row for row in rows if row[1]]
+
+
+def _plan_lines(rehearsal: "Submission") -> list[str]:
+    rows = [*_size_rows(rehearsal), *(("warning", warning) for warning in rehearsal.warnings)]
+    rows += [("would start", rehearsal.estimate)] if rehearsal.estimate else []
+    script = rehearsal.as_json()["script"].expandtabs().splitlines()
+    return [*script, "", "Nothing was submitted.", *(f"  {line}" for line in table(rows))]
+
+
+def _submitted_lines(submission: "Submission") -> list[str]:
+    plan, rows = submission.plan, _size_rows(submission)
+    if plan.snapshot:
+        rows.insert(
+            -2, ("code", f"{len(plan.snapshot.manifest):,} files, of which {submission.sent:,} were sent")
+        )
+    number = f" as Slurm job {submission.slurm_id}" if submission.slurm_id else ""
+    head = f"Submitted {plan.id} to {plan.placement.cluster.settings.name}{number}."
+    return [head, *(f"  {line}" for line in table([*rows, ("next", f"provision logs -f {plan.id}")]))]

@@ -1,0 +1,76 @@
+"""`provision explain`: gathering the evidence on a job or a log file."""
+
+from json import detect_encoding
+from pathlib import Path
+
+from provision.errors import BadInput
+from provision.jobs.diagnosis import NOTHING_WRONG, Diagnosis, diagnose
+from provision.jobs.ledger import UserJob
+from provision.jobs.tracker import Tracker
+from provision.remote.script import Output, script
+
+START_BYTES, END_BYTES = 64 << 10, 256 << 10  # the warnings come first, and the failure last
+FEWEST_READINGS = 3
+CUDA_CONTEXT_BYTES = 32 << 20  # less than torch takes as soon as it touches a GPU
+
+
+def explain_file(path: Path) -> Diagnosis:
+    try:
+        with path.open("rb") as file:
+            start = file.read(START_BYTES)
+            if file.seekable():
+                file.seek(max(len(start), (path.stat().st_size - END_BYTES) // 4 * 4))
+            data = start + file.read(END_BYTES + 4)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", "check the file's name") from error
+    # A log on a network file system can have runs of NULs in it.
+    text = data.decode(
+        detect_encoding(data) if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace"
+    )
+    return diagnose(text.replace("\0", ""))
+
+
+def explain_cluster_file(tracker: Tracker, path: str) -> Diagnosis:
+    output = _evidence(tracker, None, [path], None)
+    if not output.section("found"):
+        raise BadInput(f"there is no file {path}, here or on {tracker.name}", "check its name")
+    return diagnose(output.section("log"))
+
+
+def explain_job(tracker: Tracker, job: UserJob) -> tuple[UserJob, Diagnosis]:
+    """Of an array, the task that its state comes from."""
+    job = next((task for task in job.tasks if task.state == job.state), job)
+    if job.state == "PENDING":
+        summary = f"It has not started: {job.standing.reason or 'Slurm does not say why'}."
+        return job, Diagnosis(
+            "pending", summary, "`provision gpus` shows what is free; a smaller job starts sooner."
+        )
+    if job.state == "CANCELLED" and not job.began:
+        after = ", ".join(job.record["request"]["after"])
+        summary = "It was cancelled before it started" + (
+            f", as it is if {after} does not succeed." if after else "."
+        )
+        return job, Diagnosis("cancelled", summary, "Submit it again when it is ready to run.")
+    logs = [*dict.fromkeys([job.log(), job.log("error_log")])]
+    output = _evidence(tracker, job.home, logs, f"{job.folder}/attempt-{job.restarts}")
+    wanted_gpu = job.record["request"]["gpus"] != 0 and not job.record["request"]["smoke_s"]
+    found = diagnose(output.section("log"), job.state, wanted_gpu)
+    if found == NOTHING_WRONG and job.is_over and (idle := _untouched_gpu(output)):
+        return job, Diagnosis.named("ran_on_cpu", idle)
+    return job, found
+
+
+def _evidence(tracker: Tracker, home: str | None, logs: list[str], attempt: str | None) -> Output:
+    body = script(
+        __file__, "evidence.sh", LOGS=logs, ATTEMPT=attempt, START_BYTES=START_BYTES, END_BYTES=END_BYTES
+    )
+    return tracker.remote_at(home).run(body)
+
+
+def _untouched_gpu(output: Output) -> str | None:
+    use, memory = (output.section(name).split() for name in ("utilization_ratio", "memory_used_bytes"))
+    if not use or not memory or int(use[0]) < FEWEST_READINGS or float(use[2]) > 0:
+        return None
+    if float(memory[2]) - float(memory[1]) > CUDA_CONTEXT_BYTES:
+        return None
+    return f"in {use[0]} readings its GPU was never busy, and its memory never changed"

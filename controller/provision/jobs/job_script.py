@@ -1,0 +1,120 @@
+"""A job's two scripts: job.sh is the user's program, to be read; run.sh looks after it. Pure."""
+
+import re
+import shlex
+from pathlib import PurePosixPath
+
+from provision.jobs import sweep
+from provision.jobs.plan import Plan
+from provision.remote.script import LIBRARY, quote, script
+from provision.schedulers.bare_nodes import TURN_FUNCTIONS
+from provision.schedulers.sbatch_options import Options
+
+_ABOUT = "# run.sh, beside this file, starts it with the monitoring agent and records how it ends."
+_RENDEZVOUS = (
+    "# What torchrun reads in place of its flags. MASTER_PORT is one that was free as the job began.",
+    "export PET_NNODES=$NNODES PET_NODE_RANK=$NODE_RANK PET_NPROC_PER_NODE=$NPROC_PER_NODE",
+    "export PET_MASTER_ADDR=$MASTER_ADDR PET_MASTER_PORT=$MASTER_PORT",
+)
+_TORCHRUN = (
+    "# Through a variable, because torchrun would rewrite any $ in an argument.",
+    """export PROVISION_COMMAND=$(printf '%q ' "$@")""",
+    """exec python -m torch.distributed.run --no_python bash -c 'eval "exec $PROVISION_COMMAND"'""",
+)
+
+
+def program_files(plan: Plan, options: Options) -> dict[str, str]:
+    batch = plan.program.batch
+    directives = [
+        f"#SBATCH --{name}{'' if value is None else '=' + _quoted(value)}" for name, value in options.items()
+    ]
+    head = [*(directives if plan.placement.under_slurm else []), _ABOUT, "", *_surroundings(plan)]
+    if batch and batch.is_shell:
+        arguments = _arguments(plan, plan.program.words) if plan.program.words or plan.points else []
+        return {"job.sh": _text(batch.shebang, *batch.comments, *head, *arguments, "", batch.body.rstrip())}
+    if batch:
+        own = _text(batch.shebang, *batch.comments, batch.body.rstrip())
+        return {
+            "script": own,
+            "job.sh": _text("#!/bin/bash", *head, *_start(plan, [f"{plan.folder}/script"])),
+        }
+    return {"job.sh": _text("#!/bin/bash", *head, *_start(plan, []))}
+
+
+def wrapper(plan: Plan, agent_folder: str) -> str:
+    placement, request, batch = plan.placement, plan.request, plan.program.batch
+    layout, (signal, lead_s) = placement.cluster.layout, plan.warning
+    functions = script(
+        __file__,
+        "state.sh",
+        "wrapper.sh",
+        "program.sh",
+        "work_folder.sh",
+        ROOT=layout.root,
+        JOB_FOLDER=plan.folder,
+        SUBFOLDER=plan.subfolder,
+        FROM_WORK=plan.earlier.work,
+        AGENT_PYTHON=plan.env and f"{layout.env(plan.env)}/current/bin/python",
+        AGENT_FOLDER=agent_folder,
+        UNDER_SLURM=placement.under_slurm,
+        GPUS=placement.gpus,
+        ON_EACH_NODE=plan.runs_on_each_node,
+        MAKES_STEPS=plan.program.makes_steps,
+        TASKS=[*map(str, plan.tasks)],
+        IS_SWEEP=bool(plan.points),
+        PARALLEL=plan.parallel,
+        REQUEUES=request.requeue,
+        WARNING=signal,
+        LEAD_S=lead_s,
+        SCRIPT_TRAPS=bool(batch and batch.traps(signal)),
+        SMOKE_S=request.smoke_s,
+        LIMIT_S=plan.time_s or 0,
+        AFTER_OK=[*plan.earlier.ok],
+        AFTER_ANY=[*plan.earlier.any],
+        FITTING_GPUS=[*map(str, placement.fitting)],
+    )
+    turns = "" if placement.under_slurm else TURN_FUNCTIONS
+    return _text("#!/bin/bash -l", LIBRARY, functions, turns, script(__file__, "user_job.sh"))
+
+
+def _surroundings(plan: Plan) -> list[str]:
+    lines, chdir = [], plan.placement.options.get("chdir")
+    if plan.env:
+        lines.append(f". {quote(f'{plan.placement.cluster.layout.env(plan.env)}/activate')} || exit")
+    if plan.program.batch and plan.program.batch.expects_conda:
+        lines.append(script(__file__, "users_conda.sh").partition("\n")[2].rstrip())
+    if plan.points and not plan.program.folder and not chdir:
+        lines.append(f'cd "$PROVISION_WORK"/{quote(plan.subfolder)} || exit')
+    if chdir and not plan.placement.under_slurm:
+        lines.append(f"cd {quote(chdir)} || exit")
+    return [*lines, "export PYTHONUNBUFFERED=1"]
+
+
+def _start(plan: Plan, first: list[str]) -> list[str]:
+    words = [*first, *plan.program.words]
+    is_torchrun = PurePosixPath(words[0]).name == "torchrun"
+    wraps = plan.request.launcher == "torchrun" and not is_torchrun
+    lines = (
+        [*_RENDEZVOUS] if wraps or (is_torchrun and not any("standalone" in word for word in words)) else []
+    )
+    if wraps or plan.points:
+        return [*lines, *_arguments(plan, words), *(_TORCHRUN if wraps else ['exec "$@"'])]
+    return [*lines, f"exec {shlex.join(words)}"]
+
+
+def _arguments(plan: Plan, words: list[str]) -> list[str]:
+    if not plan.points:
+        return [f"set -- {shlex.join(words)}"]
+    lines = ["case $PROVISION_TASK in"]
+    for task, point in enumerate(plan.points):
+        values = " ".join(f"{sweep.variable(name)}={quote(value)}" for name, value in point.items())
+        lines.append(f"{task}) export {values}; set -- {shlex.join(sweep.words_at(point, words))} ;;")
+    return [*lines, "esac"]
+
+
+def _quoted(value: str) -> str:
+    return shlex.quote(value) if re.search(r"[\s#'\"\\]", value) else value
+
+
+def _text(*lines: str) -> str:
+    return "\n".join([*lines, ""])

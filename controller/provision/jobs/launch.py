@@ -1,0 +1,73 @@
+"""Putting a planned job on the cluster. Doing it twice with one id starts it once."""
+
+import re
+import time
+
+from provision import records
+from provision.cluster import Cluster
+from provision.errors import NotYet, last_line
+from provision.jobs.directives import Directives
+from provision.jobs.job_script import program_files, wrapper
+from provision.jobs.plan import Plan
+from provision.remote.script import quote, script
+from provision.schedulers import direct
+from provision.schedulers.sbatch_options import as_words
+from provision.schedulers.slurm import Slurm, sbatch_script
+
+SUBMIT_TIMEOUT_S = 600  # three tries at a Slurm that times out, after waiting for an earlier one
+
+
+def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: str) -> str | None:
+    """Returns Slurm's number for it."""
+    cluster = plan.placement.cluster
+    record = plan.as_record() | {"log": directives.log, "error_log": directives.error_log}
+    # job.json comes last: it says that the folder is whole.
+    files = program_files(plan, directives.options) | {"run.sh": wrapper(plan, agent_folder)}
+    files["job.json"] = records.encode(record)
+    prepare = script(
+        __file__,
+        "job_folder.sh",
+        "submit.sh",
+        ROOT=cluster.layout.root,
+        JOB=plan.id,
+        FILES=[part for name_and_text in files.items() for part in name_and_text],
+        FOLDERS=[plan.start_in, *directives.folders],
+        SNAPSHOT=code,
+        START_IN=plan.start_in,
+    )
+    if plan.placement.under_slurm:
+        start = sbatch_script(as_words(directives.options))
+    else:
+        start = f"{direct.LAUNCH}\n{script(__file__, 'started.sh')}"
+    output = cluster.remote.run(f"{prepare}\n{start}", SUBMIT_TIMEOUT_S).check(
+        f"write the job in {plan.folder}"
+    )
+    if refusal := output.section("refused"):
+        raise cluster.scheduler.refusal(refusal)
+    if not output.section("accepted"):
+        raise NotYet(
+            f"Slurm did not confirm the job: {last_line(output.section('unconfirmed'))}", "", "scheduler"
+        )
+    return output.section("accepted") if plan.placement.under_slurm else None
+
+
+def estimate(plan: Plan, directives: Directives) -> str | None:
+    """When and where Slurm expects to start the job. Raises what submitting it would."""
+    slurm = plan.placement.cluster.scheduler
+    if not isinstance(slurm, Slurm):
+        return None
+    said = re.search(r"to start at (\S+) .*?(on nodes .*)", slurm.check_accepts(as_words(directives.options)))
+    if not said:
+        return None
+    moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(int(said[1]))) if said[1].isdigit() else said[1]
+    return f"{moment} {said[2]}"
+
+
+def note_separate_home(host: Cluster, on_node: Cluster) -> bool:
+    """Leaves word on the host that the node keeps jobs of its own, unless the node can see that word."""
+    folder = f"{host.layout.root}/nodes"
+    mark = quote(f"{folder}/{on_node.node}")
+    if not on_node.node or host.site.login.name == on_node.site.login.name:
+        return False
+    host.remote.run(f"mkdir -p {quote(folder)} && touch {mark}").check(f"write in {folder}")
+    return on_node.remote.run(f"ls {quote(folder)}; rm {mark}").status != 0

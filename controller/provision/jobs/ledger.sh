@@ -1,0 +1,26 @@
+# shellcheck shell=sh disable=SC2086
+# What the jobs that match PATTERN have written of themselves, in a few processes however many there are.
+case $ROOT in '$'*) load_login_environment "$SITE_SETUP" 2>/dev/null ;; esac
+root=$(expand_folder "$ROOT") || exit
+section root
+printf '%s\n' "$root"
+section nodes
+ls "$root/nodes" 2>/dev/null
+cd "$root/jobs" 2>/dev/null || exit 0
+
+# The queue is read first: a job that has left it has written all that it will.
+set -- $PATTERN/submitted
+[ -z "$ASK_SLURM" ] || [ ! -e "$1" ] || read_queue
+
+section files
+printf '%s\0' $PATTERN/job.json $PATTERN/scheduler-id $PATTERN/cancelled $PATTERN/verdicts \
+    $PATTERN/attempt-*/notes $PATTERN/attempt-*/exit | LC_ALL=C xargs -0 grep -asH ''
+section new
+find $PATTERN/job.json -mmin -2 2>/dev/null
+section running
+for attempt in $PATTERN/attempt-*; do
+    # Slurm knows which of its own jobs are alive.
+    [ -e "$attempt/exit" ] || [ -e "${attempt%/*}/submitted" ] || [ -e "${attempt%_*}/submitted" ] ||
+        ! is_running "$attempt" || printf '%s\n' "$attempt"
+done
+exit 0

@@ -1,0 +1,136 @@
+"""A job worked out in full, with nothing yet written."""
+
+import re
+import secrets
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from provision.config.settings import slug
+from provision.errors import BadInput
+from provision.jobs import sweep
+from provision.jobs.placement import Placement
+from provision.jobs.program import Program
+from provision.jobs.request import WARNING_SIGNALS, Request
+from provision.records import Record
+from provision.schedulers import sbatch_options as sbatch
+from provision.transfer.snapshot import Snapshot
+
+DEFAULT_PARALLEL = 4
+DEFAULT_LEAD_S = 120
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The jobs that this one builds on."""
+
+    ok: dict[str, str | None] = field(default_factory=dict)  # those yet to succeed, with Slurm's numbers
+    any: dict[str, str | None] = field(default_factory=dict)  # those yet to end
+    work: str | None = None  # the folder that it starts from
+    node: str | None = None  # the node with a home of its own that they are on
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    request: Request
+    program: Program
+    placement: Placement
+    earlier: Earlier
+    snapshot: Snapshot | None
+    env: str | None
+    mail: str | None
+
+    @property
+    def folder(self) -> str:
+        return self.placement.cluster.layout.job(self.id)
+
+    @property
+    def subfolder(self) -> str:
+        return self.snapshot.project.subfolder if self.snapshot else "."
+
+    @property
+    def start_in(self) -> str:
+        return self.program.folder or f"{self.folder}/work/{self.subfolder}".removesuffix("/.")
+
+    @property
+    def nodes(self) -> int:
+        return sbatch.node_count(self.placement.options)
+
+    @property
+    def runs_on_each_node(self) -> bool:
+        return self.nodes > 1 and not self.program.starts_own_tasks
+
+    @property
+    def time_s(self) -> int | None:
+        return sbatch.time_limit_s(self.placement.options)
+
+    @cached_property
+    def points(self) -> list[sweep.Point]:
+        return sweep.grid(self.request.sweep)[: 1 if self.request.smoke_s else None]
+
+    @cached_property
+    def array(self) -> str | None:
+        own, parallel = self.placement.options.get("array"), self.request.parallel
+        if own and self.points:
+            raise BadInput("--sweep makes an array, and there already is one", "use only one of the two")
+        if self.points:
+            return f"0-{len(self.points) - 1}%{parallel or DEFAULT_PARALLEL}"
+        if parallel and not own:
+            raise BadInput("--parallel is for a sweep or an array", "add --sweep, or leave it out")
+        if own and self.request.smoke_s:
+            return str(sbatch.array_tasks(own)[0])
+        return f"{own.partition('%')[0]}%{parallel}" if own and parallel else own
+
+    @property
+    def tasks(self) -> list[int]:
+        return sbatch.array_tasks(self.array) if self.array else []
+
+    @property
+    def parallel(self) -> int:
+        limit = (self.array or "").partition("%")[2]
+        return int(limit) if limit.isdigit() and int(limit) else DEFAULT_PARALLEL
+
+    @cached_property
+    def warning(self) -> tuple[str, int]:
+        """The signal, and how long before the time limit it comes. A script's own --signal is the default."""
+        own = re.search(
+            r"(?:SIG)?([A-Z]+\d?|\d+)(?:@(\d+))?$", (self.placement.options.get("signal") or "").upper()
+        )
+        named = own and {"10": "USR1", "12": "USR2", "15": "TERM"}.get(own[1], own[1])
+        signal = self.request.warn_signal or (named if named in WARNING_SIGNALS else None) or "USR1"
+        usual = min(DEFAULT_LEAD_S, (self.time_s or DEFAULT_LEAD_S * 4) // 4)
+        lead_s = self.request.warn_before_s or int((own and own[2]) or usual)
+        if self.request.requeue and self.time_s and lead_s >= self.time_s:
+            raise BadInput(f"a warning {lead_s} s ahead comes before the job starts", "lower --warn-before")
+        return signal, lead_s
+
+    def as_record(self) -> Record:
+        placement = self.placement
+        return {
+            "kind": "user",
+            "name": name_of(self.request, self.program),
+            "cluster": placement.cluster.settings.name,
+            "created": time.time(),
+            "scheduler": placement.cluster.scheduler.name,
+            "command": self.program.typed,
+            "gpus": placement.gpus,
+            "node": placement.node,
+            "options": placement.options,
+            "array": self.array,
+            "env": self.env,
+            "project": self.snapshot and self.snapshot.project.folder.name,
+            "snapshot": self.snapshot and self.snapshot.id,
+            "subfolder": self.subfolder,
+            "script_folder": self.program.folder,
+            "request": self.request.as_record(),
+        }
+
+
+def name_of(request: Request, program: Program) -> str:
+    own = program.batch and program.batch.options.get("job-name")
+    return (request.options.get("job-name") or own or program.name) + "-smoke" * bool(request.smoke_s)
+
+
+def new_id(request: Request, program: Program) -> str:
+    return f"{slug(name_of(request, program))[:24].rstrip('-.')}-{secrets.token_hex(3)}"

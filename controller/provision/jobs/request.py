@@ -1,0 +1,54 @@
+"""What the user asks `submit` for, before any cluster has been looked at."""
+
+import re
+from dataclasses import asdict, dataclass, field
+
+from provision.errors import BadInput, suggest
+from provision.records import Record
+from provision.schedulers.sbatch_options import Options
+
+WARNING_SIGNALS = ("USR1", "USR2", "TERM", "INT", "HUP", "URG")
+MAX_COMMAND_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class Request:
+    command: list[str] = field(default_factory=list)  # with a script, its arguments
+    script: str | None = None
+    options: Options = field(default_factory=dict)  # all that sbatch has a word for, GPUs aside
+    gpus: int | None = None  # on each node
+    gpu_type: str | None = None
+    node: str | None = None
+    mail: str | None = None
+    after: list[str] = field(default_factory=list)
+    after_any: list[str] = field(default_factory=list)
+    start_from: str | None = None
+    requeue: int = 0
+    warn_signal: str | None = None
+    warn_before_s: int | None = None
+    sweep: list[str] = field(default_factory=list)
+    parallel: int | None = None
+    launcher: str | None = None
+    use_env: bool = True
+    smoke_s: int = 0  # a trial, which has passed if it is still running after this long
+
+    def as_record(self) -> Record:
+        return asdict(self)
+
+    def check(self) -> None:
+        text = "".join([*self.command, *self.sweep])
+        if len(text) > MAX_COMMAND_BYTES:
+            raise BadInput(
+                f"the command is longer than the limit of {MAX_COMMAND_BYTES:,} characters",
+                "put its arguments in a file",
+            )
+        if re.search("[\ud800-\udfff]", text):
+            raise BadInput("an argument is not in UTF-8", "check the terminal's encoding")
+        if self.mail and not re.fullmatch(r"none|[\w.+%'-]+@[\w.-]+(,[\w.+%'-]+@[\w.-]+)*", self.mail):
+            raise BadInput(f"'{self.mail}' is not a mail address", "give one, or `none` for no more mail")
+        if self.warn_signal and self.warn_signal not in WARNING_SIGNALS:
+            raise BadInput(f"cannot warn with '{self.warn_signal}'", suggest("", WARNING_SIGNALS))
+        if not self.requeue and (self.warn_signal or self.warn_before_s):
+            raise BadInput("--warn-signal and --warn-before belong to --requeue", "add --requeue N")
+        if self.gpu_type and self.gpus == 0:
+            raise BadInput("--gpu-type was given with --gpus 0", "leave one of them out")

@@ -1,0 +1,52 @@
+"""A grid of values, and the command that each of its points runs. Pure."""
+
+import itertools
+import math
+import re
+
+from provision.errors import BadInput
+
+MAX_POINTS = 1000  # Slurm's default limit on an array
+Point = dict[str, str]
+
+
+def grid(axes: list[str]) -> list[Point]:
+    """`lr=1,2` and `seed=a,b` make four points, in which the last name changes fastest."""
+    values: dict[str, list[str]] = {}
+    for axis in axes:
+        name, _, listed = (part.strip() for part in axis.partition("="))
+        name = name.removeprefix("--")
+        if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) or not listed:
+            raise BadInput(f"'{axis}' is not a sweep", "write it as lr=1e-3,1e-4")
+        if variable(name) in map(variable, values):
+            raise BadInput(f"{name} is swept twice", "list all its values in one --sweep")
+        values[name] = _split(listed)
+        if "" in values[name]:
+            raise BadInput(f"'{axis}' has an empty value", "remove the stray comma")
+    if (count := math.prod(map(len, values.values()))) > MAX_POINTS:
+        raise BadInput(f"the sweep has {count:,} points, over the limit of {MAX_POINTS:,}", "split it")
+    points = itertools.product(*values.values())
+    return [dict(zip(values, point, strict=True)) for point in points] if values else []
+
+
+def _split(listed: str) -> list[str]:
+    """At commas, but not at `\\,` or within brackets: `[64,64],[128]` is two values."""
+    values, depth = [""], 0
+    for piece in re.findall(r"\\,|.", listed, re.DOTALL):
+        depth += (piece in "([{") - (piece in ")]}")
+        if piece == "," and depth <= 0:
+            values.append("")
+        else:
+            values[-1] += piece[-1]
+    return [value.strip() for value in values]
+
+
+def variable(name: str) -> str:
+    return "SWEEP_" + re.sub(r"\W", "_", name).upper()
+
+
+def words_at(point: Point, words: list[str]) -> list[str]:
+    """A value goes where `{name}` stands, and if it stands nowhere, last as `--name=value`."""
+    filled = [re.sub(r"\{([\w.-]+)\}", lambda slot: point.get(slot[1], slot[0]), word) for word in words]
+    placed = {name for name in point if any(f"{{{name}}}" in word for word in words)}
+    return filled + [f"--{name}={value}" for name, value in point.items() if name not in placed]

@@ -1,0 +1,78 @@
+"""`submit --update`: swapping the code of a job that is still waiting."""
+
+from dataclasses import replace
+
+from provision import records
+from provision.cluster import Cluster
+from provision.errors import BadInput
+from provision.jobs import following
+from provision.jobs.directives import directives_of
+from provision.jobs.finding import pick
+from provision.jobs.job_script import program_files
+from provision.jobs.ledger import UserJob
+from provision.jobs.placement import Placement
+from provision.jobs.plan import Earlier, Plan
+from provision.jobs.program import find_program
+from provision.jobs.readiness import ensure_env
+from provision.jobs.request import Request
+from provision.jobs.submit import snapshot_for
+from provision.jobs.tracker import Tracker
+from provision.remote.script import script
+from provision.requirements.wanted import Wanted
+
+_TOO_LATE = "submit the new code as a new job; --from JOB starts it on this one's outputs"
+
+
+def update(host: Cluster, word: str, news: Request, wanted: Wanted) -> UserJob:
+    """The job keeps its place and its size. It gets the project as it is now, and a new command if one is given."""
+    tracker = Tracker.of(host)
+    job = pick(tracker.read(), word, tracker.name)
+    if job.task is not None:
+        raise BadInput("an array's tasks share their code", f"name the whole of it: {job.parent_id}")
+    if job.state != "PENDING" or job.began or job.restarts:
+        raise BadInput(f"{job.id} has already {'started' if job.began else 'ended'}", _TOO_LATE)
+    plan = _plan_anew(host, job, news)
+    cluster, code = plan.placement.cluster, None
+    if plan.env:
+        ensure_env(replace(plan.placement, cluster=cluster.with_env(plan.env)), wanted, dry_run=False)
+    if plan.snapshot:
+        with cluster.dialogue.step("Sending the code"):
+            code, _ = plan.snapshot.send(cluster.remote, cluster.layout, cluster.dialogue)
+    changed = {key: plan.as_record()[key] for key in ("command", "snapshot", "request")}
+    files = program_files(plan, directives_of(plan).options) | {
+        "job.json": records.encode(job.record | changed)
+    }
+    body = script(
+        __file__,
+        "job_folder.sh",
+        "update.sh",
+        ROOT=cluster.layout.root,
+        JOB=job.id,
+        SNAPSHOT=code,
+        FILES=[part for name_and_text in files.items() for part in name_and_text],
+    )
+    if cluster.remote.run(body).check(f"update {job.id}").section("started"):
+        raise BadInput(f"{job.id} started just now, and may have the old code or the new", _TOO_LATE)
+    return following.reread(tracker, job)
+
+
+def _plan_anew(host: Cluster, job: UserJob, news: Request) -> Plan:
+    record, request = job.record, Request(**job.record["request"])
+    if news.script or news.command:
+        request = replace(request, script=news.script, command=news.command)
+    cluster = host.on_node(record["node"]) if host.settings.playbook.nodes else host
+    if record["gpus"] and record["options"].get("partition"):
+        cluster = cluster.in_partition(record["options"]["partition"])
+    program = find_program(request, cluster.remote)
+    snapshot = snapshot_for(request, program)
+    place = (snapshot.project.folder.name, snapshot.project.subfolder) if snapshot else (None, ".")
+    if (*place, program.folder) != (record["project"], record["subfolder"], record["script_folder"]):
+        origin = record["script_folder"] or f"{record['project']}/{record['subfolder']}".removesuffix("/.")
+        raise BadInput(f"{job.id} was submitted from {origin}", "run this there")
+    if program.batch and any(
+        record["options"].get(name) != value for name, value in program.batch.options.items()
+    ):
+        cluster.dialogue.tell("warning", "the job keeps the #SBATCH options that it was queued with")
+    placement = Placement(cluster, record["options"], record["gpus"], record["node"])
+    env = None if program.brings_environment or not news.use_env else record["env"]
+    return Plan(job.id, request, program, placement, Earlier(), snapshot, env, None)

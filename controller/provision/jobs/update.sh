@@ -1,0 +1,10 @@
+# shellcheck shell=sh
+# Swaps a job's code, unless it has started. It may also start in the instant between the two looks.
+has_started() { grep -qs '^began=' "$folder"/attempt-*/notes "$folder"_*/attempt-*/notes; }
+
+if ! has_started; then
+    [ -z "$SNAPSHOT" ] || ln -sfn "$SNAPSHOT" "$folder/code" || exit
+    write_job_files || exit
+fi
+section started
+! has_started || echo yes

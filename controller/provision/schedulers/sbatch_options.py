@@ -1,0 +1,184 @@
+"""sbatch's options as data: by long name, in order, with None for one that takes no value. Pure."""
+
+import re
+from collections.abc import Iterable
+
+from provision.config import units
+from provision.errors import BadInput
+
+Options = dict[str, str | None]
+MAX_TASKS = 10_000
+
+_SHORT = dict(
+    pair.split("=")
+    for pair in """A=account a=array B=extra-node-info b=begin C=constraint c=cpus-per-task D=chdir d=dependency
+    e=error F=nodefile G=gpus H=hold i=input J=job-name k=no-kill L=licenses M=clusters m=distribution N=nodes
+    n=ntasks O=overcommit o=output p=partition Q=quiet q=qos S=core-spec s=oversubscribe t=time v=verbose W=wait
+    w=nodelist x=exclude""".split()  # noqa: SIM905
+)
+# These take a value only after `=`, if at all.
+_SWITCHES = frozenset(
+    """contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable
+    propagate quiet reboot requeue spread-job test-only use-min-nodes verbose wait""".split()  # noqa: SIM905
+)
+_LONG_ONLY = """comment cores-per-socket cpus-per-gpu deadline export gpu-bind gpus-per-node gpus-per-socket
+    gpus-per-task gres gres-flags hint mail-type mail-user mem mem-per-cpu mem-per-gpu mincpus
+    ntasks-per-gpu ntasks-per-node open-mode reservation signal threads-per-core time-min tmp wrap""".split()  # noqa: SIM905
+_KNOWN = {*_SHORT.values(), *_SWITCHES, *_LONG_ONLY}
+_GPU_COUNTS = ("gpus-per-node", "gpus", "gpus-per-task", "gpus-per-socket")
+GPU_OPTIONS = (*_GPU_COUNTS, "gres")
+# Slurm refuses two of a kind.
+_ALTERNATIVES = (
+    ("mem", "mem-per-cpu", "mem-per-gpu"),
+    ("cpus-per-task", "cpus-per-gpu"),
+    ("requeue", "no-requeue"),
+)
+_INSTEAD = {
+    "wrap": "put the command after --",
+    "wait": "use --follow",
+    "test-only": "use --dry-run",
+    "clusters": "name that cluster's own login node with --cluster",
+}
+
+
+def is_known(word: str) -> bool:
+    return _split(word)[0] in _KNOWN
+
+
+def takes_next_word(word: str) -> bool:
+    name, value = _split(word)
+    return value is None and name not in _SWITCHES
+
+
+def parse_options(words: Iterable[str], place: str) -> Options:
+    options: Options = {}
+    rest = iter(words)
+    for word in rest:
+        if not re.match(r"--?[A-Za-z]", word) or (word[1] != "-" and word[1] not in _SHORT):
+            raise BadInput(f"{place}: '{word}' is not an sbatch option", "write it as --name=value")
+        name, value = _split(word)
+        if takes_next_word(word) and (value := next(rest, None)) is None:
+            raise BadInput(f"{place}: {word} is no option, or needs a value", "write it as --name=value")
+        if name in _INSTEAD:
+            raise BadInput(f"{place}: --{name} cannot be passed on", _INSTEAD[name])
+        if not (value or "").isprintable():
+            raise BadInput(
+                f"{place}: the value of --{name} is not one line of text", "remove the odd character"
+            )
+        options[name] = value
+    return options
+
+
+def _split(word: str) -> tuple[str, str | None]:
+    if not word.startswith("--"):
+        return _SHORT.get(word[1:2], word[1:2]), word[2:] or None
+    name, equals, value = word[2:].partition("=")
+    # sbatch takes any unambiguous start of a name. Before 17.11, --chdir was --workdir.
+    longer = [known for known in _KNOWN if known.startswith(name)]
+    name = longer[0] if len(longer) == 1 else {"workdir": "chdir"}.get(name, name)
+    return name, value if equals else None
+
+
+def as_words(options: Options) -> list[str]:
+    return [f"--{name}" if value is None else f"--{name}={value}" for name, value in options.items()]
+
+
+def overridden(base: Options, news: Options) -> Options:
+    displaced = {name for kind in _ALTERNATIVES if set(kind) & set(news) for name in kind} - set(news)
+    return {name: value for name, value in base.items() if name not in displaced} | news
+
+
+def gpu_request(options: Options) -> tuple[int, str | None] | None:
+    """How many GPUs on each node, and of which type; None if the options do not say."""
+    asked = [(name, options[name] or "") for name in _GPU_COUNTS if name in options]
+    asked += [("gres", each[4:]) for each in _gres(options) if _is_gpu(each)]
+    if not asked:
+        return None
+    name, text = asked[0]
+    words = text.split(":")
+    count = int(words.pop()) if words[-1].isdigit() else 1
+    if name == "gpus":
+        count = -(-count // node_count(options))
+    elif name == "gpus-per-task":
+        count *= _number(options, "ntasks-per-node") or -(
+            -(_number(options, "ntasks") or 1) // node_count(options)
+        )
+    return count, (words[0] or None) if words else None
+
+
+def with_gpus(options: Options, count: int, gpu_type: str | None) -> Options:
+    gres = [each for each in _gres(options) if not _is_gpu(each)]
+    gres += [":".join(filter(None, ["gpu", gpu_type, str(count)]))] if count else []
+    kept = {name: value for name, value in options.items() if name not in GPU_OPTIONS}
+    return kept | ({"gres": ",".join(gres)} if gres else {})
+
+
+def node_count(options: Options) -> int:
+    return _number(options, "nodes") or 1
+
+
+def time_limit_s(options: Options) -> int | None:
+    return limit_in_seconds(options.get("time") or "")
+
+
+def limit_in_seconds(text: str) -> int | None:
+    """Slurm's notation, in which a bare number is minutes. None is no limit."""
+    if text.lower() in (
+        "",
+        "0",
+        "-1",
+        "infinite",
+        "unlimited",
+        "n/a",
+        "not_set",
+        "invalid",
+        "partition_limit",
+    ):
+        return None
+    try:
+        return units.seconds(text, "m")
+    except ValueError as error:
+        raise BadInput(f"the time limit {error}", "write it as hours:minutes:seconds") from error
+
+
+def short_time_caution(text: str) -> str | None:
+    short = re.fullmatch(r"(\d+):\d\d", text)
+    return short and f"to Slurm the time {text} is {int(short[1])} minutes; hours are written {text}:00"
+
+
+def memory(text: str) -> str:
+    size = units.mebibytes(text)
+    return f"{size // 1024}G" if size and size % 1024 == 0 else f"{size}M"
+
+
+def clock(seconds: int) -> str:
+    days, rest = divmod(seconds, 86400)
+    return f"{f'{days}-' if days else ''}{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
+
+
+def array_tasks(array: str) -> list[int]:
+    """`0-3,8-12:2%4`, without the limit on how many run at once."""
+    tasks: list[int] = []
+    for part in array.partition("%")[0].split(","):
+        span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d*))?)?", part)
+        if not span or int(span[2] or span[1]) < int(span[1]):
+            raise BadInput(
+                f"'{array}' is not a job array", "write it as 0-9 or 1,3,5, with %4 to run four at once"
+            )
+        tasks += range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1))[: MAX_TASKS + 1]
+        if len(tasks) > MAX_TASKS:
+            raise BadInput(f"the array has more than the limit of {MAX_TASKS:,} tasks", "split it")
+    return tasks
+
+
+def _gres(options: Options) -> list[str]:
+    return [each for each in (options.get("gres") or "").split(",") if each]
+
+
+def _is_gpu(entry: str) -> bool:
+    return entry.partition(":")[0] == "gpu"
+
+
+def _number(options: Options, name: str) -> int | None:
+    leading = re.match(r"\d+", options.get(name) or "")
+    return int(leading[0]) if leading else None

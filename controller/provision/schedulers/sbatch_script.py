@@ -1,0 +1,130 @@
+"""A user's batch script, read as sbatch reads it. What Slurm would reject is repaired; what it ignores is flagged."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+
+from provision.config.text_file import UNREADABLE, decode_text
+from provision.errors import BadInput
+from provision.schedulers.sbatch_options import Options, parse_options, short_time_caution
+
+_LOOKS_LIKE_DIRECTIVE = re.compile(r"(?i)\s*(#!?\s*)?(SBATCH|SBTACH|SBACTH|SBATH)\s+[-\u2013\u2014]")
+_BASH_ONLY = re.compile(r"(?m)^\s*(source|module|function|declare|conda activate)\s|\[\[|&>|<<<|\w=\(")
+_ACTIVATES = re.compile(
+    r"\b(conda|mamba|micromamba|source) +activate\b|/activate\b|\bworkon |\b(conda|uv|pixi|poetry) run\b"
+    r"|\b(apptainer|singularity) (exec|run)\b"
+)
+
+
+@dataclass
+class BatchScript:
+    name: str
+    shebang: str = "#!/bin/bash"
+    comments: list[str] = field(default_factory=list)  # the header's lines that are no directive
+    options: Options = field(default_factory=dict)
+    body: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_shell(self) -> bool:
+        """Whether lines of sh can be put in front of its body."""
+        return bool(re.search(r"\b(ba|da|z|k)?sh\b", self.shebang))
+
+    @property
+    def commands(self) -> str:
+        return re.sub(r"(?m)^\s*#.*$", "", self.body)
+
+    @property
+    def activates_environment(self) -> bool:
+        return bool(_ACTIVATES.search(self.commands))
+
+    @property
+    def expects_conda(self) -> bool:
+        """It counts on the conda of the interactive shell that it used to be submitted from."""
+        uses = re.search(r"\b(conda|source) +activate\b", self.commands)
+        return bool(uses) and not re.search(
+            r"conda\.sh|shell\.\w+ hook|\b(module|ml|uenv)\b.*conda", self.commands
+        )
+
+    def traps(self, signal: str) -> bool:
+        return bool(re.search(rf"\btrap\b.*\b(SIG)?{signal}\b", self.commands))
+
+
+def read_batch_script(data: bytes, name: str) -> BatchScript:
+    script = BatchScript(name)
+    lines = decode_text(data, name).split("\n")
+    if b"\r" in data:
+        script.warnings.append(f"{name} has DOS line breaks, which Slurm rejects: they were converted")
+    first_command = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), len(lines))
+    shebang = next((n for n, line in enumerate(lines[:first_command]) if re.match(r"\s*#!\s*/", line)), None)
+    if shebang is not None:
+        script.shebang = lines[shebang].strip()
+    if shebang != 0 or lines[0] != lines[0].lstrip():
+        script.warnings.append(
+            f"{name} does not start with #!, which Slurm requires: {script.shebang} was put first"
+        )
+    for index, line in enumerate(lines):
+        place = f"{name}:{index + 1}"
+        if index < first_command and line.startswith("#SBATCH"):
+            script.options |= _directive(line, place, script.warnings)
+            continue
+        if index < first_command and index != shebang and line.strip():
+            script.comments.append(line)
+        if _LOOKS_LIKE_DIRECTIVE.match(line) and not line.lstrip().startswith("sbatch"):
+            script.warnings.append(f"{place}: Slurm ignores `{line.strip()}`: {_why_ignored(line)}")
+    script.body = "\n".join(lines[first_command:])
+    _check_body(script)
+    _check_options(script)
+    return script
+
+
+def _why_ignored(line: str) -> str:
+    if line.startswith("#SBATCH"):
+        return "it comes after the first command"
+    return (
+        "it is indented" if line.lstrip().startswith("#SBATCH") else "it does not start with exactly #SBATCH"
+    )
+
+
+def _directive(line: str, place: str, warnings: list[str]) -> Options:
+    typed = line.removeprefix("#SBATCH")
+    text = re.sub(
+        r"(?<!\S)-?[\u2010-\u2015\u2212]+-?(\w[\w-]*)", lambda m: "-" * min(len(m[1]), 2) + m[1], typed
+    )
+    text = re.sub(r"(?<!\S)(--[\w-]+)\s*=\s*(?=[^\s#])", r"\1=", text)
+    text = text.translate(str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''"))
+    if text != typed:
+        warnings.append(
+            f"{place}: Slurm would misread its dashes, quotes or spaces: read as `{text.strip()}`"
+        )
+    try:
+        words = shlex.split(text, comments=True)
+    except ValueError as error:
+        raise BadInput(f"{place}: {str(error).lower()}", "close the quote") from error
+    if words[:1] in (["hetjob"], ["packjob"]):
+        raise BadInput(f"{place}: heterogeneous jobs are not supported", "submit this one with sbatch")
+    return parse_options(words, place)
+
+
+def _check_body(script: BatchScript) -> None:
+    if not script.commands.strip():
+        raise BadInput(f"{script.name} has no command in it", "is it the right file?")
+    if UNREADABLE in script.commands:
+        raise BadInput(f"{script.name} has a command that is not in UTF-8", "save the file as UTF-8")
+    if re.search(r"[/ ]sh\b", script.shebang) and _BASH_ONLY.search(script.commands):
+        script.shebang = re.sub(r"(?<=[/ ])sh\b", "bash", script.shebang)
+        script.warnings.append(
+            f"{script.name} asks for sh but uses `source` or other bash, which fails where sh is dash: bash runs it"
+        )
+
+
+def _check_options(script: BatchScript) -> None:
+    name, options = script.name, script.options
+    if caution := short_time_caution(options.get("time") or ""):
+        script.warnings.append(f"{name}: {caution}")
+    if (memory := options.get("mem") or "").isdigit() and 0 < int(memory) <= 512:
+        script.warnings.append(
+            f"{name}: to Slurm --mem={memory} is megabytes; gigabytes are written {memory}G"
+        )
+    if re.match(r"(?i)(?!all\b|none\b|nil\b).", options.get("export") or ""):
+        script.warnings.append(f"{name}: --export drops all other variables unless it starts with ALL,")

@@ -1,0 +1,119 @@
+"""Pure parsers of squeue and sacct, for every Slurm from 17.02 on, and Slurm's reasons in plain words."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from provision.schedulers.sbatch_options import array_tasks, limit_in_seconds
+from provision.schedulers.slurm_output import parse_gres
+
+TERMINAL_STATES = frozenset(
+    "COMPLETED CANCELLED FAILED TIMEOUT NODE_FAIL PREEMPTED BOOT_FAIL DEADLINE OUT_OF_MEMORY".split()  # noqa: SIM905
+)
+_REASONS = {
+    r"None|": "it has only just been queued",
+    r"Priority": "other jobs are ahead of it",
+    r"Resources": "it is next, and is waiting for its GPUs, CPUs or memory to come free",
+    r"Dependency": "it is waiting for a job that it depends on",
+    r"DependencyNeverSatisfied": "a job that it depends on has failed, so it will never start: cancel it",
+    r"BeginTime": "its start time has not come; a requeued job is held back for a moment",
+    r"JobArrayTaskLimit": "as many of its tasks are running as may run at once",
+    r"JobHeldUser": "it is on hold: `scontrol release` lets it go",
+    r"JobHeldAdmin|.*requeued.held": "the site has put it on hold: ask the administrators",
+    r".*(?i:maintenance).*": "it could not finish before maintenance begins: a shorter --time may start now",
+    r"ReqNodeNotAvail.*|Nodes required for job.*|NodeDown": "the nodes that it needs are down, draining or reserved",
+    r"Reservation": "it is waiting for its reservation",
+    r"Partition(Down|Inactive)": "its partition is not running jobs",
+    r"PartitionTimeLimit|(QOS|Assoc)MaxWall.*": "its time is over the limit, so it will never start: lower --time",
+    r"Partition(NodeLimit|Config)|BadConstraints": "no nodes of its partition match what it asks for",
+    r"(QOS|Assoc)Max.*Per(Job|Node).*|QOSMin.*": "its size is not one that a job may have, so it will never start",
+    r"(QOS|Assoc)Grp.*Min.*": "your group has used up its allocation",
+    r"(QOS|Assoc)Grp.*": "your group is using all that it may at once",
+    r"(QOS|Assoc|Association)\w*(Max|Limit).*|Max\w+PerAccount": "you are using all that you may at once",
+    r"Invalid(Account|QOS)|(Account|QOS)NotAllowed": "its account or QoS is not allowed there, so it will never start",
+    r"Licenses": "it is waiting for a licence",
+    r"Prolog|Cleaning": "its node is being made ready",
+}
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    id: str  # 12, 12_3, 12_[4-9%2] or 12+0
+    user: str
+    partition: str
+    state: str
+    elapsed: str
+    limit: str
+    gres: str
+    nodes: str
+    start: str  # seconds since 1970, real or expected
+    reason: str
+    command: str
+    name: str
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in TERMINAL_STATES
+
+    @property
+    def job_number(self) -> str:
+        return re.split(r"[_+]", self.id)[0]
+
+    @cached_property
+    def tasks(self) -> frozenset[int]:
+        array = re.fullmatch(r"\d+_\[?([\d,:%-]*\d)\]?", self.id)
+        return frozenset(array_tasks(array[1])) if array else frozenset()
+
+    @property
+    def gpus_per_node(self) -> int:
+        return sum(parse_gres(re.sub(r"gres[:/]", "", self.gres).replace("=", ":")).values())
+
+    @property
+    def elapsed_s(self) -> int:
+        return limit_in_seconds(self.elapsed) or 0
+
+    def __str__(self) -> str:
+        why = f": {in_plain_words(self.reason)}" if self.state == "PENDING" else ""
+        return f"Slurm job {self.id} {self.state}{why}"
+
+
+@dataclass(frozen=True)
+class Accounted:
+    state: str
+    exit_code: int | None
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in TERMINAL_STATES
+
+
+def parse_squeue(text: str) -> list[QueueEntry] | None:
+    """The lines that squeue.sh asks for, and then `answered`. A failed query tells nothing: None."""
+    if not text.endswith("answered"):
+        return None
+    rows = (line.split("|", 11) for line in text.splitlines())
+    return [QueueEntry(*cells) for cells in rows if len(cells) == 12 and cells[0][:1].isdigit()]
+
+
+def liveliest(entries: list[QueueEntry]) -> QueueEntry | None:
+    """Of a doubled submit, the one that lives is the job."""
+    return max(entries, key=lambda each: (each.is_live, each.state != "PENDING"), default=None)
+
+
+def parse_sacct(text: str) -> dict[str, Accounted]:
+    """Lines of `JobID|State|ExitCode`. A job's last attempt comes last, and its steps follow it."""
+    found: dict[str, Accounted] = {}
+    for line in text.splitlines():
+        if row := re.match(r"(\d[^|.]*)(\.[^|]+)?\|([A-Z_]+)[^|]*\|(\d+):(\d+)", line):
+            job, step, state, status, signal = row.groups()
+            if not step:  # a job that was cancelled or timed out shows 0:0 too
+                code = int(status) or (int(signal) and 128 + int(signal))
+                found[job] = Accounted(state, code if code or state == "COMPLETED" else None)
+            elif state == "OUT_OF_MEMORY" and job in found and found[job].state in ("COMPLETED", "FAILED"):
+                found[job] = Accounted(state, found[job].exit_code or None)
+    return found
+
+
+def in_plain_words(reason: str) -> str:
+    words = (text for pattern, text in _REASONS.items() if re.fullmatch(pattern, reason))
+    return next(words, f"Slurm says {reason}")
