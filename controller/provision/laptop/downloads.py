@@ -8,6 +8,7 @@ from pathlib import Path
 import requests
 import truststore
 from filelock import FileLock
+from requests.adapters import HTTPAdapter, Retry
 
 from provision.dialogue import Dialogue
 from provision.errors import NotYet, ProvisionError
@@ -24,14 +25,17 @@ class Download:
 
 
 @cache
-def session() -> requests.Session:
+def session(retries: int = 2) -> requests.Session:
     truststore.inject_into_ssl()  # the system's certificates, a campus proxy's among them
-    return requests.Session()
+    opened = requests.Session()
+    for scheme in ("http://", "https://"):
+        opened.mount(scheme, HTTPAdapter(max_retries=Retry(retries, backoff_factor=0.5)))
+    return opened
 
 
 def answers(url: str) -> bool:
     try:
-        return session().head(url, timeout=5, allow_redirects=True).ok
+        return session(retries=0).head(url, timeout=5, allow_redirects=True).ok
     except requests.RequestException:
         return False
 
