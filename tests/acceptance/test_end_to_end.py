@@ -85,6 +85,7 @@ def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(provisioned, g
     }
 
 
+@pytest.mark.slow
 def test_another_partition_gets_its_own_environment(provisioned, veteran):
     document = veteran.json(
         "--cluster", "login", "--partition", "a100", "--torch", "2.7", "--proof", "cpu", "--no-monitor"
@@ -131,6 +132,7 @@ def test_a_bare_gpu_node_needs_no_scheduler(provisioned, veteran):
     assert "GPU-bare-1" in next(job.glob("attempt-0/spool/gpu-bare-*")).read_text()
 
 
+@pytest.mark.slow
 def test_bare_nodes_behind_a_host_are_each_asked(veteran):
     veteran.playbook(
         "nodes", host="gate", scheduler="ssh", nodes=["bare", "login", "gone[1-2]"], env={"name": "gtx1060"}
@@ -148,6 +150,7 @@ def test_a_node_whose_folder_only_has_the_same_name_does_not_share_the_root(user
     assert user.run("ls -A /tmp", host="gate").stdout == ""
 
 
+@pytest.mark.slow
 def test_a_slurm_that_only_a_module_provides(veteran):
     veteran.playbook("lab", host="login", env={"modules": "slurm"})
     with slurm.only_as_a_module():

@@ -1,7 +1,5 @@
 """What goes into an environment, and looking after it. All of these reuse the one CUDA install's cache."""
 
-import pytest
-
 from tests.lab import internet, slurm
 from tests.lab.machines import run
 
@@ -157,7 +155,6 @@ def test_an_existing_environment_is_used_as_it_is(provisioned, veteran, gpus):
     assert "not for the NVIDIA B200" in veteran.run("--cluster", "site", expect=1).error()
 
 
-@pytest.mark.slow
 def test_a_cuda_extension_is_compiled_in_a_cpu_job_with_a_matching_toolkit(provisioned, veteran):
     provisioned.user.run(
         """mkdir -p extension && cd extension
@@ -170,6 +167,8 @@ END
         cat >setup.py <<'END'
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+
+pytestmark = pytest.mark.slow
 setup(name="add", ext_modules=[CUDAExtension("add", ["add.cu"])], cmdclass={"build_ext": BuildExtension})
 END"""
     )
@@ -184,7 +183,6 @@ END"""
     provisioned.user.run("rm -r extension")
 
 
-@pytest.mark.slow
 def test_a_mixed_partition_gets_one_build_or_one_for_each_gpu(lab, provisioned, veteran, gpus):
     arguments = ["--cluster", "login", "--partition", "mixed", *UNPROVEN]
     assert [build["torch"] for build in veteran.json(*arguments)["builds"]] == ["2.7.1"]
@@ -202,7 +200,6 @@ def test_a_mixed_partition_gets_one_build_or_one_for_each_gpu(lab, provisioned, 
         assert picked.stdout.strip() == build["env_python"]
 
 
-@pytest.mark.slow
 def test_conda_packages_that_need_torch_come_from_pip_instead(provisioned, veteran):
     path = veteran.write(
         "environment.yml",

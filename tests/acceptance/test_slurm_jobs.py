@@ -13,6 +13,7 @@ def slurms_view(on_slurm, job):
     return on_slurm.user.run(f"scontrol -o show job {on_slurm.show(job)['slurm_id']}").stdout.split()
 
 
+@pytest.mark.slow
 def test_flags_reach_slurm_and_a_dry_run_submits_nothing(on_slurm):
     laptop = on_slurm.laptop
     plan = laptop.json(*on_slurm.arguments("--dry-run", "--", "python", "train.py"))
@@ -42,6 +43,7 @@ def test_flags_reach_slurm_and_a_dry_run_submits_nothing(on_slurm):
     assert "on hold" in on_slurm.show(job)["reason"]
 
 
+@pytest.mark.slow
 def test_once_an_address_is_known_slurm_mails_failures(on_slurm):
     on_slurm.shell("true", "--mail", f"{on_slurm.user.name}@example.edu")
     on_slurm.shell("exit 1", "--name", "doomed")
@@ -78,6 +80,7 @@ def test_a_script_from_the_laptop_is_repaired_and_keeps_its_meaning(on_slurm):
     assert wait_until(lambda: on_slurm.laptop.query(readings), "the daemon's next pass", 90)
 
 
+@pytest.mark.slow
 def test_a_script_on_the_cluster_runs_where_it_is_and_its_own_environment_wins(on_slurm):
     script = (
         "#!/bin/bash\n#SBATCH --array=3,5\nsource env/bin/activate\necho $SLURM_ARRAY_TASK_ID $PWD $OWN\n"
@@ -103,6 +106,7 @@ def test_a_socket_that_times_out(lab, on_slurm, gets_through):
     assert lab.jobs(on_slurm.user) == ["once"]
 
 
+@pytest.mark.slow
 def test_a_try_that_comes_through_late_leaves_one_job(on_slurm):
     late = (
         '[ -e ~/once ] || { touch ~/once; echo "Socket timed out" >&2; exit 1; }\n$real "$@" >&2; $real "$@"'
@@ -112,6 +116,7 @@ def test_a_try_that_comes_through_late_leaves_one_job(on_slurm):
     assert on_slurm.user.run("squeue -h --me -o %i").stdout.split() == [number]
 
 
+@pytest.mark.slow
 def test_what_only_the_queue_knew_is_kept_after_it_forgets(on_slurm):
     held, killed = on_slurm.shell("true", "--hold"), on_slurm.shell("kill -9 $PPID; sleep 9")
     on_slurm.user.run(f"scancel {on_slurm.show(held)['slurm_id']}")
@@ -121,6 +126,7 @@ def test_what_only_the_queue_knew_is_kept_after_it_forgets(on_slurm):
     assert [job["state"] for job in on_slurm.laptop.json("jobs")["jobs"]] == before == ["CANCELLED", "FAILED"]
 
 
+@pytest.mark.slow
 def test_a_thousand_jobs_cost_one_query(on_slurm):
     job = on_slurm.shell("true", "--hold", "--name", "many")
     on_slurm.user.run(
@@ -135,6 +141,7 @@ def test_a_thousand_jobs_cost_one_query(on_slurm):
     assert (on_slurm.user.home / "asked").read_text() == "squeue\n"
 
 
+@pytest.mark.slow
 def test_everyones_queue_what_is_free_and_jobs_across_clusters(lab, on_slurm, on_bare):
     laptop, rival = on_slurm.laptop, lab.add_user()
     there, here = on_bare.shell("echo on bare"), on_slurm.shell("true", "--gpus", "0")

@@ -8,6 +8,8 @@ import pytest
 from tests.lab import slurm
 from tests.lab.machines import on, wait_until
 
+pytestmark = pytest.mark.slow
+
 QUIET = ("--no-monitor",)
 ON_CPU = ("--cluster", "login", "--proof", "cpu", *QUIET)
 
@@ -54,7 +56,6 @@ def test_an_interrupted_run_resumes_and_two_at_once_share_one_install(provisione
     assert len([*user.home.glob(".provision/envs/resumed/versions/*")]) == 1
 
 
-@pytest.mark.slow
 def test_a_kill_at_each_step_and_then_a_clean_run(user, laptop):
     arguments = ["--cluster", "login", "--torch", "cpu"]
     steps = [
@@ -94,7 +95,6 @@ def test_a_purge_of_a_file_that_import_never_reads_is_repaired(provisioned, vete
     )
 
 
-@pytest.mark.slow
 def test_a_purge_across_conda_the_cache_and_the_environment_is_repaired(user, laptop):
     arguments = [*ON_CPU, "--torch", "cpu", "--json"]
     laptop.run(*arguments)
@@ -162,7 +162,6 @@ def test_a_changed_driver_is_noticed_on_the_next_run(veteran, gpus):
         veteran.run(*arguments, "--refresh")
 
 
-@pytest.mark.slow
 def test_a_proof_that_another_build_would_cure_moves_on_and_is_remembered(provisioned, veteran, gpus):
     arguments = ["--cluster", "bare", "--env", "cured", "--torch", "<2.8", *QUIET, "--json"]
     with gpus.cuda_driver("bare", version=11040):  # older than nvidia-smi claims, as in a half-done upgrade
