@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: local install test test-unit test-all lint lab-up lab-down
+.PHONY: local install test test-unit test-all lint bench lab-up lab-down
 
 local: install ## Provision this machine; pass flags with ARGS=...
 	$(BIN)/provision --cluster local $(ARGS)
@@ -24,6 +24,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy --platform darwin
 	$(BIN)/mypy --platform win32
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lab-up lab-down: .venv/installed-dev
 	$(BIN)/python -m tests.lab $(@:lab-%=%)
