@@ -1,7 +1,11 @@
 """What goes into an environment, and looking after it. All of these reuse the one CUDA install's cache."""
 
+import pytest
+
 from tests.lab import internet, slurm
 from tests.lab.machines import run
+
+pytestmark = pytest.mark.slow
 
 QUIET = ("--no-monitor",)
 UNPROVEN = ("--proof", "none", *QUIET)
@@ -167,8 +171,6 @@ END
         cat >setup.py <<'END'
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
-
-pytestmark = pytest.mark.slow
 setup(name="add", ext_modules=[CUDAExtension("add", ["add.cu"])], cmdclass={"build_ext": BuildExtension})
 END"""
     )
