@@ -20,6 +20,8 @@ found = [None] * dist.get_world_size()
 dist.all_gather_object(found, [socket.gethostname(), model.module.weight.sum().item(), sys.argv[1:]])
 if dist.get_rank() == 0:
     print(json.dumps(found))
+dist.barrier()
+os._exit(0)  # gloo's threads can abort an interpreter that is shutting down
 """
 
 

@@ -53,6 +53,7 @@ def test_sacct():
         (OOM, None, "gpu_out_of_memory"),
         (f"{OOM}\n{TRACEBACK}KeyError: 'lr'", "FAILED", "python_exception"),
         (f"{OOM}\n{TRACEBACK}torch.distributed.elastic.ChildFailedError: ", "FAILED", "gpu_out_of_memory"),
+        (f"{OOM}\n{TRACEBACK}elastic.SignalException: got signal: 15", "FAILED", "gpu_out_of_memory"),
         (OOM, "COMPLETED", "gpu_out_of_memory"),
         (f"{OLD_DRIVER}done", "COMPLETED", "driver_too_old"),
         (

@@ -221,9 +221,7 @@ def _plan_lines(rehearsal: "Submission") -> list[str]:
 def _submitted_lines(submission: "Submission") -> list[str]:
     plan, rows = submission.plan, _size_rows(submission)
     if plan.snapshot:
-        rows.insert(
-            -2, ("code", f"{len(plan.snapshot.manifest):,} files, of which {submission.sent:,} were sent")
-        )
+        rows.insert(-2, ("code", f"files sent: {submission.sent:,} of {len(plan.snapshot.manifest):,}"))
     number = f" as Slurm job {submission.slurm_id}" if submission.slurm_id else ""
     head = f"Submitted {plan.id} to {plan.placement.cluster.settings.name}{number}."
     return [head, *(f"  {line}" for line in table([*rows, ("next", f"provision logs -f {plan.id}")]))]

@@ -214,7 +214,7 @@ CAUSES = [
     Cause(
         "python_exception",
         "vague",
-        r"^(?:\[\w+\]: )?((?!.*ChildFailed)[\w.]*(?:Error|Exception)\b(?::.*|$))",
+        r"^(?:\[\w+\]: )?((?!.*(?:ChildFailed|SignalException))[\w.]*(?:Error|Exception)\b(?::.*|$))",
         "The program raised {}",
         "Correct it; --smoke finds an early error without a wait in the queue.",
     ),

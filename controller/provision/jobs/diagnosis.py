@@ -7,6 +7,7 @@ from typing import Any
 from provision.jobs.causes import BY_NAME, CAUSES, Kind
 
 LONGEST_LINE = 2000
+_LAUNCHERS_OWN = re.compile("ChildFailed|SignalException")  # what torchrun raises after a rank has failed
 _BY_STATE = {
     "TIMEOUT": "time_limit",
     "DEADLINE": "time_limit",
@@ -67,7 +68,7 @@ def _failure(log: str) -> Diagnosis | None:
     own = [
         start
         for start, end in zip(starts, [*starts[1:], None], strict=False)
-        if "ChildFailed" not in log[start:end]
+        if not _LAUNCHERS_OWN.search(log[start:end])
     ]
     ending = log[own[-1] :] if own else log
     return _first(ending, "error") or _first(ending, "vague") or _first(log, "error")
