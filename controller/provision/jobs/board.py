@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from provision.dialogue import Dialogue
 from provision.errors import NotYet, ProvisionError, last_line
-from provision.jobs.spec import JobSpec, job_files, new_job_id
+from provision.jobs.spec import JobSpec, folder_script, job_files, new_job_id
 from provision.jobs.status import Job, parse_jobs
 from provision.layout import Layout
 from provision.remote.base import Remote
@@ -30,15 +30,13 @@ class JobBoard:
         job_id = new_job_id(spec.kind)
         folder = self._layout.job(job_id)
         files = job_files(spec, folder, scheduler.name)
-        claim = script(
-            __file__,
-            "job_folder.sh",
+        claim = folder_script(
+            self._layout.root,
+            job_id,
+            files,
             "ticket.sh",
-            ROOT=self._layout.root,
-            JOB=job_id,
             TICKET=spec.ticket,
             REPLACES=known.id if known else None,
-            FILES=[part for name_and_text in files.items() for part in name_and_text],
         )
         output = scheduler.remote_for(spec).run(f"{claim}\n{scheduler.launch_script(spec, job_id)}")
         output.check(f"start a job under {self._layout.root}")

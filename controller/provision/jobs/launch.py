@@ -9,6 +9,7 @@ from provision.errors import NotYet, last_line
 from provision.jobs.directives import Directives
 from provision.jobs.job_script import program_files, wrapper
 from provision.jobs.plan import Plan
+from provision.jobs.spec import folder_script
 from provision.remote.script import quote, script
 from provision.schedulers import direct
 from provision.schedulers.sbatch_options import as_words
@@ -24,13 +25,11 @@ def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: s
     # job.json comes last: it says that the folder is whole.
     files = program_files(plan, directives.options) | {"run.sh": wrapper(plan, agent_folder)}
     files["job.json"] = records.encode(record)
-    prepare = script(
-        __file__,
-        "job_folder.sh",
+    prepare = folder_script(
+        cluster.layout.root,
+        plan.id,
+        files,
         "submit.sh",
-        ROOT=cluster.layout.root,
-        JOB=plan.id,
-        FILES=[part for name_and_text in files.items() for part in name_and_text],
         FOLDERS=[plan.start_in, *directives.folders],
         SNAPSHOT=code,
         START_IN=plan.start_in,

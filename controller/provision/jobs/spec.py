@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from provision import records
 from provision.records import Record
-from provision.remote.script import LIBRARY, script
+from provision.remote.script import LIBRARY, Value, script
 
 STATE_FUNCTIONS = script(__file__, "state.sh")
 
@@ -40,6 +40,12 @@ class JobSpec:
 
 def new_job_id(kind: str) -> str:
     return f"{kind}-{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+
+
+def folder_script(root: str, job_id: str, files: Mapping[str, str], then: str, **values: Value) -> str:
+    """The shell file `then`, given a `write_job_files` that writes these in their order."""
+    pairs = [part for name_and_text in files.items() for part in name_and_text]
+    return script(__file__, "job_folder.sh", then, ROOT=root, JOB=job_id, FILES=pairs, **values)
 
 
 def job_files(spec: JobSpec, folder: str, scheduler: str) -> dict[str, str]:

@@ -15,9 +15,9 @@ from provision.jobs.plan import Earlier, Plan
 from provision.jobs.program import find_program
 from provision.jobs.readiness import ensure_env
 from provision.jobs.request import Request
+from provision.jobs.spec import folder_script
 from provision.jobs.submit import snapshot_for
 from provision.jobs.tracker import Tracker
-from provision.remote.script import script
 from provision.requirements.wanted import Wanted
 
 _TOO_LATE = "submit the new code as a new job; --from JOB starts it on this one's outputs"
@@ -38,18 +38,18 @@ def update(host: Cluster, word: str, news: Request, wanted: Wanted) -> UserJob:
     if plan.snapshot:
         with cluster.dialogue.step("Sending the code"):
             code, _ = plan.snapshot.send(cluster.remote, cluster.layout, cluster.dialogue)
-    changed = {key: plan.as_record()[key] for key in ("command", "snapshot", "request")}
+    changed = {
+        key: value for key, value in plan.as_record().items() if key in ("command", "snapshot", "request")
+    }
     files = program_files(plan, directives_of(plan).options) | {
         "job.json": records.encode(job.record | changed)
     }
-    body = script(
-        __file__,
-        "job_folder.sh",
+    body = folder_script(
+        cluster.layout.root,
+        job.id,
+        files,
         "update.sh",
-        ROOT=cluster.layout.root,
-        JOB=job.id,
         SNAPSHOT=code,
-        FILES=[part for name_and_text in files.items() for part in name_and_text],
     )
     if cluster.remote.run(body).check(f"update {job.id}").section("started"):
         raise BadInput(f"{job.id} started just now, and may have the old code or the new", _TOO_LATE)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from provision.schedulers.sbatch_options import array_tasks, limit_in_seconds
+from provision.schedulers.sbatch_options import array_tasks
 from provision.schedulers.slurm_output import parse_gres
 
 TERMINAL_STATES = frozenset(
@@ -67,10 +67,6 @@ class QueueEntry:
     @property
     def gpus_per_node(self) -> int:
         return sum(parse_gres(re.sub(r"gres[:/]", "", self.gres).replace("=", ":")).values())
-
-    @property
-    def elapsed_s(self) -> int:
-        return limit_in_seconds(self.elapsed) or 0
 
     def __str__(self) -> str:
         why = f": {in_plain_words(self.reason)}" if self.state == "PENDING" else ""
