@@ -1,6 +1,10 @@
 # Every target sets up what it needs: only Python 3.10+, git and make are assumed.
 PYTHON ?= python3
 BIN := .venv/bin
+# More than there are cores, since most tests wait. Each worker has a lab of its own.
+WORKERS ?= 6
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup
+SHELL_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.sh' '*.bash')) .ci/run
 
 .PHONY: local install test test-unit test-all lint bench lab-up lab-down
 
@@ -10,13 +14,13 @@ local: install ## Provision this machine; pass flags with ARGS=...
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(BIN)/pytest -m "not slow" -n 2 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-unit: .venv/installed-dev
 	$(BIN)/pytest tests/unit tests/properties tests/trust $(ARGS)
 
 test-all: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -25,6 +29,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy --platform darwin
 	$(BIN)/mypy --platform win32 --follow-imports=silent controller tools  # the agent runs only on clusters
+	@echo shellcheck; $(BIN)/shellcheck $(SHELL_FILES)
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,18 +1,58 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
 
+from tests.lab import leases
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Each process has a lab to itself. The number is needed before tests.lab.topology is imported.
+if HAS_LABS := os.name == "posix" and os.geteuid() == 0:
+    os.environ["LAB_NUMBER"] = str(leases.lease_any())
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        os.environ["LAB_RUN_FOLDER"] = str(leases.run_folder(os.environ["LAB_NUMBER"]))
 
-@pytest.hookimpl(tryfirst=True)
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--reuse-install",
+        action="store_true",
+        help="keep the suite's CUDA install for the next run with this option; `make lab-down` removes it",
+    )
+
+
+def pytest_sessionstart(session):
+    _empty_run_folder(session.config)
+
+
+def pytest_sessionfinish(session):
+    _empty_run_folder(session.config)
+
+
+def _empty_run_folder(config):
+    if HAS_LABS and not hasattr(config, "workerinput"):
+        shutil.rmtree(os.environ["LAB_RUN_FOLDER"], ignore_errors=True)
+
+
 def pytest_collection_modifyitems(items):
-    """Tests that share the lab take turns in one worker. They mostly wait, which leaves a core for the rest."""
-    for item in items:
-        if {"lab", "anywhere"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("lab"))
+    """The CUDA install first, and what needs it once it is likely to be done. Quick tests fill the gaps at the end."""
+
+    def needs_install(item):
+        return "first_install" in item.fixturenames
+
+    def turn(item):
+        is_short = not item.get_closest_marker("long")
+        if item is installer:
+            return 0
+        if is_short and "lab" not in item.fixturenames:
+            return 5
+        return 1 + 2 * needs_install(item) + is_short
+
+    installer = next(filter(needs_install, items), None)
+    items.sort(key=turn)
 
 
 @pytest.fixture(autouse=True)

@@ -1,29 +1,40 @@
+import os
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from provision.dialogue import Dialogue
 from provision.monitoring import prometheus, prometheus_binary
 from provision.sources import PROMETHEUS_FOLDER
+from tests.acceptance.first_install import UID, FirstInstall
 from tests.acceptance.jobs import Submitter
 from tests.acceptance.laptop import Laptop
 from tests.conftest import skip_or_fail
+from tests.lab import leases
+from tests.lab.lab import Lab
 
 
 @pytest.fixture(scope="session")
 def lab():
+    """This worker's own, and new. So a test has a whole cluster to itself, and has only to put back what it changes."""
     from tests.lab import lifecycle
-    from tests.lab.lab import Lab
 
     if reason := lifecycle.why_not():
         skip_or_fail(reason)
-    was_up = lifecycle.is_up()
-    if not was_up:
-        lifecycle.up()
+    lifecycle.up()
     yield Lab()
-    if not was_up:
-        lifecycle.down()
+    lifecycle.halt()
+
+
+@pytest.fixture(autouse=True)
+def users_are_removed():
+    """Those that a test added. What they had running ends with them."""
+    before = [*Lab.users]
+    yield
+    for user in [each for each in Lab.users if each not in before]:
+        Lab().remove_user(user)
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +60,7 @@ def monitored(laptop, program):
 
 @pytest.fixture
 def user(lab):
-    user = lab.add_user()
-    yield user
-    user.empty_home()
+    return lab.add_user()
 
 
 @pytest.fixture
@@ -64,28 +73,22 @@ def laptop(user, tmp_path):
 
 @dataclass
 class Provisioned:
-    laptop: Laptop
+    user: object
     first_run: object
-
-    @property
-    def user(self):
-        return self.laptop.user
 
 
 @pytest.fixture(scope="session")
-def provisioned(lab, tmp_path_factory):
-    """The suite's one CUDA install, from an empty home. Later tests build on its package cache."""
-    from tests.lab import mirror
+def first_install(lab, tmp_path_factory, pytestconfig):
+    shared = leases.KEPT if pytestconfig.getoption("reuse_install") else Path(os.environ["LAB_RUN_FOLDER"])
+    return FirstInstall(lab, shared / "install", tmp_path_factory.mktemp("first"))
 
-    laptop = Laptop(tmp_path_factory.mktemp("provisioned"), lab.add_user())
-    miniconda = mirror.serve_installer("miniconda", "Miniconda3-latest-Linux-x86_64.sh")
-    # PyTorch's index is out of the lab's reach, as it is for many clusters, whatever the laptop can see.
-    laptop.playbook("lab", host="login", slurm={"partition": "gtx1060"}, mirrors={"miniconda": miniconda})
-    try:
-        yield Provisioned(laptop, laptop.run("--cluster", "lab", "--proof", "cpu", "--json"))
-    finally:
-        laptop.close()
-        laptop.user.empty_home()
+
+@pytest.fixture
+def provisioned(lab, first_install):
+    """A user whose home is a copy of the one that the suite's CUDA install left. Installs build on its cache."""
+    user = lab.add_user(uid=UID)
+    first_install.copy_root(user.home / ".provision")
+    return Provisioned(user, first_install.result)
 
 
 @pytest.fixture
@@ -94,7 +97,7 @@ def veteran(provisioned, tmp_path):
     laptop = Laptop(tmp_path / "laptop", provisioned.user)
     yield laptop
     laptop.close()
-    provisioned.user.write_ssh_config()
+    shutil.rmtree(laptop.home, ignore_errors=True)
 
 
 @pytest.fixture
@@ -109,17 +112,15 @@ def gpus(lab):
 
 @pytest.fixture
 def on_slurm(laptop):
-    yield Submitter(laptop, "login")
-    laptop.user.run("/usr/bin/scancel --me")
+    return Submitter(laptop, "login")
 
 
 @pytest.fixture
 def on_bare(laptop, gpus):
     gpus.set_card("bare", utilization=0, used_mib=4)
-    yield Submitter(laptop, "bare")
-    laptop.user.run("for job in .provision/jobs/*/; do touch $job/cancelled; done; sleep 1", check=False)
+    return Submitter(laptop, "bare")
 
 
 @pytest.fixture(params=["on_slurm", "on_bare"])
-def anywhere(request):
+def anywhere(lab, request):
     return request.getfixturevalue(request.param)

@@ -62,4 +62,4 @@ class Submitter:
         """Puts a script in front of one of the site's commands, which it can call as $real."""
         text = f"#!/bin/bash\nreal=/usr/bin/{command}\n{script}\n"
         self.user.run(f"mkdir -p bin; cat >bin/{command} <<'END'\n{text}END\nchmod +x bin/*")
-        self.user.run("echo 'PATH=$HOME/bin:$PATH' >.bashrc")
+        self.user.run("grep -q ^PATH= .bashrc || echo 'PATH=$HOME/bin:$PATH' >>.bashrc")

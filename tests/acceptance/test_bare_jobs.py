@@ -20,7 +20,6 @@ def two_nodes(on_bare, gpus):
     )
 
 
-@pytest.mark.slow
 def test_quick_submits_take_different_gpus_and_the_rest_wait_in_order(on_bare):
     starts = [
         on_bare.laptop.start(
@@ -40,7 +39,6 @@ def test_quick_submits_take_different_gpus_and_the_rest_wait_in_order(on_bare):
     assert (on_bare.user.home / "order").read_text() == "2\n1\n"
 
 
-@pytest.mark.slow
 def test_neither_a_gpu_in_use_nor_a_reserved_node_is_taken(two_nodes, gpus):
     laptop, motd, today = two_nodes.laptop, file_on("login", "/etc/motd"), date.today()
     gpus.set_processes("gpu2", {0: 1})
@@ -69,7 +67,6 @@ def test_neither_a_gpu_in_use_nor_a_reserved_node_is_taken(two_nodes, gpus):
     assert not [*two_nodes.user.home.glob(".provision/nodes/*")]
 
 
-@pytest.mark.slow
 def test_nodes_that_share_no_home(two_nodes):
     laptop = two_nodes.laptop
     laptop.playbook("pool", host="login", scheduler="ssh", nodes="gpu[1-2]", root="/tmp/{user}/provision")
@@ -82,7 +79,6 @@ def test_nodes_that_share_no_home(two_nodes):
     assert two_nodes.output(two_nodes.shell("cat made", "--from", jobs[1])).strip() == first_line
 
 
-@pytest.mark.slow
 def test_a_time_limit_and_a_job_that_was_killed_outright(on_bare):
     assert on_bare.finish(on_bare.shell("sleep 60", "--time", "2s"), expect=1)["cause"] == "time_limit"
     job = on_bare.shell("echo $PPID; sleep 7003", "--gpus", "2")
@@ -92,7 +88,6 @@ def test_a_time_limit_and_a_job_that_was_killed_outright(on_bare):
     assert on_bare.output(on_bare.shell("pgrep -cf 'sleep 700[3]'; true")) == "0\n"
 
 
-@pytest.mark.slow
 def test_waiting_for_a_task_that_has_not_begun(on_bare):
     sweep = on_bare.shell(f"{on_bare.held_until('go')}; echo {{n}} >n", "--sweep", "n=1,2", "--parallel", "1")
     follower = on_bare.shell("cat n", "--after", f"{sweep}_1", "--from", f"{sweep}_1")
@@ -100,7 +95,6 @@ def test_waiting_for_a_task_that_has_not_begun(on_bare):
     assert on_bare.output(follower) == "2\n"
 
 
-@pytest.mark.slow
 def test_a_program_that_finishes_after_its_warning_can_say_so(on_bare):
     job = on_bare.shell(
         'sleep 3; touch "$PROVISION_DONE"', "--requeue", "1", "--time", "9s", "--warn-before", "8s"
@@ -108,7 +102,6 @@ def test_a_program_that_finishes_after_its_warning_can_say_so(on_bare):
     assert on_bare.finish(job)["restarts"] == 0 and "about to end" in on_bare.log(job)
 
 
-@pytest.mark.slow
 def test_options_that_would_be_lost_are_refused(on_bare):
     on_bare.laptop.write("train.py", "")
     for flag, cause in {

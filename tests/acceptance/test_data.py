@@ -6,8 +6,6 @@ import shlex
 import shutil
 import signal
 
-import pytest
-
 from provision.fingerprint import sha256_of
 from tests.acceptance.jobs import ODD_ARGUMENTS, PRINT_ARGUMENTS
 from tests.lab import hub
@@ -62,7 +60,6 @@ def test_a_pull_that_is_cut_resumes_and_matches(laptop, user):
     assert [*map(sha256_of, (laptop.folder / "got/out").iterdir())] == [sha256_of(user.home / "out/big file")]
 
 
-@pytest.mark.slow
 def test_push_goes_through_the_transfer_host_on_the_held_login(lab, laptop, user):
     laptop.playbook("site", host="login", transfer_host="gate")
     project(laptop, cluster="site")
@@ -81,7 +78,6 @@ def test_push_goes_through_the_transfer_host_on_the_held_login(lab, laptop, user
     assert "and no such job" in laptop.run("pull", "dta", expect=2).error()
 
 
-@pytest.mark.slow
 def test_edits_on_the_cluster_are_kept_and_stale_code_is_not(laptop):
     project(laptop, cluster="login")
     for name in ("a", "b", "c"):
@@ -104,7 +100,6 @@ def test_edits_on_the_cluster_are_kept_and_stale_code_is_not(laptop):
     assert (running.communicate(timeout=30)[0], running.returncode) == ("caught\n", 9)
 
 
-@pytest.mark.slow
 def test_data_sets_are_checked_linked_and_staged(anywhere):
     laptop, user = anywhere.laptop, anywhere.user
     project(laptop, datasets={"data/in": {anywhere.cluster: "/scratch/{user}/in 1k"}})
@@ -120,7 +115,6 @@ def test_data_sets_are_checked_linked_and_staged(anywhere):
     assert not on(anywhere.show(staged)["node"], "ls /tmp").stdout.count(staged)
 
 
-@pytest.mark.slow
 def test_a_secret_reaches_the_program_and_nothing_else(anywhere):
     laptop, secret = anywhere.laptop, "hf_" + os.urandom(8).hex()
     laptop.environment["HF_TOKEN"] = f"{secret} '$x"
@@ -140,7 +134,6 @@ def test_a_secret_reaches_the_program_and_nothing_else(anywhere):
     assert secret not in laptop.run("run", "--secret", f"A={secret}", "true", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_a_model_fetched_with_run_loads_on_a_node_with_no_route_out(veteran):
     variables = {"HF_ENDPOINT": hub.serve_model()}
     veteran.playbook("lab", host="login", slurm={"partition": "gtx1060"})

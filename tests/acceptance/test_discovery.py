@@ -19,7 +19,7 @@ def test_init_writes_a_playbook_that_works(user, laptop):
         "#   a100: 2 x a100; time limit 2-00:00:00" in found["playbook"]
         and len(found["playbook"].splitlines()) < 20
     )
-    assert not [*user.home.iterdir()]
+    assert not user.files_at_home()
     assert laptop.json("--cluster", "mine", "--dry-run")["env_python"].startswith(
         f"/scratch/{user.name}/provision/"
     )
@@ -58,7 +58,6 @@ def test_doctor_reports_a_shell_that_leaves(user, laptop):
     assert document["stage"] == "shell" and "Your account has expired" in document["error"]
 
 
-@pytest.mark.slow
 def test_doctor_reports_a_controller_that_is_down(laptop):
     on("login", "echo MessageTimeout=2 >>/etc/slurm/slurm.conf; kill -STOP $(cat /run/slurmctld.pid)")
     try:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.acceptance.first_install import add_playbook
 from tests.acceptance.laptop import snapshot
 from tests.acceptance.test_health import configure
 from tests.lab import slurm
@@ -33,24 +34,25 @@ def test_gtx1060_gets_a_cuda_wheel_with_its_kernels(provisioned):
     assert version == "2.7.1+cu126" and "sm_60" in kernels
 
 
-def test_it_used_the_installer_showed_progress_and_left_the_dotfiles_alone(provisioned):
-    conda = next(step for step in provisioned.first_run.json["steps"] if step["name"] == "conda")
+def test_it_used_the_installer_showed_progress_and_left_the_dotfiles_alone(first_install):
+    conda = next(step for step in first_install.result.json["steps"] if step["name"] == "conda")
     assert conda["detail"].startswith("Miniconda in ")
     for step in ("Connecting", "Looking at the GPUs", "conda", "Installing torch", "Proving", "Prometheus"):
-        assert step in provisioned.first_run.stderr
-    assert [path.name for path in provisioned.user.home.iterdir()] == [".provision"]
+        assert step in first_install.result.stderr
+    assert first_install.files_at_home == [".provision"]
 
 
-def test_prometheus_has_the_cpu_proofs_falling_loss(provisioned):
-    job = provisioned.first_run.json["proof"]["runs"][0]["job"]
-    (series,) = provisioned.laptop.query(f'provision_training_metric{{name="loss", job_id="{job}"}}[1h]')
+def test_prometheus_has_the_cpu_proofs_falling_loss(first_install):
+    job = first_install.result.json["proof"]["runs"][0]["job"]
+    (series,) = [each for each in first_install.losses if each["metric"]["job_id"] == job]
     assert (series["metric"]["cluster"], series["metric"]["node"]) == ("lab", "gpu1")
     losses = [float(value) for _, value in series["values"]]
     assert len(losses) == 60 and losses[-1] < losses[0] / 2
 
 
-def test_a_second_run_changes_nothing_in_three_commands(lab, provisioned):
-    user, laptop = provisioned.user, provisioned.laptop
+def test_a_second_run_changes_nothing_in_three_commands(lab, veteran):
+    user, laptop = veteran.user, veteran
+    add_playbook(laptop)
     configure(laptop, health=dict.fromkeys(("cluster", "gpu", "job"), "off"))
     laptop.run("--cluster", "lab", "--proof", "cpu")  # puts the daemon's own next pass a minute away
     files, commands, logins, jobs = (
@@ -67,13 +69,14 @@ def test_a_second_run_changes_nothing_in_three_commands(lab, provisioned):
     assert laptop.json("--cluster", "lab", "--proof", "cpu")["changed"] is False
 
 
-def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(provisioned, gpus):
+def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(veteran, gpus):
+    add_playbook(veteran)
     gpus.set_card("gpu1", utilization=64, used_mib=3, celsius=71, watts=119)
-    result = provisioned.laptop.run("--cluster", "lab", "--json", expect=1)
+    result = veteran.run("--cluster", "lab", "--json", expect=1)
     assert "GPU proof" in result.error() and "NVIDIA driver" in result.error()
     proof = result.json["proof"]
     assert (proof["device"], proof["passed"]) == ("gpu", False)
-    found = provisioned.laptop.query(f'{{__name__=~"provision_gpu_.*", job_id="{proof["runs"][0]["job"]}"}}')
+    found = veteran.query(f'{{__name__=~"provision_gpu_.*", job_id="{proof["runs"][0]["job"]}"}}')
     assert {each["metric"]["__name__"]: float(each["value"][1]) for each in found}.items() >= {
         "provision_gpu_utilization_ratio": 0.64,
         "provision_gpu_memory_used_bytes": 3 << 20,
@@ -87,7 +90,6 @@ def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(provisioned, g
     }
 
 
-@pytest.mark.slow
 def test_another_partition_gets_its_own_environment(provisioned, veteran):
     document = veteran.json(
         "--cluster", "login", "--partition", "a100", "--torch", "2.7", "--proof", "cpu", "--no-monitor"
@@ -122,7 +124,7 @@ def test_a_dry_run_plans_and_changes_nothing(lab, user, laptop):
     for planned in ("probe", "conda", "torch 2.16.0+cu132", "agent", "proof"):
         assert planned in result.stdout
     assert laptop.json("--cluster", "login", "--dry-run")["changed"] is False
-    assert not [*user.home.iterdir()] and not lab.jobs(user) and not laptop.home.exists()
+    assert not user.files_at_home() and not lab.jobs(user) and not laptop.home.exists()
 
 
 def test_a_bare_gpu_node_needs_no_scheduler(provisioned, veteran):
@@ -134,7 +136,6 @@ def test_a_bare_gpu_node_needs_no_scheduler(provisioned, veteran):
     assert "GPU-bare-1" in next(job.glob("attempt-0/spool/system-bare-*")).read_text()
 
 
-@pytest.mark.slow
 def test_bare_nodes_behind_a_host_are_each_asked(veteran):
     veteran.playbook(
         "nodes", host="gate", scheduler="ssh", nodes=["bare", "login", "gone[1-2]"], env={"name": "gtx1060"}
@@ -152,7 +153,6 @@ def test_a_node_whose_folder_only_has_the_same_name_does_not_share_the_root(user
     assert user.run("ls -A /tmp", host="gate").stdout == ""
 
 
-@pytest.mark.slow
 def test_a_slurm_that_only_a_module_provides(veteran):
     veteran.playbook("lab", host="login", env={"modules": "slurm"})
     with slurm.only_as_a_module():
@@ -160,7 +160,6 @@ def test_a_slurm_that_only_a_module_provides(veteran):
     assert document["gpus"][0]["driver"] == "580.95.05"
 
 
-@pytest.mark.slow
 def test_several_clusters_at_once(veteran):
     veteran.playbook("one", host="login", env={"name": "gtx1060"})
     veteran.playbook("two", host="bare", env={"name": "gtx1060"})

@@ -1,11 +1,7 @@
 """What goes into an environment, and looking after it. All of these reuse the one CUDA install's cache."""
 
-import pytest
-
 from tests.lab import internet, slurm
 from tests.lab.machines import run
-
-pytestmark = pytest.mark.slow
 
 QUIET = ("--no-monitor",)
 UNPROVEN = ("--proof", "none", *QUIET)
@@ -60,7 +56,7 @@ def test_a_dependency_that_wants_a_newer_torch_is_reported_first(user, laptop):
         "--cluster", "login", "--gpu", "gtx1060", "--driver", "580", "--requirements", path, expect=2
     ).error()
     assert "conflict with torch 1.5.0" in error and "pytorch-lightning" in error
-    assert not [*user.home.iterdir()]
+    assert not user.files_at_home()
 
 
 def test_a_dependency_that_wants_an_older_torch_gets_it_only_with_a_word(laptop):
@@ -141,9 +137,7 @@ def test_installing_inside_a_job_with_no_gpu(provisioned, veteran):
         (home / ".provision/jobs" / job / "attempt-0/owner").read_text().split()[0] for job in owners
     ] == ["gpu1"] * 2
     assert (home / "built-on").read_text() == "gpu1 none\n"
-    assert provisioned.user.run("source .bashrc; conda --version").stdout.startswith("conda ")
-    for made in ("built-on", ".bashrc"):
-        (home / made).unlink()
+    assert provisioned.user.run("source .bashrc >/dev/null; conda --version").stdout.startswith("conda ")
 
 
 def test_an_existing_environment_is_used_as_it_is(provisioned, veteran, gpus):

@@ -9,7 +9,7 @@ from tests.lab.machines import on
 @pytest.fixture(autouse=True)
 def nothing_is_half_made(lab, user):
     yield
-    assert not [*user.home.iterdir()] and not lab.jobs(user)
+    assert not user.files_at_home() and not lab.jobs(user)
 
 
 def assert_nothing_runs(laptop):

@@ -80,7 +80,6 @@ def test_a_job_leaves_a_node_with_ecc_errors_and_the_node_is_remembered(on_slurm
     assert laptop.json("health", "exclude", "gpu1", "--remove")["excluded"] == []
 
 
-@pytest.mark.slow
 def test_with_nowhere_else_it_runs_where_it_is_and_exclusions_expire(on_slurm, gpus):
     gpus.set_extras("gpu1", {"remap_failed": 1})
     assert "nowhere else to go, so it runs here\nran\n" in on_slurm.output(on_slurm.shell("echo ran"))
@@ -93,13 +92,11 @@ def test_with_nowhere_else_it_runs_where_it_is_and_exclusions_expire(on_slurm, g
     assert "did you mean" in on_slurm.laptop.run(*exclude, "gpu3", expect=2).error()
 
 
-@pytest.mark.slow
 def test_on_a_bare_node_it_takes_another_gpu(on_bare, gpus):
     gpus.set_extras("bare", {"0.ecc": 1})
     assert on_bare.output(on_bare.shell("echo on $CUDA_VISIBLE_DEVICES")).endswith("ECC errors\non 1\n")
 
 
-@pytest.mark.slow
 def test_healthy_is_green_and_each_gpu_fault_has_its_status(on_slurm, gpus):
     job = on_slurm.shell(TRAINING, "--gpus", "2")
     on_slurm.until_printed(job, "step 9")
@@ -136,7 +133,6 @@ def test_healthy_is_green_and_each_gpu_fault_has_its_status(on_slurm, gpus):
     assert troubles(on_slurm)["gpu_pcie", "gpu1"] == "warn"
 
 
-@pytest.mark.slow
 def test_each_job_fault_has_its_status(on_slurm, gpus):
     configure(on_slurm.laptop, idle_after="10s", stalled_after="10s", silent_after="20s")
     gpus.set_extras("gpu1", {"utilization": 0})
@@ -159,7 +155,6 @@ def test_each_job_fault_has_its_status(on_slurm, gpus):
     until_troubles(on_slurm, {(name, job): status for (name, status), job in jobs.items()}, 80)
 
 
-@pytest.mark.slow
 def test_rules_stop_a_run_with_the_laptop_shut(on_slurm, gpus):
     gpus.set_extras("gpu1", {"utilization": 0})
     rules = ["--stop-if-idle", "5s", "--stop-if-diverged"]
@@ -176,7 +171,6 @@ def test_rules_stop_a_run_with_the_laptop_shut(on_slurm, gpus):
     assert "have been idle" in on_slurm.laptop.json("explain", idle)["summary"]
 
 
-@pytest.mark.slow
 def test_each_cluster_fault_has_its_status(on_slurm, drain):
     user, small = on_slurm.user, "/tmp/small"
     on_slurm.cluster = on_slurm.laptop.playbook("site", host="login", purge_after="60d")
@@ -237,7 +231,6 @@ def test_one_alert_and_one_recovery_across_a_restart(monitored, on_slurm, webhoo
     assert [each["status"] for each in monitored.json("health", "history")["history"]] == ["warn", "ok"]
 
 
-@pytest.mark.slow
 def test_the_environment_its_driver_and_the_deep_check(veteran, provisioned, gpus):
     from tests.acceptance.jobs import Submitter
 

@@ -34,7 +34,7 @@ def typed(terminal, line, expected):
     terminal.expect(expected)
 
 
-@pytest.mark.parametrize("where", ["on_slurm", pytest.param("on_bare", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("where", ["on_slurm", "on_bare"])
 def test_a_shell_is_a_real_terminal_on_a_gpu(request, where):
     site = request.getfixturevalue(where)
     site.laptop.work_in("project")
@@ -57,7 +57,6 @@ def test_a_shell_is_a_real_terminal_on_a_gpu(request, where):
     ]
 
 
-@pytest.mark.slow
 def test_tmux_outlives_the_terminal_and_ssh_reaches_the_node(on_slurm, tmp_path):
     laptop = on_slurm.laptop
     terminal = laptop.at_terminal("shell", "--cluster", "login", "--tmux", *PLAIN)
@@ -77,7 +76,6 @@ def test_tmux_outlives_the_terminal_and_ssh_reaches_the_node(on_slurm, tmp_path)
     assert on_slurm.finish(job)["state"] == "COMPLETED"
 
 
-@pytest.mark.slow
 def test_run_on_an_allocation_passes_bytes_and_status(anywhere):
     command = "uname -n; echo gpus=$CUDA_VISIBLE_DEVICES; printf 'a\\r\\nb\\0\\033'; exit 5"
     result = anywhere.laptop.json(
@@ -129,7 +127,6 @@ def listening_ports(node, user):
     return on(node, f"awk '$4 == \"0A\" && $8 == {uid} {{ print $2 }}' /proc/net/tcp").stdout.split()
 
 
-@pytest.mark.slow
 def test_jupyter_runs_a_cell_in_the_environment_on_a_gpu_node(veteran):
     veteran.playbook("lab", host="login", slurm={"partition": "gtx1060"})
     opened = veteran.json("open", "jupyter", "--cluster", "lab", "--no-monitor")
@@ -146,7 +143,6 @@ def test_jupyter_runs_a_cell_in_the_environment_on_a_gpu_node(veteran):
     assert not answers(opened["url"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("services_on", ["login", "job"])
 def test_tensorboard_outlives_the_job_and_opens_no_port(on_slurm, services_on):
     laptop, user = on_slurm.laptop, on_slurm.user
@@ -163,7 +159,6 @@ def test_tensorboard_outlives_the_job_and_opens_no_port(on_slurm, services_on):
     laptop.run("open", "stop", "all")
 
 
-@pytest.mark.slow
 def test_a_job_plots_to_visdom_on_a_cluster_with_no_internet(on_slurm):
     laptop = on_slurm.laptop
     internet.disconnect("login")

@@ -9,8 +9,6 @@ import pytest
 
 from tests.acceptance.laptop import Laptop
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows itself cannot be provisioned")
 def test_this_machine_from_nothing_to_metrics_and_back(tmp_path):

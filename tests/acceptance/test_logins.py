@@ -236,7 +236,6 @@ def test_a_passphrase_is_asked_once_for_all_hops_and_never_shown(user, laptop):
 
 @both_transports
 @pytest.mark.parametrize("port", [topology.PASSWORD, topology.PAM_PASSWORD])
-@pytest.mark.slow
 def test_a_password_on_an_inner_hop(lab, user, laptop, port, transport):
     lab.set_password(user, "login")
     user.write_ssh_config(f"Host login\n  Port {port}")

@@ -64,7 +64,6 @@ def test_every_sample_arrives_exactly_once_whatever_breaks(monitored, on_slurm):
     assert [row["'=odd [31m"] for row in rows if row["source"] == "log"] == [*map(str, range(steps))]
 
 
-@pytest.mark.slow
 def test_a_lost_database_is_rebuilt_with_no_cluster(monitored, on_bare):
     job = on_bare.monitor().shell("echo loss=0.5")
     wait_until(lambda: counted(monitored, f'{{job_id="{job}", name="loss"}}'), "the loss")
@@ -73,7 +72,6 @@ def test_a_lost_database_is_rebuilt_with_no_cluster(monitored, on_bare):
     assert counted(monitored, f'{{job_id="{job}", name="loss"}}') == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["hang", "killed", "unwritable"])
 def test_the_agents_troubles_are_not_the_jobs(on_slurm, gpus, trouble):
     gpus.set_card("gpu1", fault="hang" if trouble == "hang" else "none")
@@ -88,7 +86,6 @@ def test_the_agents_troubles_are_not_the_jobs(on_slurm, gpus, trouble):
     assert (ended["exit_code"], on_slurm.log(job)) == (7, "loss: 2.0\n") and ended["elapsed_s"] < 10
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("program", [["--", "sleep", "4"], ["job.sh"]], ids=["command", "script"])
 def test_every_node_has_an_agent(on_slurm, program):
     on_slurm.laptop.write("job.sh", "#!/bin/bash\n#SBATCH --gres=gpu:1\nsrun sleep 4\n")
@@ -99,7 +96,6 @@ def test_every_node_has_an_agent(on_slurm, program):
     ]
 
 
-@pytest.mark.slow
 def test_a_standing_agent_is_relayed_and_can_be_scraped(monitored, on_bare, program):
     agent = ["agent", "--cluster", "bare"]
     (node,) = monitored.json(*agent, "start", "--serve", "0", "--dcgm")["nodes"]

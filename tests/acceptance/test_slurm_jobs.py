@@ -13,7 +13,12 @@ def slurms_view(on_slurm, job):
     return on_slurm.user.run(f"scontrol -o show job {on_slurm.show(job)['slurm_id']}").stdout.split()
 
 
-@pytest.mark.slow
+def forget_jobs(on_slurm):
+    """As on a site with no accounting, some minutes after a job's end."""
+    on_slurm.wrap("squeue", "exit 0")
+    on_slurm.wrap("sacct", "echo 'Slurm accounting storage is disabled' >&2; exit 1")
+
+
 def test_flags_reach_slurm_and_a_dry_run_submits_nothing(on_slurm):
     laptop = on_slurm.laptop
     plan = laptop.json(*on_slurm.arguments("--dry-run", "--", "python", "train.py"))
@@ -43,7 +48,6 @@ def test_flags_reach_slurm_and_a_dry_run_submits_nothing(on_slurm):
     assert "on hold" in on_slurm.show(job)["reason"]
 
 
-@pytest.mark.slow
 def test_once_an_address_is_known_slurm_mails_failures(on_slurm):
     on_slurm.shell("true", "--mail", f"{on_slurm.user.name}@example.edu")
     on_slurm.shell("exit 1", "--name", "doomed")
@@ -80,7 +84,6 @@ def test_a_script_from_the_laptop_is_repaired_and_keeps_its_meaning(on_slurm):
     assert wait_until(lambda: on_slurm.laptop.query(readings), "the daemon's next pass", 90)
 
 
-@pytest.mark.slow
 def test_a_script_on_the_cluster_runs_where_it_is_and_its_own_environment_wins(on_slurm):
     script = (
         "#!/bin/bash\n#SBATCH --array=3,5\nsource env/bin/activate\necho $SLURM_ARRAY_TASK_ID $PWD $OWN\n"
@@ -96,7 +99,6 @@ def test_a_script_on_the_cluster_runs_where_it_is_and_its_own_environment_wins(o
 
 
 @pytest.mark.parametrize("gets_through", [True, False])
-@pytest.mark.slow
 def test_a_socket_that_times_out(lab, on_slurm, gets_through):
     first = '$real "$@" >/dev/null;' * gets_through
     complaint = "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
@@ -107,7 +109,6 @@ def test_a_socket_that_times_out(lab, on_slurm, gets_through):
     assert lab.jobs(on_slurm.user) == ["once"]
 
 
-@pytest.mark.slow
 def test_a_try_that_comes_through_late_leaves_one_job(on_slurm):
     late = (
         '[ -e ~/once ] || { touch ~/once; echo "Socket timed out" >&2; exit 1; }\n$real "$@" >&2; $real "$@"'
@@ -117,17 +118,15 @@ def test_a_try_that_comes_through_late_leaves_one_job(on_slurm):
     assert on_slurm.user.run("squeue -h --me -o %i").stdout.split() == [number]
 
 
-@pytest.mark.slow
 def test_what_only_the_queue_knew_is_kept_after_it_forgets(on_slurm):
     held, killed = on_slurm.shell("true", "--hold"), on_slurm.shell("kill -9 $PPID; sleep 9")
     on_slurm.user.run(f"scancel {on_slurm.show(held)['slurm_id']}")
     on_slurm.finish(killed, expect=1)
     before = [job["state"] for job in on_slurm.laptop.json("jobs")["jobs"]]
-    on_slurm.wrap("squeue", "exit 0")
+    forget_jobs(on_slurm)
     assert [job["state"] for job in on_slurm.laptop.json("jobs")["jobs"]] == before == ["CANCELLED", "FAILED"]
 
 
-@pytest.mark.slow
 def test_a_thousand_jobs_cost_one_query(on_slurm):
     job = on_slurm.shell("true", "--hold", "--name", "many")
     on_slurm.user.run(
@@ -142,7 +141,6 @@ def test_a_thousand_jobs_cost_one_query(on_slurm):
     assert (on_slurm.user.home / "asked").read_text() == "squeue\n"
 
 
-@pytest.mark.slow
 def test_everyones_queue_what_is_free_and_jobs_across_clusters(lab, on_slurm, on_bare):
     laptop, rival = on_slurm.laptop, lab.add_user()
     there, here = on_bare.shell("echo on bare"), on_slurm.shell("true", "--gpus", "0")
@@ -169,7 +167,6 @@ def test_everyones_queue_what_is_free_and_jobs_across_clusters(lab, on_slurm, on
     assert "did you mean" in laptop.run("logs", here + "x", expect=2).error()
 
 
-@pytest.mark.slow
 def test_a_preempted_job_is_warned_and_comes_back(lab, on_slurm):
     on_slurm.laptop.write("train.py", RESUMING)
     with slurm.partition("scavenger", "Nodes=gpu1 PriorityTier=0 GraceTime=20"):
@@ -180,13 +177,12 @@ def test_a_preempted_job_is_warned_and_comes_back(lab, on_slurm):
         assert "starting from 7 on attempt 1" in on_slurm.output(job)
 
 
-@pytest.mark.slow
 def test_the_time_limit_is_named_when_slurm_has_forgotten_the_job(on_slurm):
     job = on_slurm.shell("sleep 600", "--time", "1")
     time.sleep(60)
     wait_until(
         lambda: not on("login", f"squeue -h -u {on_slurm.user.name}").stdout, "its time to run out", 90
     )
-    on_slurm.wrap("squeue", "exit 0")
+    forget_jobs(on_slurm)
     document = on_slurm.finish(job, expect=1)
     assert (document["state"], document["cause"]) == ("TIMEOUT", "time_limit")

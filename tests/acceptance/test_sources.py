@@ -4,8 +4,6 @@ import pytest
 
 from tests.lab import internet, mirror
 
-pytestmark = pytest.mark.slow
-
 MINICONDA = "Miniconda3-latest-Linux-x86_64.sh"
 
 
@@ -44,6 +42,7 @@ def test_a_cluster_with_no_internet_and_then_removing_everything(user, laptop):
     assert (user.home / ".bashrc").read_text() == "alias mine=1\n"
 
 
+@pytest.mark.slow
 def test_cuda_wheels_through_the_laptop(user, laptop):
     laptop.playbook("lab", host="login", offline=True, env={"source": "pypi"})
     internet.disconnect("login")

@@ -3,8 +3,6 @@
 import json
 import signal
 
-import pytest
-
 from tests.acceptance.jobs import ODD_ARGUMENTS, PRINT_ARGUMENTS
 from tests.acceptance.laptop import Laptop
 from tests.lab.machines import on, wait_until
@@ -36,7 +34,6 @@ def test_arguments_arrive_as_typed_and_the_result_is_known_from_another_laptop(a
     assert anywhere.user.run(f"cat {job['log']}").stdout == result.stdout
 
 
-@pytest.mark.slow
 def test_a_queued_job_keeps_its_code_until_it_is_updated(anywhere):
     laptop = anywhere.laptop
     for name, text in {
@@ -66,7 +63,6 @@ def test_a_queued_job_keeps_its_code_until_it_is_updated(anywhere):
     assert anywhere.output(swapped).split() == ["two", "new", "a.sh", "b"]
 
 
-@pytest.mark.slow
 def test_dependencies_and_starting_from_an_earlier_jobs_outputs(anywhere):
     laptop = anywhere.laptop
     laptop.write("old.py", "")
@@ -85,7 +81,6 @@ def test_dependencies_and_starting_from_an_earlier_jobs_outputs(anywhere):
     )
 
 
-@pytest.mark.slow
 def test_a_sweep_is_one_throttled_array_with_a_table_of_results(anywhere):
     anywhere.laptop.write(
         "train.py",
@@ -115,7 +110,6 @@ def test_a_sweep_is_one_throttled_array_with_a_table_of_results(anywhere):
     assert len({task["slurm_id"] and task["slurm_id"].split("_")[0] for task in tasks}) == 1
 
 
-@pytest.mark.slow
 def test_a_requeued_job_is_warned_and_resumes_from_its_checkpoint(anywhere):
     anywhere.laptop.write("train.py", RESUMING)
     time, lead = ("1m", "50s") if anywhere.cluster == "login" else ("6s", "4s")
@@ -126,7 +120,6 @@ def test_a_requeued_job_is_warned_and_resumes_from_its_checkpoint(anywhere):
     assert starts == ["starting from 0 on attempt 0", "starting from 7 on attempt 1"]
 
 
-@pytest.mark.slow
 def test_following_then_cancelling_a_whole_process_tree(anywhere):
     laptop = anywhere.laptop
     escapes = "(setsid sleep 7001 &); " * (anywhere.cluster == "bare")  # Slurm's own tracking is the site's
@@ -145,7 +138,6 @@ def test_following_then_cancelling_a_whole_process_tree(anywhere):
     assert "had already ended" in laptop.run("cancel", job).stdout
 
 
-@pytest.mark.slow
 def test_a_smoke_test_keeps_a_typo_out_of_the_queue(anywhere):
     laptop = anywhere.laptop
     laptop.write("train.py", "import nmupy")
@@ -161,7 +153,6 @@ def test_a_smoke_test_keeps_a_typo_out_of_the_queue(anywhere):
     assert "depends on" in wait_until(lambda: anywhere.show(follower)["reason"], "a reason")
 
 
-@pytest.mark.slow
 def test_a_job_that_never_touched_its_gpu_is_found_out(anywhere, gpus):
     busy = anywhere.shell("sleep 4; echo trained")
     for node in ("gpu1", "bare"):
@@ -190,7 +181,6 @@ def test_a_link_cut_during_submit_neither_loses_nor_doubles_the_job(anywhere):
     assert anywhere.laptop.json(*arguments)["job"] != job
 
 
-@pytest.mark.slow
 def test_following_outlasts_a_cut_link(anywhere):
     job = anywhere.shell(f"{anywhere.held_until('go')}; echo after")
     following = anywhere.laptop.start("logs", "-f", job)

@@ -8,8 +8,6 @@ import pytest
 from tests.lab import slurm
 from tests.lab.machines import on, wait_until
 
-pytestmark = pytest.mark.slow
-
 QUIET = ("--no-monitor",)
 ON_CPU = ("--cluster", "login", "--proof", "cpu", *QUIET)
 
@@ -56,6 +54,7 @@ def test_an_interrupted_run_resumes_and_two_at_once_share_one_install(provisione
     assert len([*user.home.glob(".provision/envs/resumed/versions/*")]) == 1
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_and_then_a_clean_run(user, laptop):
     arguments = ["--cluster", "login", "--torch", "cpu"]
     steps = [
@@ -95,6 +94,7 @@ def test_a_purge_of_a_file_that_import_never_reads_is_repaired(provisioned, vete
     )
 
 
+@pytest.mark.slow
 def test_a_purge_across_conda_the_cache_and_the_environment_is_repaired(user, laptop):
     arguments = [*ON_CPU, "--torch", "cpu", "--json"]
     laptop.run(*arguments)

@@ -29,8 +29,8 @@ os._exit(0)  # gloo's threads can abort an interpreter that is shutting down
     ("flags", "nodes"),
     [
         ("--cluster login --partition mixed --nodes 2 --launcher torchrun", ["gpu1", "gpu2"]),
-        pytest.param("--cluster login --partition mixed --nodes 2", ["gpu1", "gpu2"], marks=pytest.mark.slow),
-        pytest.param("--cluster bare --gpus 2 --launcher torchrun", ["bare", "bare"], marks=pytest.mark.slow),
+        ("--cluster login --partition mixed --nodes 2", ["gpu1", "gpu2"]),
+        ("--cluster bare --gpus 2 --launcher torchrun", ["bare", "bare"]),
     ],
 )
 def test_training_on_several_gpus(veteran, gpus, flags, nodes):
@@ -43,7 +43,6 @@ def test_training_on_several_gpus(veteran, gpus, flags, nodes):
     assert ranks[0][1] == ranks[1][1] == pytest.approx(4, abs=0.05)
 
 
-@pytest.mark.slow
 def test_submit_alone_sets_up_the_project_and_follows_its_requirements(veteran):
     veteran.write(
         "provision.yaml",

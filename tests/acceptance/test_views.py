@@ -63,7 +63,6 @@ def keep_picture(name, save):
         save(Path(folder, name))
 
 
-@pytest.mark.slow
 def test_the_page_overlays_runs_zooms_and_switches_axes(page, write, tmp_path):
     runs = [
         report_of(tmp_path, "resnet-3fa9c1", 7800, [0.31], steps=12_000, cpus_busy=7.6, memory_gib=40),
@@ -85,7 +84,6 @@ def test_the_page_overlays_runs_zooms_and_switches_axes(page, write, tmp_path):
     assert page.locator("canvas").first.evaluate(colours) > 20
 
 
-@pytest.mark.slow
 def test_the_page_holds_a_million_points(page, write, tmp_path):
     page.goto(write("page.html", render([report_of(tmp_path, "big", 600, [0.9], steps=1_000_000)])).as_uri())
     assert points(page) == 1_000_000
@@ -141,7 +139,6 @@ def test_top_in_tmux_at_80_columns(on_slurm, training, tmp_path, request):
         run(*tmux, "kill-server")
 
 
-@pytest.mark.slow
 def test_without_grafana_the_report_opens_and_refreshes_and_names_stay_text(
     monitored, on_slurm, training, page
 ):
@@ -163,7 +160,6 @@ def test_without_grafana_the_report_opens_and_refreshes_and_names_stay_text(
     assert Path(monitored.json("report", "--html", job)["html"]).name == f"{job}.html"
 
 
-@pytest.mark.slow
 def test_a_real_jobs_verdict_and_its_corrected_line(on_slurm, gpus):
     gpus.set_extras("gpu1", {"1.utilization": 0, "0.utilization": 90})
     on_slurm.finish(job := on_slurm.submit("--gpus", "2", "--mem", "30G", "--", "sleep", "25"))
@@ -174,7 +170,6 @@ def test_a_real_jobs_verdict_and_its_corrected_line(on_slurm, gpus):
     assert again["gpus"] == 1 and "--mem=2G" in again["script"] and "exec sleep 25" in again["script"]
 
 
-@pytest.mark.slow
 def test_every_dashboard_query_has_data_for_a_lab_job(monitored, on_slurm, training):
     configure(monitored, health={"cluster": "10s", "gpu": "10s", "job": "10s"})
     on_slurm.monitor()

@@ -88,6 +88,6 @@ def start():
         if host.gpu:
             shutil.copy(library, file_on(host.name, LIBRARIES))
             shutil.copy(HERE / "driver" / "nvidia-smi", file_on(host.name, "/usr/bin"))
-            on(host.name, "for n in 0 1; do mknod /dev/nvidia$n c 60 $n || touch /dev/nvidia$n; done")
+            on(host.name, "for n in 0 1; do mknod -m 666 /dev/nvidia$n c 60 $n || touch /dev/nvidia$n; done")
             set_card(host.name)
         on(host.name, "ldconfig")

@@ -14,6 +14,8 @@ PORT, COMMIT = 8090, "0" * 40
 
 def serve_model():
     """With the real model's files, from its publisher."""
+    from filelock import FileLock
+
     from provision.laptop import downloads
     from tests.lab import machines
     from tests.lab.topology import CACHE, HOSTS, STATE
@@ -21,12 +23,13 @@ def serve_model():
     served, kept = STATE / "shared/hub", CACHE / "hub"
     if not served.exists():
         kept.mkdir(exist_ok=True)
-        for name in (name for name in FILES if not (kept / name).exists()):
-            response = downloads.session().get(
-                f"https://huggingface.co/{MODEL}/resolve/main/{name}", timeout=300
-            )
-            response.raise_for_status()
-            (kept / name).write_bytes(response.content)
+        with FileLock(CACHE / "hub.lock"):
+            for name in (name for name in FILES if not (kept / name).exists()):
+                response = downloads.session().get(
+                    f"https://huggingface.co/{MODEL}/resolve/main/{name}", timeout=300
+                )
+                response.raise_for_status()
+                (kept / name).write_bytes(response.content)
         shutil.copytree(kept, served)
         shutil.copy(__file__, served)
         machines.start_on("bastion", "python3 /srv/lab/hub/hub.py", "hub")

@@ -6,17 +6,27 @@ import secrets
 import shlex
 import shutil
 from dataclasses import dataclass
+from typing import ClassVar
 
-from tests.lab import sshd
-from tests.lab.machines import file_on, on, run
+from filelock import FileLock
+
+from tests.lab import slurm, sshd
+from tests.lab.machines import file_on, on, run, wait_until
 from tests.lab.topology import BASTION, HOSTS, STATE
+
+BASHRC = "echo 'Welcome to the lab'\n"  # as on many sites, even a shell that only runs a command prints it
+_BEGIN = "lab-output-begins\n"
 
 
 @dataclass
 class User:
-    name: str
+    uid: int
     password: str
     totp_secret: bytes
+
+    @property
+    def name(self):
+        return f"user{self.uid}"
 
     @property
     def laptop(self):
@@ -49,6 +59,12 @@ class User:
             "  GlobalKnownHostsFile /dev/null\n"
         )
 
+    def files_at_home(self):
+        """The names of all that the account did not come with. Its .bashrc counts once it has been changed."""
+        names, bashrc = {path.name for path in self.home.iterdir()}, self.home / ".bashrc"
+        is_untouched = bashrc.exists() and bashrc.read_text() == BASHRC
+        return sorted(names - {".bashrc"} if is_untouched else names | {".bashrc"})
+
     def empty_home(self):
         for path in self.home.iterdir():
             if path.is_dir() and not path.is_symlink():
@@ -58,9 +74,11 @@ class User:
         (sshd.KEYS / "authorized" / self.name).write_text("".join(f"{sshd.public(key)}\n" for key in keys))
 
     def run(self, script, host="login", **options):
-        """In a login shell, by the system's ssh."""
+        """In a login shell, by the system's ssh. What the shell's start-up files print is left out."""
         command = ["ssh", "-F", self.laptop / "plain-config", "-o", "BatchMode=yes", host, "bash -ls"]
-        return run(*command, input=script, **options)
+        done = run(*command, input=f"echo {_BEGIN}{script}", **options)
+        done.stdout = done.stdout.partition(_BEGIN)[2]
+        return done
 
     def totp(self, moment):
         digest = hmac.digest(self.totp_secret, int(moment // 30).to_bytes(8, "big"), "sha1")
@@ -68,14 +86,45 @@ class User:
         return f"{int.from_bytes(digest[start : start + 4], 'big') & 0x7FFFFFFF:010}"[-6:]
 
 
+def _put_line(path, name, line):
+    """In place of any that an earlier account of that name had."""
+    text = path.read_text()
+    if name in text:
+        path.write_text("".join(each for each in text.splitlines(keepends=True) if name not in each))
+    with path.open("a") as file:
+        file.write(f"{line}\n")
+
+
 class Lab:
-    def add_user(self, shell="/bin/bash"):
-        """Unprivileged, with an empty home."""
-        uid = 2000 + len(list((STATE / "home").iterdir()))
-        user = User(f"user{uid}", secrets.token_hex(8), os.urandom(20))
+    users: ClassVar[list[User]] = []  # those that this process has added and not removed
+
+    def add_user(self, shell="/bin/bash", uid=None):
+        """Unprivileged, with nothing at home but a .bashrc that prints a line."""
+        with FileLock(STATE / "users.lock"):
+            user = self._add_user(shell, uid or 2000 + len(list((STATE / "laptop").iterdir())))
+        self.users.append(user)
+        return user
+
+    def remove_user(self, user):
+        """With their jobs, processes and files, so that the next test finds the cluster idle."""
+        self.users.remove(user)
+        on("login", f"scancel --user={user.name}")
+        for host in HOSTS:
+            on(host, f"while pids=$(pgrep -u {user.uid} -r RSD); do kill -9 $pids || :; done")
+        wait_until(
+            lambda: not on("login", f"squeue -h -a -u {user.name}").stdout, f"{user.name}'s jobs to end"
+        )
+        slurm.forget(user)
         for folder in (user.home, STATE / "scratch" / user.name):
-            folder.mkdir()
+            run("rm", "-rf", "--one-file-system", folder, check=False)
+
+    def _add_user(self, shell, uid):
+        user = User(uid, secrets.token_hex(8), os.urandom(20))
+        for folder in (user.home, STATE / "scratch" / user.name):
+            folder.mkdir(exist_ok=True)
             os.chown(folder, uid, uid)
+        (user.home / ".bashrc").write_text(BASHRC)
+        os.chown(user.home / ".bashrc", uid, uid)
         lines = {
             "/etc/passwd": f"{user.name}:x:{uid}:{uid}::/home/{user.name}:{shell}",
             "/etc/group": f"{user.name}:x:{uid}:",
@@ -84,8 +133,8 @@ class Lab:
         }
         for host in HOSTS:
             for path, line in lines.items():
-                with file_on(host, path).open("a") as file:
-                    file.write(f"{line}\n")
+                _put_line(file_on(host, path), user.name, line)
+        shutil.rmtree(user.laptop, ignore_errors=True)
         user.laptop.mkdir()
         user.authorize(sshd.make_key(user.key))
         user.known_hosts.write_text(sshd.known_hosts())

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.lab import gpus, internet, machines, slurm, sshd
+from tests.lab import cgroups, gpus, internet, machines, slurm, sshd
 from tests.lab.machines import file_on, on, run
 from tests.lab.topology import CACHE, HOSTS, STATE
 
 DEBIAN_PACKAGES = """
-    curl fish gcc git iproute2 krb5-admin-server krb5-kdc krb5-user libc6-dev libpam-oath lmod munge openssh-client
-    openssh-server procps python3 python3-dev slurm-client slurmctld slurmd socat tcsh tmux util-linux zsh
+    curl fish gcc git iproute2 krb5-admin-server krb5-kdc krb5-user libc6-dev libpam-oath lmod mariadb-client-core
+    mariadb-server-core munge openssh-client openssh-server procps python3 python3-dev slurm-client
+    slurm-wlm-mysql-plugin slurmctld slurmd slurmdbd socat tcsh tmux util-linux zsh
 """.split()  # noqa: SIM905
 _ACCOUNTS = {"root": 0, "sshd": 101, "nobody": 65534}
 
@@ -49,13 +50,20 @@ def up():
             part.start()
         (STATE / "ready").touch()
     except BaseException:
-        machines.destroy()  # the logs stay
+        halt()
         raise
 
 
-def down():
+def halt():
+    """Ends all that runs in it. The files and logs stay."""
     if shutil.which("ip"):
+        cgroups.thaw()
         machines.destroy()
+        cgroups.remove()
+
+
+def down():
+    halt()
     shutil.rmtree(STATE, ignore_errors=True)
 
 
@@ -65,9 +73,9 @@ def are_installed(packages):
 
 
 def install_packages(packages):
-    if are_installed(packages):
-        return
     with FileLock("/var/lock/provision-lab-apt"), ExitStack() as undo:  # another worker may be installing too
+        if are_installed(packages):
+            return
         policy = Path("/usr/sbin/policy-rc.d")
         if not policy.exists():  # the packages' services are to run in the lab, not on this machine
             policy.write_text("#!/bin/sh\nexit 101\n")
@@ -92,6 +100,6 @@ def _furnish(host):
     on(host.name, "rm -rf /etc/pip.conf /etc/xdg/pip /etc/resolv.conf /etc/ld.so.conf.d/*cuda*")
     on(host.name, "find /etc/profile.d -mindepth 1 ! -name lmod.sh -delete")
     if not host.slurm:
-        on(host.name, "cd /usr/bin; rm -f sbatch sinfo squeue srun scontrol scancel sacctmgr")
+        on(host.name, "cd /usr/bin; rm -f sbatch sinfo squeue srun scontrol scancel sacct sacctmgr")
     for path, text in files.items():
         file_on(host.name, path).write_text(text)

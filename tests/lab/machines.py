@@ -23,11 +23,13 @@ def run(*command, check=True, **options):
 
 def wait_until(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
+        if asked > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.1)
-    return result
+        time.sleep(min(2, max(0.1, time.monotonic() - asked)))  # a costly question must not take a whole core
 
 
 def init_of(name):
@@ -61,7 +63,7 @@ def start_init(name, command):
             start_new_session=True,
             cwd="/",
         )
-    (init,) = wait_until(psutil.Process(launcher.pid).children, f"{name} to start", 10)
+    (init,) = wait_until(psutil.Process(launcher.pid).children, f"{name} to start")
     (STATE / "inits" / name).write_text(json.dumps(system.process_stamp(init.pid)))
 
 
@@ -71,7 +73,7 @@ def boot(host):
     private = ["unshare", "--mount", "--propagation=slave", "--pid", "--uts", "--ipc", "--fork"]
     boot_script = ["env", "-i", f"PATH={PATH}", "sh", HERE / "boot.sh", STATE, host.name]
     start_init(host.name, ["nsenter", f"--net=/run/netns/{host.namespace}", *private, *boot_script])
-    wait_until((host.folder / "log/booted").exists, f"{host.name} to boot; see {STATE}/inits", 20)
+    wait_until((host.folder / "log/booted").exists, f"{host.name} to boot; see {STATE}/inits")
 
 
 def share_scratch():

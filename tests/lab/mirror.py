@@ -6,6 +6,7 @@ import os
 import shutil
 
 import rattler
+from filelock import FileLock
 
 from provision.builds.hardware import Machine
 from provision.dialogue import Dialogue
@@ -40,7 +41,9 @@ def requests_made():
 def installer():
     """Built by constructor, as Miniconda's and Miniforge's are."""
     built = CACHE / "installer.sh"
-    if not built.exists():
+    with FileLock(CACHE / "installer.lock"):
+        if built.exists():
+            return built
         work = CACHE / "constructor"
         shutil.rmtree(work, ignore_errors=True)
         records = conda_packages.solve(

@@ -1,12 +1,17 @@
 """The lab's hosts and addresses."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
-STATE = Path("/var/tmp/provision-lab")
+from tests.lab.leases import LABS
+
+NUMBER = int(os.environ.get("LAB_NUMBER", "0"))
+STATE = LABS / str(NUMBER)
 CACHE = Path("/var/tmp/provision-lab-cache")  # outlives the lab: the installer takes a while to build
 NETWORK = "10.88.0.0/16"
-LAPTOP, BASTION = "10.88.0.1", "10.88.0.2"
+# The other addresses are the same in every lab, since they exist only behind its bastion.
+LAPTOP, BASTION = f"10.88.{100 + NUMBER}.1", f"10.88.{100 + NUMBER}.2"
 MIRROR_PORT = 8080
 
 # What each port of an sshd demands or forbids.
@@ -28,7 +33,7 @@ class Host:
 
     @property
     def namespace(self):
-        return f"pvlab-{self.name}"
+        return f"pvlab{NUMBER}-{self.name}"
 
     @property
     def folder(self):

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2016
 # Where the tool for this environment's Python belongs, and whether it works.
-python=$(bash -c '[ -z "$0" ] || . "$0" >/dev/null 2>&1 || exit; command -v python3' "$ACTIVATE")
+# Under sshd even this bash reads .bashrc, so the answer goes by a descriptor that nothing else prints to.
+python=$(bash -c '[ -z "$0" ] || . "$0" 2>&1 || exit; command -v python3 >&3' "$ACTIVATE" 3>&1 >/dev/null)
 section tool
 "$python" -Ic '
 import hashlib, os, sys

@@ -20,6 +20,7 @@ from tests.lab.topology import STATE
 
 FIRST, _, LAST = os.environ.get("FAULT_ROUNDS", "0-3").partition("-")
 NOT_YET = 75
+pytestmark = pytest.mark.xdist_group("faults")  # the rounds share a user
 
 
 def _pairs():
@@ -85,7 +86,7 @@ def rig(lab, program, tmp_path_factory):
         laptop.playbook("site", host="login", root="/scratch/{user}/provision")
         yield Rig(Submitter(laptop, "site").monitor())
         laptop.close()
-        user.run("scancel --me")
+    lab.remove_user(user)
 
 
 def title(number):

@@ -7,5 +7,4 @@ from tests.acceptance.guides.student import Student
 def student(monitored, gpus):
     student = Student(monitored)
     yield student
-    student.user.run("scancel --me")
     assert student.commands <= 3

@@ -52,6 +52,3 @@ class Student:
     def has_trained(self, job):
         losses = self.laptop.json("metrics", "export", job["job"])["series"]["loss"]
         return len(losses) == 6 and losses == sorted(losses, reverse=True) and losses[-1] < losses[0]
-
-    def files_at_home(self):
-        return sorted(path.name for path in self.user.home.iterdir())

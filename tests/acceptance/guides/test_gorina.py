@@ -6,7 +6,6 @@ from tests.acceptance.guides.student import address
 from tests.lab import internet, slurm
 from tests.lab.machines import on
 
-pytestmark = pytest.mark.slow
 UENV = """
 uenv() { export LD_LIBRARY_PATH=/srv/lab/software/cuda/lib64; echo "uenv: $*"; }
 export -f uenv
@@ -48,7 +47,7 @@ def test_from_nothing_to_training_on_an_a100(student, site):
 
     assert ready["proof"]["passed"] and ready["build"]["variant"].startswith("cu11")
     assert ready["env_python"].startswith(f"/bhome/{student.user.name}/")
-    assert student.files_at_home() == [".profile"]
+    assert student.user.files_at_home() == [".profile"]
     output = student.output_of(job)
     assert (
         "uenv: verbose cuda-11.4" in output and "beside a NVIDIA A100" in output and student.has_trained(job)

@@ -2,13 +2,10 @@
 
 import json
 
-import pytest
-
 from tests.acceptance.guides.student import address
 from tests.lab import slurm
 from tests.lab.machines import on, run
 
-pytestmark = pytest.mark.slow
 SCRIPT = """#!/bin/sh
 #SBATCH -N 1 # nodes
 #SBATCH -n 1 # tasks

@@ -1,12 +1,9 @@
 """NYU's Prince in 2020: off campus through a bastion, /scratch, modules, and K80s on a driver for CUDA 10.1."""
 
-import pytest
-
 from tests.acceptance.guides.student import address
 from tests.acceptance.test_interactive import execute
 from tests.lab import slurm
 
-pytestmark = pytest.mark.slow
 # As in the guide, a comment comes before the #! line, which sbatch refuses.
 SCRIPT = """## settings
 

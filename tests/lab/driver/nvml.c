@@ -1,4 +1,5 @@
 /* The part of libnvidia-ml that the agent uses, over a state file, and STATE.extras: lines of `[GPU.]name number`. */
+#include <errno.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,13 @@ static struct { char name[48]; uint64_t value; } extras[64];
 static unsigned count, extra_count;
 static char driver[32], fault[32];
 
+/* By a devices cgroup, which hides a GPU from the real driver too. */
+static int is_denied(unsigned number) {
+    char device[32];
+    snprintf(device, sizeof device, "/dev/nvidia%u", number);
+    return access(device, R_OK) && errno == EPERM;
+}
+
 static int load(void) {
     static double read_at = -1;
     struct timespec now;
@@ -23,10 +31,12 @@ static int load(void) {
         snprintf(path, 500, "%s", getenv("LAB_GPU_STATE") ? getenv("LAB_GPU_STATE") : "/run/gpu/state");
         FILE *file = fopen(path, "r");
         if (!file || fscanf(file, "%31s %31s", driver, fault) != 2) return DRIVER_NOT_LOADED;
-        for (count = 0; count < 16; count++) {
+        count = 0;
+        for (unsigned number = 0; number < 16; number++) {
             struct gpu *gpu = &gpus[count];
             if (fscanf(file, "%95s %u %u %u %u %u %*s %*s %95[^\n]", gpu->uuid, &gpu->utilization, &gpu->used_mib,
                        &gpu->total_mib, &gpu->celsius, &gpu->watts, gpu->name) != 7) break;
+            count += !is_denied(number);
         }
         fclose(file);
         file = fopen(strcat(path, ".extras"), "r");
