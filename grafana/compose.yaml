@@ -1,9 +1,9 @@
 # Prometheus and Grafana for a lab's server:
 #
-#     GRAFANA_ADMIN_PASSWORD=... docker compose up --detach
+#     docker compose up --detach
 #
-# Both ports are published on loopback only. Prometheus has no login, so reach it through an SSH tunnel,
-# or through a proxy that adds TLS and a password.
+# It needs GRAFANA_ADMIN_PASSWORD, PROMETHEUS_PASSWORD and that password's bcrypt hash, PROMETHEUS_PASSWORD_HASH.
+# Both ports are published on loopback only, and ask for a login, since every user of the server can reach them.
 name: provision
 services:
   prometheus:
@@ -14,6 +14,10 @@ services:
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=90d
       - --web.enable-remote-write-receiver
+      - --web.config.file=/etc/prometheus/web.yml
+    configs:
+      - source: web
+        target: /etc/prometheus/web.yml
     ports:
       - 127.0.0.1:9090:9090
     volumes:
@@ -35,6 +39,7 @@ services:
       GF_SNAPSHOTS_EXTERNAL_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/clusters.json
       PROVISION_PROMETHEUS_URL: http://prometheus:9090
+      PROVISION_PROMETHEUS_PASSWORD: ${PROMETHEUS_PASSWORD:?choose a password for the user provision}
       PROVISION_DASHBOARDS: /etc/grafana/dashboards
     ports:
       - 127.0.0.1:3000:3000
@@ -42,6 +47,11 @@ services:
       - ./provisioning:/etc/grafana/provisioning:ro
       - ./dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
+configs:
+  web:
+    content: |
+      basic_auth_users:
+        provision: "${PROMETHEUS_PASSWORD_HASH:?give the bcrypt hash of PROMETHEUS_PASSWORD}"
 volumes:
   prometheus:
   grafana:

@@ -17,7 +17,7 @@ from provision.errors import BadInput, NeedsLogin, NotYet, ProvisionError, neare
 from provision.laptop import clusters, system
 from provision.remote.base import LocalRemote, Remote
 from provision.remote.channel import Result, in_background
-from provision.remote.route import KnownBastions, ends_here, route_to
+from provision.remote.route import KnownBastions, Route, ends_here, route_to
 from provision.remote.ssh_remote import SshRemote
 
 if TYPE_CHECKING:
@@ -38,11 +38,20 @@ class _CountingQuestions(Relaying):
 class Connector:
     def __init__(self, settings: Settings, dialogue: Dialogue, read_only: bool) -> None:
         self.settings, self._dialogue, self.read_only = settings, _CountingQuestions(dialogue), read_only
-        self.route_keys: dict[str | None, str] = {}  # by node; the host's is None's
+        self.routes: dict[str | None, Route] = {}  # by node; the host's is None's
         self._links: Links | None = None
         self._bastions: KnownBastions = {}
         self._making_links = threading.Lock()
         self._nodes: dict[str, Remote] = {}
+
+    @property
+    def route_keys(self) -> dict[str | None, str]:
+        return {node: route.key for node, route in [*self.routes.items()]}
+
+    @property
+    def prompted(self) -> set[str]:
+        """Those of this command's own logins that took a secret."""
+        return self._links.prompted if self._links else set()
 
     def __enter__(self) -> "Connector":
         return self
@@ -131,7 +140,7 @@ class Connector:
         if ends_here(route):
             self._dialogue.tell("note", f"This machine is {route.name}: no SSH is needed.")
             return LocalRemote()
-        self.route_keys[node] = route.key
+        self.routes[node] = route
         daemon = daemon_client.running() if self.read_only else daemon_client.on_demand(self._dialogue)
         if daemon:
             try:

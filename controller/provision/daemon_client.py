@@ -21,7 +21,6 @@ from provision.remote.private_socket import Message, Peer
 from provision.sources import PROMETHEUS_FOLDER
 
 if TYPE_CHECKING:
-    from provision.config.settings import Settings
     from provision.remote.route import Route
 
 START_TIMEOUT_S = 30
@@ -41,18 +40,13 @@ class Daemon:
         answer = self._call("log_in", dialogue, route=asdict(route), can_ask=dialogue.can_ask())
         return LentRemote(self, route.key, answer["name"])
 
-    def watch(self, settings: "Settings", route_keys: dict[str | None, str], has_news: bool = True) -> None:
-        """With news, such as a job just submitted, it looks at once."""
-        self._call(
-            "watch",
-            Dialogue(),
-            has_news=has_news,
-            name=settings.name,
-            reference=settings.reference,
-            project=settings.project_name,
-            playbook=settings.playbook.model_dump(exclude_defaults=True),
-            route_keys={node or "": key for node, key in route_keys.items()},
-        )
+    def read_watchlist(self) -> None:
+        """Now, and not at its next tick."""
+        self._call("read_watchlist", Dialogue())
+
+    def repair_servers(self) -> None:
+        """Returns once neither Prometheus nor Grafana runs without its proxy."""
+        self._call("repair_servers", Dialogue())
 
     def open_tunnel(self, wish: records.Record, port: int, insists: bool) -> Message:
         return self._call("open_tunnel", Dialogue(), wish=wish, port=port, insists=insists)
@@ -138,6 +132,19 @@ def running() -> Daemon | None:
     return Daemon(record)
 
 
+def is_outdated() -> bool:
+    """Whether a daemon runs that this release cannot use."""
+    record = records.load(daemon_files.address_file())
+    return record.get("protocol") != daemon_files.PROTOCOL and bool(
+        system.stamped_process(record.get("process"))
+    )
+
+
+def upgraded(dialogue: Dialogue) -> Daemon | None:
+    """As `running`, having replaced one that is outdated."""
+    return on_demand(dialogue) if is_outdated() else running()
+
+
 def on_demand(dialogue: Dialogue) -> Daemon | None:
     """The daemon, started if need be; None if it is turned off or will not start."""
     if is_disabled():
@@ -149,13 +156,14 @@ def on_demand(dialogue: Dialogue) -> Daemon | None:
         return None
 
 
-def start(dialogue: Dialogue) -> Daemon:
+def start(dialogue: Dialogue, starts_prometheus: bool = True) -> Daemon:
+    """A new one watches again whatever is unfinished, and starts Prometheus for that unless told not to."""
     with _starting:
         daemon = running()
         if daemon and _is_fit(daemon):
             return daemon
         replaced = _end_daemon()
-        daemon = _spawn()
+        daemon = _spawn([] if starts_prometheus else [daemon_files.NO_PROMETHEUS])
         daemon.started_by_us = not replaced
         verb = "Restarted" if replaced else "Started"
         dialogue.tell(
@@ -170,7 +178,7 @@ def start_with_prometheus(
 ) -> None:
     if is_disabled():
         raise BadInput("the daemon is turned off", "unset PROVISION_NO_DAEMON")
-    daemon = start(dialogue)
+    daemon = start(dialogue, wants_prometheus)
     if wants_prometheus:
         with dialogue.step("Starting Prometheus"):
             daemon.start_prometheus(release_folder, dialogue)
@@ -184,11 +192,11 @@ def _is_fit(daemon: Daemon) -> bool:
         return False
 
 
-def _spawn() -> Daemon:
+def _spawn(flags: list[str]) -> Daemon:
     records.make_private_folder(daemon_files.folder())
     with daemon_files.log_file().open("ab") as log:
         process = subprocess.Popen(
-            [sys.executable, "-m", "provision.daemon", *map(str, filter(None, [home.override()]))],
+            [sys.executable, "-m", "provision.daemon", *flags, *map(str, filter(None, [home.override()]))],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -215,8 +223,9 @@ def _end_daemon() -> bool:
 
 
 def stop() -> bool:
-    """End the daemon, and forget what it held. Returns whether it was running."""
+    """End the daemon, and let go of all but unfinished work. Returns whether it was running."""
     was_running = _end_daemon()
-    daemon_files.logins_file().unlink(missing_ok=True)
+    with suppress(OSError):  # no daemon has ever run
+        daemon_files.stopped_file().touch()
     daemon_files.tunnels_file().unlink(missing_ok=True)
     return was_running

@@ -38,9 +38,11 @@ def init(shared: Shared, host: str | None, name: str | None, output: Path | None
 def login(shared: Shared, name: str | None) -> None:
     """Log in once; the daemon keeps the login for later commands. NAME is as for --cluster."""
     from provision.cluster import log_in
+    from provision.monitoring.watching import resume_watch
 
     settings = shared.settings(name)
     is_held = log_in(settings, shared.dialogue)
+    resume_watch(settings, shared.dialogue)
     kept = "the daemon holds the login" if is_held else "no daemon holds it"
     shared.result({"cluster": settings.name, "held": is_held}, [f"Logged in to {settings.name}: {kept}."])
 

@@ -11,7 +11,7 @@ from provision.cli.output import table
 def _show_overview(shared: Shared) -> None:
     from provision.overview import overview
 
-    found: dict[str, Any] = overview()
+    found: dict[str, Any] = overview(shared.dialogue)
     lines = table(
         [
             (
@@ -24,14 +24,20 @@ def _show_overview(shared: Shared) -> None:
     )
     if found["clusters"]:
         rows = [
-            (each["name"], each["state"], each["torch"], (each["proof"] or "").partition(":")[0])
+            (
+                each["name"],
+                each["state"],
+                "yes" if each["watched"] else "no",
+                each["torch"],
+                (each["proof"] or "").partition(":")[0],
+            )
             for each in found["clusters"]
         ]
-        lines += ["", *table([("CLUSTER", "STATE", "TORCH", "PROOF"), *rows])]
+        lines += ["", *table([("CLUSTER", "STATE", "WATCHED", "TORCH", "PROOF"), *rows])]
     lines += [
-        f"{each['name']} needs `provision login`: {each['detail']}"
+        f"{each['name']}{' needs `provision login`' * (each['state'] == 'needs login')}: {each['detail']}"
         for each in found["clusters"]
-        if each["state"] == "needs login"
+        if each["detail"]
     ]
     shared.result(found, [*lines, *found["problems"]])
 
@@ -55,7 +61,7 @@ def daemon() -> None:
 @common
 @pass_shared
 def start(shared: Shared, no_monitor: bool) -> None:
-    """Start the daemon now. Commands also start it when they need it."""
+    """Start the daemon now. Commands also start it when they need it. It watches what is unfinished."""
     from provision import daemon_client
     from provision.config.configuration import read_configuration
 

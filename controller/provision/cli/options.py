@@ -79,7 +79,7 @@ class Shared:
         return open_job(word, [first, *others_with_jobs([first])], self.dialogue)
 
     def browse(self, url: str) -> None:
-        from provision.laptop.system import open_in_browser
+        from provision.laptop.browser import open_in_browser
 
         if not self.json:
             open_in_browser(url)

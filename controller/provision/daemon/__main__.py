@@ -1,10 +1,11 @@
-"""python -m provision.daemon [PROVISION_HOME]: an argument, because Task Scheduler cannot set a variable."""
+"""python -m provision.daemon [--no-monitor] [PROVISION_HOME]: an argument, as Task Scheduler cannot set a variable."""
 
 import os
 import sys
 
 from provision.daemon.server import main
+from provision.laptop.daemon_files import NO_PROMETHEUS
 
-if sys.argv[1:]:
-    os.environ["PROVISION_HOME"] = sys.argv[1]
-main()
+if homes := [each for each in sys.argv[1:] if each != NO_PROMETHEUS]:
+    os.environ["PROVISION_HOME"] = homes[0]
+main(starts_prometheus=NO_PROMETHEUS not in sys.argv)

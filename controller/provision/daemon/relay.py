@@ -75,7 +75,9 @@ class Relay:
                 self._tracked[watch.name] = seen
         except ProvisionError as error:
             log.debug("%s: %s", watch.name, error.cause)
+            watch.problem = error.cause
             return RETRY_S
+        watch.problem = None
         for job in (each for whole in watch.jobs for each in (whole, *whole.tasks)):
             if live_page(job.id).with_suffix(".live").exists():
                 self._start(live_page(job.id), partial(_refresh_page, scene, job))

@@ -6,30 +6,33 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timezone
 from functools import partial
 from logging.handlers import RotatingFileHandler
-from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from filelock import FileLock, Timeout
 
 from provision import __version__, records
 from provision.config.configuration import Configuration, configuration_file, read_configuration
+from provision.daemon import migration
 from provision.daemon.logins import Logins
 from provision.daemon.relay import Relay
+from provision.daemon.servers import Servers
 from provision.daemon.timetable import Timetable
 from provision.daemon.tunnels import Tunnels
-from provision.daemon.watches import Watch
+from provision.daemon.watch_set import WatchSet, end_idle_watches
 from provision.dialogue import Dialogue, Question, Remark
 from provision.errors import ProvisionError
 from provision.laptop import daemon_files, system
-from provision.monitoring import prometheus, prometheus_binary
-from provision.remote.channel import in_background
+from provision.monitoring import prometheus, server_process
+from provision.remote.channel import in_background, wait_for
 from provision.remote.private_socket import Message, Peer, PrivateServer
 from provision.remote.route import Route
 from provision.remote.script import preload_scripts
 
 TICK_S = 2  # short, and judged by the wall clock, because timers stand still while a laptop sleeps
+MIGRATION_WAIT_S = 5
 
 log = logging.getLogger(__name__)
 
@@ -56,14 +59,17 @@ class _PeerDialogue(Dialogue):
 
 
 class Server:
-    def __init__(self, scheduler: BackgroundScheduler) -> None:
-        self.timetable = Timetable(scheduler)
-        self.logins = Logins()
-        self.tunnels = Tunnels(self.logins)
-        self._prometheus_lock = threading.Lock()
-        saved = self.logins.watches.items()
-        self.watches = {name: Watch(record, self.logins) for name, record in saved if "playbook" in record}
-        self.relay, self.configuration = Relay(), Configuration()
+    def __init__(self, scheduler: BackgroundScheduler, starts_prometheus: bool) -> None:
+        was_stopped = daemon_files.stopped_file().exists()
+        migration.import_saved_watches()
+        self.logins = Logins(was_stopped)
+        if was_stopped:
+            end_idle_watches()
+            self.logins.save()
+            daemon_files.stopped_file().unlink()
+        self.timetable, self.tunnels = Timetable(scheduler), Tunnels(self.logins)
+        self.relay, self.servers = Relay(), Servers(starts_prometheus)
+        self.watches, self.configuration = WatchSet(self.logins, self.relay), Configuration()
         self._configured_at: int | None = None
         self._configuration_problem: str | None = None
         self._logging_in = 0
@@ -74,18 +80,16 @@ class Server:
         dialogue = _PeerDialogue(peer, arguments.pop("can_ask", False))
         operations: dict[str, Callable[..., Message]] = {
             "status": self._status,
-            "watch": self._watch,
+            "read_watchlist": lambda: {"watches": len(self.watches.sync())},
+            "repair_servers": self.servers.tend,
             "open_tunnel": self.tunnels.open,
             "close_tunnels": self.tunnels.close,
             "log_in": partial(self._log_in, dialogue),
-            "start_prometheus": partial(self._start_prometheus, dialogue),
+            "start_prometheus": partial(self.servers.start_prometheus, dialogue),
         }
         try:
             if request["operation"] == "stream":
-                channel = self.logins.remote(arguments["route_key"]).stream()
-                with suppress(OSError):
-                    peer.say(result={})
-                peer.serve(channel)
+                self._stream(peer, arguments["route_key"])
             else:
                 peer.say(result=operations[request["operation"]](**arguments))
         except ProvisionError as error:
@@ -101,15 +105,23 @@ class Server:
     def tick(self) -> None:
         """Each piece of work has its own thread, so that one hung cluster delays no other."""
         self._read_configuration()
-        for key in [*self.logins.by_key]:
-            in_background(partial(self.logins.mend, key))
-        watches = [*self.watches.values()]
+        watches = self.watches.sync()
+        self.logins.needed = self.tunnels.login_keys().union(
+            *([*each.login_keys.values()] for each in watches)
+        )
+        for key, login in [*self.logins.by_key.items()]:
+            in_background(partial(self.logins.tend, key, login))
+        self.servers.tick(watches, self.configuration.prometheus)
         self.relay.tick(watches, self.configuration)
-        self.timetable.tick(watches, self.configuration)
+        self.timetable.tick([each for each in watches if each.is_confirmed], self.configuration)
         self.tunnels.close_those_of({job.id for watch in watches for job in watch.jobs if job.is_over})
-        if not self._prometheus_lock.locked() and (program := prometheus.crashed_program()):
-            with self._prometheus_lock, suppress(ProvisionError):
-                prometheus.start(program)
+
+    def _stream(self, peer: Peer, key: str) -> None:
+        with self.logins.using(self.logins.by_key[key].route):
+            channel = self.logins.remote(key).stream()
+            with suppress(OSError):
+                peer.say(result={})
+            peer.serve(channel)
 
     def _read_configuration(self) -> None:
         """A mistake in it leaves the last good one in force."""
@@ -123,41 +135,28 @@ class Server:
                 self._configuration_problem = error.cause
 
     def _status(self) -> Message:
+        watches = self.watches.sync()
         logins = {
-            key: {"state": each.state, "detail": each.needs_login}
+            key: {"state": state, "detail": each.needs_login}
             for key, each in [*self.logins.by_key.items()]
+            if (state := each.state) == "connected" or self.logins.is_wanted(key, each)
         }
+        problems = [
+            self._configuration_problem,
+            self.servers.problem,
+            *self.relay.problems.values(),
+            *self.timetable.problems.values(),
+        ]
+        holds_prompted = self.logins.links.holds_prompted()
         return {
             "logins": logins,
+            "watches": {each.name: each.status() for each in watches},
             "tunnels": self.tunnels.listings(),
-            "checked_at": {name: watch.fetched_at or None for name, watch in [*self.watches.items()]},
-            "problems": [
-                *filter(
-                    None,
-                    [
-                        self._configuration_problem,
-                        *self.relay.problems.values(),
-                        *self.timetable.problems.values(),
-                    ],
-                )
-            ],
-            "holds_prompted_login": self.logins.links.holds_prompted(),
-            "is_idle": not (
-                logins or self._logging_in or self.logins.links.holds_prompted() or prometheus.url()
-            ),
+            "checked_at": {each.name: each.fetched_at or None for each in watches},
+            "problems": [*filter(None, problems)],
+            "holds_prompted_login": holds_prompted,
+            "is_idle": not (logins or watches or self._logging_in or holds_prompted or prometheus.url()),
         }
-
-    def _watch(self, has_news: bool, **record: Any) -> Message:
-        if not has_news and not (record["name"] in self.watches and self.watches[record["name"]].is_busy):
-            self.relay.postpone(record["reference"])
-        watch = self.watches.setdefault(record["name"], Watch(record, self.logins))
-        watch.record = record | {"route_keys": watch.record["route_keys"] | record["route_keys"]}
-        self.logins.watches[record["name"]] = watch.record
-        self.logins.save()
-        if has_news:
-            watch.tracked_at = 0
-            self.relay.hurry(record["reference"])
-        return {}
 
     def _log_in(self, dialogue: Dialogue, route: Message) -> Message:
         self._logging_in += 1
@@ -166,22 +165,15 @@ class Server:
         finally:
             self._logging_in -= 1
 
-    def _start_prometheus(self, dialogue: Dialogue, release_folder: str, search_path: str | None) -> Message:
-        with self._prometheus_lock:
-            if not prometheus.url():
-                program, origin = prometheus_binary.obtain(release_folder, search_path, dialogue)
-                dialogue.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
-        return {}
 
-
-def main() -> None:
+def main(starts_prometheus: bool) -> None:
     records.make_private_folder(daemon_files.folder())
     # An old daemon that was told to stop may take a moment over it.
     with suppress(Timeout), FileLock(daemon_files.folder() / "lock", timeout=1):
-        _serve()
+        _serve(starts_prometheus)
 
 
-def _serve() -> None:
+def _serve(starts_prometheus: bool) -> None:
     handler = RotatingFileHandler(daemon_files.log_file(), maxBytes=1 << 20, backupCount=1, encoding="utf-8")
     logging.basicConfig(handlers=[handler], format="%(asctime)s %(name)s %(message)s", level=logging.WARNING)
     logging.getLogger("provision").setLevel(logging.INFO)
@@ -190,7 +182,9 @@ def _serve() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     scheduler = BackgroundScheduler(timezone="UTC")
-    server = Server(scheduler)
+    server = Server(scheduler, starts_prometheus)
+    # It runs `ssh -G`, which a `Match exec` can hold up.
+    wait_for(in_background(migration.import_submitted_jobs), MIGRATION_WAIT_S)
     listener = PrivateServer(server.handle)
     record = {
         "protocol": daemon_files.PROTOCOL,
@@ -201,12 +195,16 @@ def _serve() -> None:
         daemon_files.address_file(),
         record | {"address": listener.address, "key": listener.key, "socket_folder": listener.folder},
     )
-    scheduler.add_job(server.tick, "interval", seconds=TICK_S, misfire_grace_time=None, coalesce=True)
+    now = datetime.now(timezone.utc)
+    scheduler.add_job(
+        server.tick, "interval", seconds=TICK_S, next_run_time=now, misfire_grace_time=None, coalesce=True
+    )
     scheduler.start()
     # With its address gone, as when PROVISION_HOME is deleted, nothing could reach or stop this process.
     while not stopping.wait(1) and daemon_files.address_file().exists():
         pass
     scheduler.shutdown(wait=False)
+    server_process.spawning.acquire(timeout=2)  # for good
     server.logins.links.close()
     listener.close()
     if not stopping.is_set():

@@ -38,10 +38,17 @@ class Timetable:
         self._retry_at: dict[tuple[str, Group], float] = {}
         self._cut_off_since: dict[str, float] = {}
         self._told_at: dict[str, float] = {}
+        self._watches: dict[str, Watch] = {}
+        self._swept_at = 0.0
         self.problems: dict[str, str | None] = {}
 
     def tick(self, watches: list[Watch], configuration: Configuration) -> None:
         self._configuration = configuration
+        before, self._watches = self._watches, {watch.name: watch for watch in watches}
+        for name in (name for name, watch in before.items() if self._watches.get(name) is not watch):
+            self._forget(name)
+        if abs(time.time() - self._swept_at) > PUBLISH_EVERY_S:
+            self._start(None, self._tell_of_unwatched)
         for watch in watches:
             for group, timing in (USUAL_TIMETABLE | configuration.health).items():
                 key = watch.name, group
@@ -54,11 +61,22 @@ class Timetable:
             if is_new or time.time() - self._told_at.get(watch.name, 0) > PUBLISH_EVERY_S:
                 self._start(watch.name, partial(self._tell, watch))
 
+    def _forget(self, cluster: str) -> None:
+        for group in USUAL_TIMETABLE:
+            self._unschedule(f"{cluster} {group}")
+            self._timings.pop((cluster, group), None)
+            self._retry_at.pop((cluster, group), None)
+        self._cut_off_since.pop(cluster, None)
+        self._swept_at = 0
+
+    def _unschedule(self, name: str) -> None:
+        if self._scheduler.get_job(name):
+            self._scheduler.remove_job(name)
+
     def _schedule(self, watch: Watch, group: Group, timing: str) -> None:
         """After a sleep or a restart, all the runs that were missed become one."""
         name, now = f"{watch.name} {group}", datetime.now(timezone.utc)
-        if self._scheduler.get_job(name):
-            self._scheduler.remove_job(name)
+        self._unschedule(name)
         if not (trigger := trigger_for(timing)):
             return
         ran = Journal(watch.name).read()["ran"].get(group)
@@ -115,7 +133,17 @@ class Timetable:
     def _tell(self, watch: Watch) -> None:
         journal, self._told_at[watch.name] = Journal(watch.name), time.time()
         if watch.roots:
-            journal.note_jobs(watch.jobs)
             publish(Copy(watch.name, watch.roots[None]), journal.latest(), watch.jobs, watch.capacity)
+        self._deliver(journal)
+
+    def _tell_of_unwatched(self) -> None:
+        """A cluster's last messages can outlive its watch."""
+        self._swept_at = time.time()
+        for journal in (each for each in Journal.every() if each.cluster not in self._watches):
+            self._deliver(journal)
+
+    def _deliver(self, journal: Journal) -> None:
         failed = telling.deliver(journal, self._configuration.notify)
-        self.problems[watch.name] = f"messages to {', '.join(failed)} do not get through" if failed else None
+        self.problems[journal.cluster] = (
+            f"messages to {', '.join(failed)} do not get through" if failed else None
+        )

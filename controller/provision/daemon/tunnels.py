@@ -56,6 +56,9 @@ class Tunnels:
         if ports := [each["port"] for each in self.listings() if each["job"] in ended_jobs]:
             self.close(ports)
 
+    def login_keys(self) -> set[str]:
+        return {each.wish["route_key"] for each in [*self._held.values()]} - {None}
+
     def listings(self) -> list[Record]:
         return [each.tunnel.listing(each.wish["about"]) for each in [*self._held.values()]]
 

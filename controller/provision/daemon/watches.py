@@ -4,48 +4,76 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from provision.cluster import setup_lines
 from provision.config.schema import Playbook, Project
 from provision.config.settings import Settings
 from provision.connector import Connector
-from provision.daemon.logins import Logins
+from provision.daemon.logins import Login, Logins
 from provision.dialogue import Dialogue
-from provision.errors import NotYet
+from provision.errors import NeedsLogin, NotYet, ProvisionError
+from provision.health.journal import Journal
 from provision.jobs.tracker import Tracker
 from provision.jobs.user_job import UserJob
+from provision.monitoring import watchlist
+from provision.monitoring.copies import Copy
 from provision.monitoring.scene import Scene
 from provision.records import Record
 from provision.remote.base import Remote
+from provision.remote.route import Route, ends_here, route_to
 
 TRACK_EVERY_S, RECENT_S = 60, 15
+SAVE_ACTIVITY_EVERY_S = 3600
+UNKNOWN_ROUTE = "its jobs were submitted with other SSH settings than those in force now"
+
+
+def settings_of(record: Record) -> Settings:
+    playbook, ssh_config = Playbook.model_validate(record["playbook"]), record.get("ssh_config")
+    path = Path(ssh_config) if ssh_config else None
+    return Settings(record["name"], record["reference"], playbook, None, record["project"], path, Project())
 
 
 class HeldConnector(Connector):
-    def __init__(self, record: Record, logins: Logins) -> None:
-        playbook = Playbook.model_validate(record["playbook"])
-        settings = Settings(
-            record["name"], record["reference"], playbook, None, record["project"], None, Project()
-        )
-        super().__init__(settings, Dialogue(), read_only=True)
-        self.route_keys = {node or None: key for node, key in record["route_keys"].items()}
-        self._logins = logins
+    def __init__(self, watch: "Watch") -> None:
+        super().__init__(settings_of(watch.record), Dialogue(), read_only=True)
+        self._watch = watch
 
     def to_login_node(self) -> Remote:
-        return self._held(self.route_keys.get(None))
+        return self._held("")
 
     def to_node(self, node: str) -> Remote:
-        if node not in self.route_keys:
+        if node not in self._watch.record["routes"]:
             raise NotYet(f"the daemon holds no login to {node}", "run `provision gpus`")
-        return self._held(self.route_keys[node])
+        return self._held(node)
 
-    def _held(self, key: str | None) -> Remote:
-        if key and self._logins.by_key[key].state == "reconnecting":  # at the pace that the logins set
-            raise NotYet(
-                f"{self._logins.by_key[key].route.name} cannot be reached", "check the network or VPN", "tcp"
-            )
-        return self._logins.reach(key, setup_lines(self.settings))
+    def to_node_with_jobs(self, node: str) -> Remote:
+        """Even if no command has left a route to it."""
+        if node not in self._watch.record["routes"]:
+            route = route_to(self.playbook_for(node), self.settings.ssh_config)
+            if ends_here(route):
+                return self._watch.logins.reach(None, setup_lines(self.settings))
+            self._watch.change(routes=self._watch.record["routes"] | {node: asdict(route)})
+        return self._held(node)
+
+    def _held(self, node: str) -> Remote:
+        if self._watch.record["routes"].get(node, {}) is None:
+            raise NeedsLogin(f"{self._watch.name} needs a login: {UNKNOWN_ROUTE}", "run `provision login`")
+        login = self._watch.login(node)
+        if login and login.retry_at and login.state == "reconnecting":  # at the pace that the logins set
+            raise NotYet(f"{login.route.name} cannot be reached", "check the network or VPN", "tcp")
+        return self._watch.logins.reach(login.route.key if login else None, setup_lines(self.settings))
+
+
+class _HeldTracker(Tracker):
+    connector: HeldConnector
+
+    def remote_at(self, home: str | None) -> Remote:
+        try:
+            return self.connector.to_node_with_jobs(home) if home else super().remote_at(None)
+        except ProvisionError as error:  # one node that needs a login must not hide the others' jobs
+            raise NotYet(error.cause, error.hint, error.stage) from error
 
 
 @dataclass
@@ -54,10 +82,14 @@ class Watch:
     logins: Logins
     jobs: list[UserJob] = field(default_factory=list)
     roots: dict[str | None, str] = field(default_factory=dict)  # by the node that has one of its own
+    unreachable: dict[str, str] = field(default_factory=dict)  # such nodes, and why
     capacity: list[Record] = field(default_factory=list)
+    problem: str | None = None  # with the relay's latest pass
     tracked_at: float = 0
     fetched_at: float = 0
-    _tracking: threading.Lock = field(default_factory=threading.Lock)
+    login_keys: dict[str, str] = field(default_factory=dict)  # by node, of those that it has needed
+    _tracked_news_at: float | None = None
+    _tracking: "threading.RLock" = field(default_factory=threading.RLock)
 
     @property
     def name(self) -> str:
@@ -67,10 +99,41 @@ class Watch:
     def is_busy(self) -> bool:
         return any(not job.is_over for job in self.jobs)
 
+    @property
+    def is_confirmed(self) -> bool:
+        return not self.record["unconfirmed_jobs"]
+
+    def login(self, node: str) -> Login | None:
+        """None where there is no route, as to this machine."""
+        if not (saved := self.record["routes"].get(node)):
+            return None
+        route = Route.from_json(saved)
+        self.login_keys[node] = route.key
+        self.logins.needed.add(route.key)
+        return self.logins.of(route)
+
+    def status(self) -> Record:
+        """Its `state` is None on this machine."""
+        host = self.login("")
+        logins = [host, *map(self.login, self.unreachable)]
+        refusals = [each.needs_login for each in logins if each and each.state == "needs login"]
+        if self.record["routes"].get("", {}) is None:
+            refusals = [UNKNOWN_ROUTE]
+        state = "needs login" if refusals else host and host.state
+        problem = (
+            (self.problem or next(iter(self.unreachable.values()), None)) if not refusals else refusals[0]
+        )
+        return {"state": state, "detail": problem, "watched": state in (None, "connected") and not problem}
+
+    def change(self, **news: object) -> None:
+        with watchlist.changing(self.name) as record:
+            record |= news if record else {}
+        self.record = self.record | news
+
     @contextmanager
     def tracker(self) -> Iterator[Tracker]:
-        with HeldConnector(self.record, self.logins) as connector:
-            yield Tracker(connector, connector.to_login_node(), Dialogue())
+        with HeldConnector(self) as connector:
+            yield _HeldTracker(connector, connector.to_login_node(), Dialogue())
 
     def scene(self) -> Scene:
         """The relay's latest pass will do if it is recent."""
@@ -79,19 +142,66 @@ class Watch:
         return self.fetch()
 
     def fetch(self) -> Scene:
-        jobs = self.track(TRACK_EVERY_S)
+        with self._tracking:
+            jobs, news_at = self.track(TRACK_EVERY_S), self._tracked_news_at
+            roots, is_whole = self.roots, not self.unreachable
         with self.tracker() as tracker:
-            scene = Scene.fetched(tracker, jobs, self.roots)
+            scene = Scene.fetched(tracker, jobs, roots)
         self.fetched_at = scene.fetched_at
+        if _has_work(scene):
+            if not self.record["has_work"] or time.time() - self.record["active_at"] > SAVE_ACTIVITY_EVERY_S:
+                self.change(has_work=True, active_at=time.time())
+        elif is_whole and self.record["has_work"]:
+            self._note_no_work(news_at)
         return scene
 
     def track(self, fresh_within_s: float) -> list[UserJob]:
         """All the daemon's work shares this one look at the queue, which is asked only if a job is unfinished."""
         with self._tracking:
-            if abs(time.time() - self.tracked_at) > fresh_within_s:
+            news_at = self.record["news_at"]
+            has_news = news_at != self._tracked_news_at
+            if has_news or abs(time.time() - self.tracked_at) > fresh_within_s:
                 with self.tracker() as tracker:
-                    asks = self.is_busy or not self.tracked_at
+                    asks = self.is_busy or has_news
                     jobs = tracker.read(ask_slurm=asks)
-                    self.jobs = jobs if asks or all(job.is_over for job in jobs) else tracker.read()
-                self.roots, self.tracked_at = tracker.roots, time.time()
+                    jobs = jobs if asks or all(job.is_over for job in jobs) else tracker.read()
+                self.unreachable = tracker.unreachable
+                self._confirm(jobs, news_at)
+                self._note_ends(jobs)
+                self.jobs, self.roots = jobs, tracker.roots
+                self.tracked_at, self._tracked_news_at = time.time(), news_at
             return self.jobs
+
+    def _confirm(self, jobs: list[UserJob], news_at: float) -> None:
+        if self.is_confirmed:
+            return
+        if not any(_is_monitored(job) for job in jobs if job.id in self.record["unconfirmed_jobs"]):
+            if not self.unreachable:
+                self._note_no_work(news_at)
+            raise NotYet(f"no job on {self.name} is known to want watching", "submit one")
+        self.change(unconfirmed_jobs=[])
+
+    def _note_ends(self, jobs: list[UserJob]) -> None:
+        journal = Journal(self.name)
+        with journal.changing() as state:  # a job may have ended long before the first daemon ran
+            state["since"] = min(state["since"], self.record["since"])
+        journal.note_jobs(jobs)
+
+    def _note_no_work(self, news_at: float | None) -> None:
+        with watchlist.changing(self.name) as record:
+            if record and record["news_at"] == news_at:  # else a job has been submitted since that look
+                record["has_work"] = False
+
+
+def _is_monitored(job: UserJob) -> bool:
+    return bool(job.record["request"].get("monitor", True))
+
+
+def _has_work(scene: Scene) -> bool:
+    """Jobs that were submitted with --no-monitor are seen in passing, and hold no watch open."""
+    unmonitored = {task.id for job in scene.jobs if not _is_monitored(job) for task in job.tasks or [job]}
+    copies = [Copy(scene.cluster, root) for root in scene.roots.values()]
+    unread = {copy.unit(name).job for copy in copies for name in copy.names("open")} - {""}
+    unfinished = {task.id for task in scene.tasks if not task.is_over}
+    has_standing_agent = any(not unit.job for copy in copies for unit in copy.live_units())
+    return has_standing_agent or bool((unread | unfinished) - unmonitored)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from provision import daemon_client
 from provision.config.configuration import USUAL_TIMETABLE, read_configuration
 from provision.config.settings import Settings
 from provision.dialogue import Dialogue
@@ -13,6 +12,7 @@ from provision.health.examination import Examination, Findings, unreachable
 from provision.health.journal import Journal
 from provision.jobs.tracker import open_tracker
 from provision.monitoring.scene import Scene
+from provision.monitoring.watching import watch_with_daemon
 
 
 def check_now(settings: Settings, dialogue: Dialogue, deep: bool, queue_wait_s: float) -> list[Check]:
@@ -32,8 +32,7 @@ def check_now(settings: Settings, dialogue: Dialogue, deep: bool, queue_wait_s: 
         return _noted(journal, {"cluster": [unreachable(error)]}, configuration.notify, dialogue)
     checks = _noted(journal, findings, configuration.notify, dialogue)
     with suppress(ProvisionError):
-        if daemon := daemon_client.on_demand(dialogue):
-            daemon.watch(connector.settings, connector.route_keys)
+        watch_with_daemon(connector, dialogue)
     return checks
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from provision import daemon_client
+from provision.dialogue import Dialogue
 from provision.errors import BadInput, NotYet
 from provision.interactive.places import Place
 from provision.jobs.tracker import Tracker
@@ -59,7 +60,7 @@ def forward_port(
 
 
 def held_tunnels() -> list[Record]:
-    daemon = daemon_client.running()
+    daemon = daemon_client.upgraded(Dialogue())
     return daemon.status()["tunnels"] if daemon else []
 
 

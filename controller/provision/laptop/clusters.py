@@ -17,7 +17,14 @@ def _path(reference: str) -> Path:
 
 def remember(reference: str, **news: object) -> None:
     path = _path(reference)
-    records.save(path, records.load(path) | news | {"reference": reference, "used_at": time.time()})
+    record = records.load(path)
+    record["jobs_before_watchlist"] = jobs_before_watchlist(record)
+    records.save(path, record | news | {"reference": reference, "used_at": time.time()})
+
+
+def jobs_before_watchlist(record: Record) -> list[str] | None:
+    """Those that a release with no watch list submitted; None if it never used this cluster."""
+    return record.get("jobs_before_watchlist", record.get("jobs", [])) if record else None
 
 
 def remember_job(reference: str, job: str, mail: str | None) -> None:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from provision.laptop.home import state_folder
 
-# Raised only when an old daemon could not serve a new command.
-PROTOCOL = 2
+# Raised when an old daemon must give way whatever logins it holds: it cannot serve a new command, or is unsafe.
+PROTOCOL = 3
+NO_PROMETHEUS = "--no-monitor"  # an argument of the daemon's
 
 
 def folder() -> Path:
@@ -23,6 +24,11 @@ def logins_file() -> Path:
 
 def tunnels_file() -> Path:
     return folder() / "tunnels.json"
+
+
+def stopped_file() -> Path:
+    """Left by `daemon stop`, so that the next daemon can tell that from a crash."""
+    return folder() / "stopped"
 
 
 def log_file() -> Path:

@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import unicodedata
-import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,12 +45,6 @@ def is_file_name(name: str) -> bool:
 def file_name_key(name: str) -> str:
     """The same for two names that this machine's disk would take for one."""
     return unicodedata.normalize("NFD", name).casefold() if WINDOWS or MACOS else name
-
-
-def open_in_browser(url: str) -> bool:
-    """Not where there is no desktop: a text browser would take over the terminal."""
-    has_desktop = WINDOWS or MACOS or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-    return has_desktop and webbrowser.open(url)
 
 
 def without_terminal() -> dict[str, Any]:

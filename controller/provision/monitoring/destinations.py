@@ -17,7 +17,9 @@ from provision.monitoring.remote_write import Destination
 def own_prometheus(url: str) -> Destination:
     # The cursors are kept with its data, so that if the data is deleted everything is sent again.
     cursors = prometheus.data_folder() / "provision-cursors"
-    return Destination("Prometheus", f"{url}/api/v1/write", cursors, prometheus.WINDOW_S)
+    return Destination(
+        "Prometheus", f"{url}/api/v1/write", cursors, prometheus.WINDOW_S, prometheus.headers().copy
+    )
 
 
 def destinations(configuration: Configuration) -> list[Destination]:

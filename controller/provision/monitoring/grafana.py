@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from provision.dialogue import Dialogue
@@ -9,22 +10,25 @@ from provision.errors import ProvisionError
 from provision.monitoring.server_process import Server
 from provision.records import make_private_folder
 
+if TYPE_CHECKING:
+    from provision.monitoring.grafana_binary import Installation
+
 CLUSTERS_UID, JOB_UID = "provision-clusters", "provision-job"
 SHORTEST_SPAN_S = 60  # a job of a few seconds would fall between two points
-_SERVER = Server("Grafana", "/api/health")
+SERVER = Server("Grafana", "/api/health")
 
 
 def url() -> str | None:
-    return _SERVER.url()
+    return SERVER.url()
 
 
 def stop() -> bool:
-    return _SERVER.stop()
+    return SERVER.stop()
 
 
 def password_file() -> Path:
-    """Of the user `admin`. Looking needs no login."""
-    return _SERVER.folder / "admin-password"
+    """Of the user `admin`. This user needs no login to look."""
+    return SERVER.folder / "admin-password"
 
 
 def ensure(prometheus_url: str, mirror: str | None, dialogue: Dialogue) -> str:
@@ -34,23 +38,43 @@ def ensure(prometheus_url: str, mirror: str | None, dialogue: Dialogue) -> str:
     from provision.monitoring import grafana_binary, grafana_check, grafana_settings
 
     variables = grafana_settings.variables(prometheus_url)
-    make_private_folder(_SERVER.folder)
-    with FileLock(_SERVER.folder / "lock"):
-        running = url() if _SERVER.record().get("variables") == variables else None
+    make_private_folder(SERVER.folder)
+    with FileLock(SERVER.folder / "lock"):
+        running = url() if SERVER.record().get("variables") == variables else None
         patience_s = 0.0
         if not running:
+            stop()
             installation = grafana_binary.obtain(mirror, dialogue)
             dialogue.tell("activity", "starting Grafana")
-            stop()
-            port = _SERVER.free_port()
-            command = grafana_settings.prepare(installation, _SERVER.folder, port, password_file())
-            environment = grafana_settings.environment(variables)
-            running = _SERVER.start(command, port, environment, variables=variables)
-            patience_s = grafana_check.PATIENCE_S
+            running, patience_s = _start(installation, variables), grafana_check.PATIENCE_S
         if problem := grafana_check.problem(running, JOB_UID, patience_s):
             stop()
-            raise ProvisionError(f"Grafana started, but {problem}", f"see {_SERVER.log}")
+            raise ProvisionError(f"Grafana started, but {problem}", f"see {SERVER.log}")
         return running
+
+
+def repair(prometheus_url: str | None) -> None:
+    """Replaces one that runs without its proxy. With no Prometheus to show, it is only stopped."""
+    from filelock import FileLock
+
+    from provision.monitoring import grafana_binary, grafana_settings
+
+    with FileLock(SERVER.folder / "lock"):
+        if SERVER.is_broken():
+            was_running = SERVER.is_running()
+            stop()
+            installation = was_running and grafana_binary.installation_of(Path(SERVER.record()["program"]))
+            if installation and prometheus_url:
+                _start(installation, grafana_settings.variables(prometheus_url))
+
+
+def _start(installation: "Installation", variables: dict[str, str]) -> str:
+    from provision.monitoring import grafana_settings
+
+    port, spare_port = SERVER.free_ports()
+    backend = grafana_settings.backend(spare_port, password_file())
+    command = grafana_settings.prepare(installation, SERVER.folder, port, backend, password_file())
+    return SERVER.start(command, port, backend, grafana_settings.environment(variables), variables=variables)
 
 
 def link(url: str, cluster: str | None, job: str | None, start_s: float | None, end_s: float | None) -> str:

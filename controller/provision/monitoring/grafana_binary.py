@@ -43,7 +43,7 @@ class Installation:
 
 def obtain(mirror: str | None, dialogue: Dialogue) -> Installation:
     folder = cache_folder() / "grafana"
-    if found := on_path() or _installation(folder / "bin" / PROGRAM):
+    if found := on_path() or installation_of(folder / "bin" / PROGRAM):
         return found
     dialogue.tell("activity", f"getting Grafana from {'the mirror' if mirror else 'its publisher'}")
     try:
@@ -52,7 +52,7 @@ def obtain(mirror: str | None, dialogue: Dialogue) -> Installation:
         with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             tree = Path(scratch) / "grafana"
             _unpack(archive, tree)
-            if not _installation(tree / "bin" / PROGRAM):
+            if not installation_of(tree / "bin" / PROGRAM):
                 raise ProvisionError(
                     f"{archive.name} holds no Grafana of {dotted(OLDEST)} or later that runs here", ""
                 )
@@ -69,10 +69,10 @@ def obtain(mirror: str | None, dialogue: Dialogue) -> Installation:
 
 def on_path() -> Installation | None:
     found = shutil.which("grafana")
-    return _installation(Path(found)) if found else None
+    return installation_of(Path(found)) if found else None
 
 
-def _installation(program: Path) -> Installation | None:
+def installation_of(program: Path) -> Installation | None:
     program = program.resolve()
     prefix = program.parent.parent
     for home in (prefix, prefix / "share" / "grafana"):  # an archive's; Homebrew's and Debian's

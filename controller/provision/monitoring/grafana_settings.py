@@ -1,28 +1,52 @@
 """What Grafana is told: its settings, its command line and its environment."""
 
 import os
-import secrets
+import tempfile
 from pathlib import Path
 
 from provision import records, resources
+from provision.laptop import system
 from provision.monitoring.grafana_binary import Installation
+from provision.monitoring.server_process import Backend, kept_secret
+
+HAS_UNIX_SOCKETS = not system.WINDOWS
 
 
 def variables(prometheus_url: str) -> dict[str, str]:
     """Those that the provisioning files name. When one changes, Grafana must start again."""
     dashboards = resources.shipped_folder("grafana") / "dashboards"
-    return {"PROVISION_PROMETHEUS_URL": prometheus_url, "PROVISION_DASHBOARDS": str(dashboards)}
+    return {
+        "PROVISION_PROMETHEUS_URL": prometheus_url,
+        "PROVISION_PROMETHEUS_PASSWORD": "",  # it runs as this user, so it needs none
+        "PROVISION_DASHBOARDS": str(dashboards),
+    }
+
+
+def backend(spare_port: int, password_file: Path) -> Backend:
+    if HAS_UNIX_SOCKETS:
+        return Backend(
+            system.socket_address(tempfile.mkdtemp(prefix="provision-", dir=system.socket_parent()))
+        )
+    return Backend.on_port(spare_port, "admin", kept_secret(password_file))
 
 
 def environment(own: dict[str, str]) -> dict[str, str]:
-    # A GF_ variable meant for another Grafana would outrank our settings, the loopback address among them.
+    # A GF_ variable meant for another Grafana would outrank our settings, where it listens among them.
     return {name: value for name, value in os.environ.items() if not name.startswith("GF_")} | own
 
 
-def prepare(installation: Installation, folder: Path, port: int, password_file: Path) -> list[str]:
-    """Writes the settings, and returns the command."""
+def prepare(
+    installation: Installation, folder: Path, port: int, backend: Backend, password_file: Path
+) -> list[str]:
+    """Writes the settings, and returns the command. The port is the one that the browser sees."""
     shipped = resources.shipped_folder("grafana")
     bundled = installation.bundled_plugins()
+    address = backend.address
+    listening: dict[str, object] = (
+        {"protocol": "socket", "socket": address}
+        if isinstance(address, str)
+        else {"http_addr": address[0], "http_port": address[1]}
+    )
     sections: dict[str, dict[str, object]] = {
         "paths": {
             "data": folder / "data",
@@ -33,18 +57,18 @@ def prepare(installation: Installation, folder: Path, port: int, password_file: 
         },
         # With the domain enforced, a web page cannot reach it by pointing a name of its own at 127.0.0.1.
         "server": {
-            "http_addr": "127.0.0.1",
-            "http_port": port,
+            **listening,
+            "root_url": f"http://127.0.0.1:{port}/",
             "domain": "127.0.0.1",
             "enforce_domain": "true",
         },
         "security": {
-            "admin_password": _secret(password_file),
-            "secret_key": _secret(folder / "secret-key"),
+            "admin_password": kept_secret(password_file),
+            "secret_key": kept_secret(folder / "secret-key"),
             "disable_gravatar": "true",
         },
-        # A viewer sees no more than Prometheus already shows on loopback.
-        "auth.anonymous": {"enabled": "true", "org_role": "Viewer"},
+        # Only this user can reach the socket.
+        "auth.anonymous": {"enabled": str(isinstance(address, str)).lower(), "org_role": "Viewer"},
         "analytics": dict.fromkeys(
             ("reporting_enabled", "check_for_updates", "check_for_plugin_updates", "feedback_links_enabled"),
             "false",
@@ -66,9 +90,3 @@ def prepare(installation: Installation, folder: Path, port: int, password_file: 
     config = folder / "grafana.ini"
     records.replace_file(config, "\n".join(lines) + "\n")
     return [str(installation.program), "server", f"--homepath={installation.home}", f"--config={config}"]
-
-
-def _secret(path: Path) -> str:
-    if not (path.exists() and path.read_text(encoding="utf-8").strip()):
-        records.replace_file(path, secrets.token_hex(16) + "\n")
-    return path.read_text(encoding="utf-8").strip()

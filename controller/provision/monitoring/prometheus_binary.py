@@ -107,12 +107,18 @@ def _from_apt(release_folder: str, scratch: Path, dialogue: Dialogue) -> Path:
         own_lists = ["-o", f"Dir::State::Lists={scratch / 'lists'}", "-o", f"Dir::Cache={scratch}"]
         run("apt-get", *own_lists, "update")
         done = run("apt-get", *own_lists, "download", "prometheus")
-    package = next(scratch.glob("prometheus_*.deb"), None)
-    if not package:
+    if not any(scratch.glob("prometheus_*.deb")):
         raise ProvisionError(f"apt has no Prometheus: {last_line(done.stderr)}", "")
-    # Debian moves the scripts of Prometheus's web page into packages of their own.
-    depends = run("dpkg-deb", "--field", str(package), "Depends").stdout
-    run("apt-get", *own_lists, "download", *re.findall(r"(?:libjs|fonts)-[\w.-]+", depends))
+    # Debian moves the scripts of Prometheus's web page into packages of their own, which need others in turn.
+    asked: set[str] = set()
+    while True:
+        depends = " ".join(
+            run("dpkg-deb", "--field", str(each), "Depends").stdout for each in scratch.glob("*.deb")
+        )
+        if not (missing := {*re.findall(r"(?:libjs|fonts)-[\w.-]+", depends)} - asked):
+            break
+        run("apt-get", *own_lists, "download", *sorted(missing))
+        asked |= missing
     for each in scratch.glob("*.deb"):
         run("dpkg-deb", "--extract", str(each), ".")
     return scratch / "usr"

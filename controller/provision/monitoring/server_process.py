@@ -1,19 +1,40 @@
-"""A server on loopback, detached. Its record lets any later process find it, adopt it or stop it."""
+"""A detached server, behind a proxy on loopback. Its record lets any later process find it, adopt it or stop it."""
 
+import base64
 import http.client
+import secrets
 import socket
 import subprocess
+import threading
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from provision import records
 from provision.errors import ProvisionError, last_line
-from provision.laptop import system
+from provision.helpers.forward import connect
+from provision.laptop import listener, system
 from provision.laptop.home import state_folder
 
 START_TIMEOUT_S = 120
+spawning = threading.Lock()  # a process that exits while this is held may leave a server with no record
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where the server itself listens, closed to everyone but its proxy."""
+
+    address: str | list[str | int]  # a Unix socket in a folder of its own, or a host and a port
+    authorization: str | None = None  # the header that a port asks for
+
+    @classmethod
+    def on_port(cls, port: int, user: str, password: str) -> "Backend":
+        return cls(["127.0.0.1", port], f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}")
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": self.authorization} if self.authorization else {}
 
 
 @dataclass(frozen=True)
@@ -34,23 +55,76 @@ class Server:
 
     def url(self) -> str | None:
         record = self.record()
-        if system.stamped_process(record.get("process")) and self._is_ready(record["port"]):
+        if _is_whole(record) and self._is_ready(Backend(**record["backend"])):
             return f"http://127.0.0.1:{record['port']}"
         return None
 
-    def free_port(self) -> int:
-        """The same as last time if it is free, so that bookmarks keep working."""
-        with suppress(OSError):
-            return _bound(self.record().get("port", 0))
-        return _bound(0)
+    def is_running(self) -> bool:
+        return bool(system.stamped_process(self.record().get("process")))
+
+    def is_broken(self) -> bool:
+        """It was left running, and now it or its proxy is not."""
+        record = self.record()
+        return bool(record.get("process")) and not record.get("is_stopping") and not _is_whole(record)
+
+    def is_exposed(self) -> bool:
+        """It runs with nothing to keep other users out, as an earlier release started it."""
+        return "backend" not in self.record() and self.is_running()
+
+    def free_ports(self) -> tuple[int, int]:
+        """The proxy's, which is the same as last time if it is free, so that bookmarks keep working; and another."""
+        try:
+            first = socket.create_server(("127.0.0.1", self.record().get("port", 0)))
+        except OSError:
+            first = socket.create_server(("127.0.0.1", 0))
+        with first, socket.create_server(("127.0.0.1", 0)) as second:
+            return first.getsockname()[1], second.getsockname()[1]
 
     def start(
-        self, command: list[str], port: int, environment: dict[str, str] | None = None, **notes: object
+        self,
+        command: list[str],
+        port: int,
+        backend: Backend,
+        environment: dict[str, str] | None = None,
+        **notes: object,
     ) -> str:
         """The notes are kept in its record."""
+        record = {"port": port, "program": command[0], "backend": asdict(backend), **notes}
+        with spawning:
+            process = self._spawn(command, environment)
+            record["process"] = system.process_stamp(process.pid)
+            records.save(self.folder / "process.json", record)
+        try:
+            self._wait_until_ready(process, backend)
+            pid, _ = listener.spawn(
+                "provision.monitoring.auth_proxy", port, server=record["process"], backend=record["backend"]
+            )
+        except ProvisionError:
+            self.stop()
+            raise
+        records.save(self.folder / "process.json", record | {"proxy": system.process_stamp(pid)})
+        return f"http://127.0.0.1:{port}"
+
+    def stop(self) -> bool:
+        record = self.record()
+        running = [*filter(None, (system.stamped_process(record.get(part)) for part in ("proxy", "process")))]
+        if running:
+            with suppress(OSError):  # a full disk must not keep it running
+                records.save(self.folder / "process.json", record | {"is_stopping": True})
+        for process in running:
+            system.end_process(process, patience_s=30)
+        if record.get("process"):
+            if isinstance(address := record.get("backend", {}).get("address"), str):
+                with suppress(OSError):
+                    Path(address).unlink(missing_ok=True)
+                    Path(address).parent.rmdir()
+            records.save(self.folder / "process.json", record | {"process": None, "proxy": None})
+        return bool(running)
+
+    def _spawn(self, command: list[str], environment: dict[str, str] | None) -> "subprocess.Popen[bytes]":
         with self.log.open("wb") as output:
             try:
-                process = subprocess.Popen(
+                return subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -63,34 +137,32 @@ class Server:
                 raise ProvisionError(
                     f"{self.name} did not start: {error.strerror}", f"check {command[0]}"
                 ) from error
-        record = {"port": port, "program": command[0], "process": system.process_stamp(process.pid)}
-        records.save(self.folder / "process.json", record | notes)
+
+    def _wait_until_ready(self, process: "subprocess.Popen[bytes]", backend: Backend) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
         while process.poll() is None and time.monotonic() < deadline:
-            if running := self.url():
-                return running
+            if self._is_ready(backend):
+                return
             time.sleep(0.1)
-        self.stop()
         said = last_line(self.log.read_text(errors="replace"))
         raise ProvisionError(f"{self.name} did not start: {said}", f"see {self.log}")
 
-    def stop(self) -> bool:
-        record = self.record()
-        process = system.stamped_process(record.get("process"))
-        if process:
-            system.end_process(process, patience_s=30)
-        if record.get("process"):
-            records.save(self.folder / "process.json", record | {"process": None})
-        return process is not None
-
-    def _is_ready(self, port: int) -> bool:
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=5)
+    def _is_ready(self, backend: Backend) -> bool:
+        connection = http.client.HTTPConnection("127.0.0.1")
         with suppress(OSError, http.client.HTTPException), closing(connection):
-            connection.request("GET", self.ready_path)
+            connection.sock = connect(backend.address)
+            connection.sock.settimeout(5)
+            connection.request("GET", self.ready_path, headers=backend.headers)
             return connection.getresponse().status == http.client.OK
         return False
 
 
-def _bound(port: int) -> int:
-    with socket.create_server(("127.0.0.1", port)) as probe:
-        return int(probe.getsockname()[1])
+def kept_secret(path: Path) -> str:
+    """Made at random the first time."""
+    if not (path.exists() and path.read_text(encoding="utf-8").strip()):
+        records.replace_file(path, secrets.token_hex(16) + "\n")
+    return path.read_text(encoding="utf-8").strip()
+
+
+def _is_whole(record: records.Record) -> bool:
+    return all(system.stamped_process(record.get(part)) for part in ("process", "proxy"))

@@ -1,34 +1,72 @@
 """Bringing a cluster's metrics in now, and having the daemon go on doing so."""
 
 import shutil
+import time
+from dataclasses import asdict
 
 from provision import daemon_client
 from provision.cluster import Cluster
 from provision.config.configuration import read_configuration
+from provision.config.settings import Settings
+from provision.connector import Connector
 from provision.dialogue import Dialogue
 from provision.errors import ProvisionError
-from provision.monitoring import prometheus
+from provision.jobs.tracker import open_tracker
+from provision.monitoring import prometheus, watchlist
 from provision.monitoring.copies import Copy
 from provision.monitoring.destinations import destinations, own_prometheus
 from provision.monitoring.fetching import fetch
 from provision.monitoring.sending import send
+from provision.remote.route import Route
 
 
 def watch_cluster(host: Cluster, has_news: bool = True) -> None:
     """Trouble here is a warning: the work itself is done, and its metrics wait on the cluster."""
-    dialogue = host.dialogue
+    dialogue, daemon = host.dialogue, None
     try:
-        if daemon := daemon_client.on_demand(dialogue):
+        try:
+            daemon = daemon_client.on_demand(dialogue)
+        finally:  # and before Prometheus is downloaded, so that Ctrl-C loses no watch
+            if daemon or has_news:
+                watchlist.add(host.connector, has_news, is_kept=bool(daemon), starts_prometheus=True)
+        if daemon:
             if read_configuration().prometheus and not prometheus.url():
                 with dialogue.step("Starting Prometheus"):
                     daemon.start_prometheus(host.sources.prometheus, dialogue)
-            daemon.watch(host.connector.settings, host.connector.route_keys, has_news)
+            daemon.read_watchlist()
         elif not prometheus.url():
             dialogue.tell(
                 "note", "With no daemon there is no Prometheus: the metrics are kept until there is."
             )
-    except ProvisionError as error:
-        dialogue.tell("warning", f"{host.settings.name} is not being watched: {error.cause}")
+    except (ProvisionError, OSError) as error:
+        dialogue.tell("warning", f"{host.settings.name} is not being watched: {error}")
+
+
+def watch_with_daemon(connector: Connector, dialogue: Dialogue) -> bool:
+    """Unlike `watch_cluster`, it starts no Prometheus, and needs a daemon. Returns whether there is one."""
+    if daemon := daemon_client.on_demand(dialogue):
+        watchlist.add(connector, has_news=True, is_kept=True, starts_prometheus=False)
+        daemon.read_watchlist()
+    return bool(daemon)
+
+
+def resume_watch(settings: Settings, dialogue: Dialogue) -> None:
+    """After `provision login`: logs in to the nodes that keep jobs too, and gives the watch the routes in force now."""
+    daemon = daemon_client.running()
+    if not daemon or not watchlist.is_active(watchlist.read(settings.name)):
+        return
+    with open_tracker(settings, dialogue) as tracker:
+        if settings.playbook.nodes:
+            tracker.read(ask_slurm=False)
+        with watchlist.changing(settings.name) as record:
+            record["routes"] = {node: route for node, route in record["routes"].items() if route}
+            for node, route in tracker.connector.routes.items():
+                was = record["routes"].get(node or "")
+                # Another account on that cluster has other jobs.
+                if not was or Route.from_json(was).chains[0][-1].user == route.chains[0][-1].user:
+                    record["routes"][node or ""] = asdict(route)
+            record["news_at"] = time.time()
+    daemon.read_watchlist()
 
 
 def deliver_metrics(cluster: Cluster) -> str | None:

@@ -41,13 +41,21 @@ class Links:
     def holds_prompted(self) -> bool:
         return any(key in self.prompted and held.is_alive() for key, held in [*self._links.items()])
 
+    def took_prompt(self, route: Route) -> bool:
+        return bool(self.prompted & _keys(route))
+
+    def close_route(self, route: Route, but_not: list[Route]) -> None:
+        for key in _keys(route).difference(*map(_keys, but_not)):
+            if held := self._links.pop(key, None):
+                held.close()
+
     def close(self) -> None:
         while self._links:
             self._links.popitem()[1].close()
 
     def _link_to(self, chain: list[Hop], attempt: "_Attempt", unattended: bool) -> Link:
         route, hop = attempt.route, chain[-1]
-        key = fingerprint([*map(asdict, chain), route.transport, route.via_mode if chain[1:] else ""])
+        key = _key(chain, route)
         with self._locks.setdefault(key, threading.Lock()):
             if key in self._links and not self._links[key].is_alive():
                 self._links.pop(key).close()
@@ -64,6 +72,14 @@ class Links:
                 (self.prompted.add if attempt.secrets_asked > asked else self.prompted.discard)(key)
             attempt.tell("passed", f"login {hop}")
             return self._links[key]
+
+
+def _key(chain: list[Hop], route: Route) -> str:
+    return fingerprint([*map(asdict, chain), route.transport, route.via_mode if chain[1:] else ""])
+
+
+def _keys(route: Route) -> set[str]:
+    return {_key(chain[: end + 1], route) for chain in route.chains for end in range(len(chain))}
 
 
 class _Attempt(Relaying):

@@ -1,4 +1,4 @@
-"""A port on this machine that leads to a socket on a cluster. It needs no forwarding from sshd."""
+"""A port on this machine that leads this user alone to a socket on a cluster. It needs no forwarding from sshd."""
 
 import itertools
 import socket
@@ -13,6 +13,7 @@ from functools import partial
 from provision.errors import BadInput, ProvisionError
 from provision.helpers.lanes import Lanes
 from provision.helpers.wire import Frame
+from provision.laptop import socket_owner
 from provision.records import Record
 from provision.remote.base import Remote
 from provision.remote.channel import in_background, wait_for
@@ -78,7 +79,12 @@ class Tunnel:
                 continue
             connection.settimeout(None)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            in_background(partial(self._carry, connection))
+            in_background(partial(self._admit, connection))
+
+    def _admit(self, connection: socket.socket) -> None:
+        with connection:
+            if socket_owner.is_own(connection):
+                self._carry(connection)
 
     def _carry(self, connection: socket.socket, is_trial: bool = False) -> None:
         with connection:

@@ -13,6 +13,7 @@ from provision.monitoring.copies import Copy
 from provision.monitoring.destinations import own_prometheus
 from provision.monitoring.exporting import recorded
 from provision.monitoring.sending import send
+from provision.monitoring.watching import watch_with_daemon
 from provision.reporting.page import write_live_page
 from provision.reporting.report import MAX_RUNS, Report, runs_of
 from provision.sources import Sources
@@ -38,15 +39,14 @@ def reports_of(tracker: Tracker, job: UserJob) -> list[Report]:
 
 def show_job(tracker: Tracker, job: UserJob, whole_cluster: bool = False) -> Shown:
     dialogue, first = tracker.dialogue, runs_of(job)[0]
-    if daemon := daemon_client.on_demand(dialogue):
-        daemon.watch(tracker.connector.settings, tracker.connector.route_keys)
+    is_watched = watch_with_daemon(tracker.connector, dialogue)
     try:
         url = start_grafana(tracker.connector.settings, dialogue)
     except ProvisionError as error:
         dialogue.tell(
             "warning", f"there is no Grafana, so this is the report instead: {error.cause}; {error.hint}"
         )
-        page = write_live_page(reports_of(tracker, job), job.id, refreshes=bool(daemon) and not job.is_over)
+        page = write_live_page(reports_of(tracker, job), job.id, refreshes=is_watched and not job.is_over)
         return Shown(page.as_uri(), None, prometheus.url(), error.cause)
     with dialogue.step(f"Sending the metrics of {job.id}"):
         recorded(tracker, runs_of(job))

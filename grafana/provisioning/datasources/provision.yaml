@@ -1,4 +1,4 @@
-# Grafana fills in the variable from its environment.
+# Grafana fills in the variables from its environment.
 apiVersion: 1
 datasources:
   - name: provision
@@ -6,6 +6,10 @@ datasources:
     type: prometheus
     access: proxy
     url: $PROVISION_PROMETHEUS_URL
+    basicAuth: true
+    basicAuthUser: provision
+    secureJsonData:
+      basicAuthPassword: $PROVISION_PROMETHEUS_PASSWORD
     isDefault: true
     editable: false
     jsonData:

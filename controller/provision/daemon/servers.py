@@ -1,0 +1,61 @@
+"""Keeping Prometheus running for the watches, and neither it nor Grafana running without its proxy."""
+
+import logging
+import os
+import threading
+from pathlib import Path
+
+from provision.daemon.watches import Watch, settings_of
+from provision.dialogue import Dialogue
+from provision.errors import ProvisionError
+from provision.monitoring import grafana, grafana_settings, prometheus, prometheus_binary  # noqa: F401 - used late
+from provision.records import Record
+from provision.remote.channel import in_background
+
+log = logging.getLogger(__name__)
+
+
+class Servers:
+    def __init__(self, starts_prometheus: bool) -> None:
+        self.problem: str | None = None
+        self._may_start = starts_prometheus  # unasked
+        self._has_tried = False  # from then on, one that is stopped was meant to be
+        self._starting, self._tending = threading.Lock(), threading.Lock()
+
+    def tick(self, watches: list[Watch], is_configured: bool) -> None:
+        with_work = (each.record for each in watches if each.is_confirmed and each.record["has_work"])
+        wanted_by = next((each for each in with_work if each["starts_prometheus"] and is_configured), None)
+        if not self._tending.locked():
+            in_background(lambda: self.tend(wanted_by))
+
+    def tend(self, wanted_by: Record | None = None) -> Record:
+        with self._tending:
+            try:
+                self._repair()
+                if wanted_by and self._may_start and not self._has_tried:
+                    folder = settings_of(wanted_by).sources.prometheus
+                    self.start_prometheus(Dialogue(), folder, os.environ.get("PATH"))
+            except ProvisionError as error:
+                log.warning("%s", error.cause)
+                self.problem = f"{error.cause}; {error.hint}"
+        return {}
+
+    def start_prometheus(self, dialogue: Dialogue, release_folder: str, search_path: str | None) -> Record:
+        with self._starting:
+            self._may_start = self._has_tried = True
+            if not prometheus.url():
+                program, origin = prometheus_binary.obtain(release_folder, search_path, dialogue)
+                dialogue.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
+            self.problem = None
+        return {}
+
+    def _repair(self) -> None:
+        server = prometheus.SERVER
+        try:
+            if server.is_broken() and (self._may_start or server.is_running()):
+                with self._starting:
+                    if server.is_broken():
+                        prometheus.start(Path(server.record()["program"]))
+        finally:
+            if grafana.SERVER.is_broken():
+                grafana.repair(prometheus.url())
