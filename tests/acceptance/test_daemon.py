@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from tests.acceptance.local import processes_of
 from tests.lab import topology
 from tests.lab.machines import on, run, wait_until
 
@@ -125,7 +126,7 @@ def test_after_a_crash_it_takes_up_its_logins_and_its_prometheus(laptop):
     laptop.run("login", "bastion")
     url = laptop.json("daemon", "start")["prometheus_url"]
     crashed = daemon_of(laptop)
-    (prometheus,) = crashed.children()
+    prometheus, _ = processes_of(laptop.home, "prometheus")
     crashed.kill()
     assert laptop.json("daemon", "start")["prometheus_url"] == url and prometheus.is_running()
     wait_until(lambda: laptop.state("bastion")["state"] == "connected", "the login to come back")

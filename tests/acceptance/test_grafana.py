@@ -3,15 +3,19 @@
 import io
 import json
 import os
+import re
 import socket
 import struct
+import subprocess
 import sys
 import tarfile
 import threading
 import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
+import bcrypt
 import pytest
 import requests
 from ruamel.yaml import YAML
@@ -20,7 +24,8 @@ from provision.dialogue import Dialogue
 from provision.errors import ProvisionError
 from provision.fingerprint import sha256_of
 from provision.laptop import system
-from provision.monitoring import grafana, grafana_binary, grafana_check, sending
+from provision.laptop.home import override
+from provision.monitoring import grafana, grafana_binary, grafana_check, grafana_settings, sending
 from provision.monitoring.copies import Copy
 from provision.monitoring.destinations import own_prometheus
 from provision.monitoring.fetching import fetch
@@ -31,7 +36,9 @@ from provision_agent.catalogue import METRICS
 from provision_agent.readings import Readings
 from provision_agent.spool import SystemSpool, TrainingSpool
 from tests.acceptance.laptop import Laptop
+from tests.acceptance.local import NOBODY, as_user, command_lines, curl, processes_of, urls_of
 from tests.dashboards import answers, ask, assert_every_query_has_data, dashboards
+from tests.lab.machines import wait_until
 
 REAL = grafana_binary.on_path()
 OWN_LABELS = {
@@ -43,7 +50,7 @@ OWN_LABELS = {
 }
 # Not Grafana: it reads the settings and provisioning files that it is given, and answers three requests.
 STAND_IN = """
-import configparser, json, os, pathlib, sys, urllib.parse, urllib.request
+import base64, configparser, json, os, pathlib, socketserver, sys, urllib.parse, urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 if sys.argv[1] == "--version":
     sys.exit(print("grafana version VERSION"))
@@ -56,8 +63,13 @@ setting = lambda section, name: ini[section][name].strip('"')
 def provisioned(kind, name):
     text = pathlib.Path(setting("paths", "provisioning"), kind, "provision.yaml").read_text()
     return os.path.expandvars(text.split(f" {name}: ")[1].split()[0])
+basic = lambda user, password: "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 class Handler(BaseHTTPRequestHandler):
+    address_string = lambda self: "client"
     def reply(self, status, body):
+        is_admin = self.headers["Authorization"] == basic("admin", setting("security", "admin_password"))
+        if not (is_admin or setting("auth.anonymous", "enabled") == "true" or self.path == "/api/health"):
+            status, body = 401, {}
         self.send_response(status), self.end_headers(), self.wfile.write(json.dumps(body).encode())
     def do_GET(self):
         files = pathlib.Path(provisioned("dashboards", "path")).iterdir()
@@ -68,8 +80,12 @@ class Handler(BaseHTTPRequestHandler):
         if "NO_PLUGIN" in os.environ or query["datasource"]["uid"] != provisioned("datasources", "uid"):
             return self.reply(404, {"message": "Plugin not registered"})
         url = provisioned("datasources", "url") + "/api/v1/query?query=" + urllib.parse.quote(query["expr"])
-        moment, value = json.load(urllib.request.urlopen(url))["data"]["result"][0]["value"]
+        login = [provisioned("datasources", name) for name in ("basicAuthUser", "basicAuthPassword")]
+        request = urllib.request.Request(url, headers={"Authorization": basic(*login)})
+        moment, value = json.load(urllib.request.urlopen(request))["data"]["result"][0]["value"]
         self.reply(200, {"results": {"A": {"frames": [{"data": {"values": [[moment], [float(value)]]}}]}}})
+if ini["server"].get("protocol", "").strip('"') == "socket":
+    socketserver.UnixStreamServer(setting("server", "socket"), Handler).serve_forever()
 HTTPServer((setting("server", "http_addr"), int(setting("server", "http_port"))), Handler).serve_forever()
 """
 
@@ -221,6 +237,29 @@ def test_it_is_downloaded_started_adopted_and_follows_prometheus(url, publish, m
     assert grafana.url() is None
 
 
+@pytest.mark.parametrize("has_unix_sockets", [True, False], ids=["socket", "as on Windows"])
+def test_another_user_gets_neither_dashboards_nor_queries(url, publish, monkeypatch, has_unix_sockets):
+    monkeypatch.setattr(grafana_settings, "HAS_UNIX_SOCKETS", has_unix_sockets)
+    address = grafana.ensure(url, publish(), Dialogue())
+    monkeypatch.setenv("PATH", os.defpath)
+    asking = {
+        "/api/dashboards/uid/provision-job": [],
+        "/api/ds/query": ["--data", json.dumps(grafana_check._QUERY)],
+    }
+    ports = urls_of(processes_of(override(), "grafana"))
+    assert address in ports and len(ports) == 2 - has_unix_sockets
+    for path, flags in asking.items():
+        assert curl(address + path, *flags)[0] == 200
+        assert {curl(port + path, *flags, uid=NOBODY)[0] for port in ports} <= {401, 403}
+    assert grafana.password_file().read_text().strip() not in command_lines()
+    assert f'root_url = """{address}/"""' in (grafana.SERVER.folder / "grafana.ini").read_text()
+    if has_unix_sockets:
+        path = Path(grafana.SERVER.record()["backend"]["address"])
+        assert "Permission denied" in as_user(NOBODY, "stat", path).stderr
+        grafana.stop()
+        assert not path.parent.exists()
+
+
 @pytest.mark.parametrize(
     ("on_path", "program", "home"),
     [
@@ -304,10 +343,34 @@ def test_the_compose_file_is_on_loopback_with_no_default_password():
         assert all((folder / each.split(":")[0]).exists() for each in service["volumes"] if each[0] == ".")
     environment = services["grafana"]["environment"]
     assert environment["GF_SECURITY_ADMIN_PASSWORD"].startswith("${GRAFANA_ADMIN_PASSWORD:?")
+    assert environment["PROVISION_PROMETHEUS_PASSWORD"].startswith("${PROMETHEUS_PASSWORD:?")
     words = {word for path in folder.glob("provisioning/*/*") for word in path.read_text().split()}
     assert {word[1:] for word in words if word[0] == "$"} == {
         name for name in environment if name[:3] != "GF_"
     }
+
+
+def test_the_compose_files_prometheus_asks_for_its_password(program, write, tmp_path):
+    compose = YAML(typ="safe").load(shipped_folder("grafana") / "compose.yaml")
+    ((mount,), flags) = (compose["services"]["prometheus"][key] for key in ("configs", "command"))
+    assert f"--web.config.file={mount['target']}" in flags
+    hashed = bcrypt.hashpw(b"right", bcrypt.gensalt(4)).decode()
+    content = re.sub(
+        r"\$\{PROMETHEUS_PASSWORD_HASH:\?.*?}", hashed, compose["configs"][mount["source"]]["content"]
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    files = [f"--config.file={write('empty.yml', '')}", f"--web.config.file={write('web.yml', content)}"]
+    (source,) = YAML(typ="safe").load(shipped_folder("grafana") / "provisioning/datasources/provision.yaml")[
+        "datasources"
+    ]
+    with subprocess.Popen([program, *files, f"--web.listen-address={address}"], cwd=tmp_path) as server:
+        try:
+            login = f"{source['basicAuthUser']}:right"
+            wait_until(lambda: curl(f"{address}/-/ready", "--user", login)[0] == 200, "Prometheus")
+            assert source["basicAuth"] and curl(f"{address}/-/ready", uid=NOBODY)[0] == 401
+        finally:
+            server.terminate()
 
 
 @pytest.mark.skipif(not REAL, reason="there is no grafana on PATH")

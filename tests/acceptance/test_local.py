@@ -25,10 +25,10 @@ def test_this_machine_from_nothing_to_metrics_and_back(tmp_path):
         assert not [*(laptop.folder / "home").iterdir()]
 
         daemon = psutil.Process(laptop.json("status")["daemon"]["pid"])
-        (prometheus,) = daemon.children()
-        assert {each.laddr.ip for each in prometheus.net_connections()} == {"127.0.0.1"}
+        servers = daemon.children()  # Prometheus, and its proxy
+        assert {each.laddr.ip for server in servers for each in server.net_connections()} == {"127.0.0.1"}
         assert laptop.json("daemon", "stop") == {"stopped": True}
-        assert not psutil.wait_procs([daemon, prometheus], timeout=10)[1]
+        assert not psutil.wait_procs([daemon, *servers], timeout=10)[1]
         assert laptop.json("status")["prometheus_url"] is None
     finally:
         laptop.close()
