@@ -62,7 +62,7 @@ ini.read(flags["--config"])
 setting = lambda section, name: ini[section][name].strip('"')
 def provisioned(kind, name):
     text = pathlib.Path(setting("paths", "provisioning"), kind, "provision.yaml").read_text()
-    return os.path.expandvars(text.split(f" {name}: ")[1].split()[0])
+    return os.path.expandvars(text.split(f" {name}: ")[1].split()[0]) if f" {name}: " in text else ""
 basic = lambda user, password: "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 class Handler(BaseHTTPRequestHandler):
     address_string = lambda self: "client"
