@@ -13,6 +13,7 @@ from provision.dialogue import Dialogue
 from provision.errors import BadInput, NotYet, ProvisionError, suggest
 from provision.facts.site import Site, read_site
 from provision.layout import Layout
+from provision.projects.registry import Registry, registry_query
 from provision.remote.base import Remote
 from provision.remote.script import quote
 from provision.schedulers.base import Scheduler
@@ -56,10 +57,26 @@ class Cluster:
         return self.scheduler if self.settings.playbook.env.install_on == "job" else Direct(self.remote)
 
     @property
+    def projects(self) -> Registry:
+        return Registry(self.settings, self.site.projects)
+
+    def claim_project(self) -> str:
+        """Returns its name here."""
+        name = self.projects.claim(self.remote, self.layout, self.dialogue)
+        if self.settings.project_name and not self.node:  # for the daemon, which stands in no project
+            self.connector.settings = replace(self.connector.settings, project_name=name)
+        return name
+
+    @property
     def env_name(self) -> str:
+        return self.settings.playbook.env.name or self.default_env_name
+
+    @property
+    def default_env_name(self) -> str:
         """Without a project, each partition has its own environment: their GPUs may need different builds."""
-        partition = slug(self.scheduler.partition) if isinstance(self.scheduler, Slurm) else "default"
-        return self.settings.playbook.env.name or self.settings.project_name or partition
+        if self.settings.project_name:
+            return self.projects.name if self.settings.place else self.settings.project_name
+        return slug(self.scheduler.partition) if isinstance(self.scheduler, Slurm) else "default"
 
     def node_remote(self, node: str) -> Remote:
         return self.connector.to_node(node)
@@ -124,7 +141,9 @@ def read_cluster(
     with dialogue.step("Reading the site's facts"):
         ask_slurm = settings.playbook.scheduler in (None, "slurm")
         repos = [repo_folder(repo, settings.root) for repo in settings.playbook.env.repos]
-        site = read_site(remote, settings.root, remote.setup, ask_slurm, repos)
+        site = read_site(
+            remote, settings.root, remote.setup, ask_slurm, repos, registry_query(settings, '"$root"')
+        )
         dialogue.tell("passed", f"shell {remote.name}")
         if site.is_exposed:
             danger = f"others can write in {site.layout.root}, and so change what your jobs run"

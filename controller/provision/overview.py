@@ -36,6 +36,7 @@ def overview(dialogue: Dialogue) -> dict[str, Any]:
                 "state": login.get("state") or ("not connected" if cluster["route"] else "local"),
                 "detail": login.get("detail"),
                 "watched": watch.get("watched", False),
+                "env": cluster.get("env"),
                 "torch": cluster.get("torch"),
                 "proof": cluster.get("proof"),
                 "last_check": held["checked_at"].get(cluster["name"]) if held else None,

@@ -7,8 +7,8 @@ import pytest
 
 from provision.helpers.tree import part_of
 from provision.laptop import system
-from provision.transfer.project_folder import _LIKE_OUTPUT
 from provision.transfer.sides import There
+from provision_agent.work_folder import looks_like_output
 from tests.trust.conftest import files_in, plant_job, put
 
 ACTING = [
@@ -139,7 +139,7 @@ def test_a_data_set_is_neither_pulled_nor_deleted_with_the_project(cli, there, t
     for name in ("data/big/mine", "unlinked/mine", "stale", there / "small/1", there / "data/notes"):
         put(name)
     (there / "data/big").symlink_to(put(tmp_path / "big/1").parent)
-    cli("pull", ".", "--delete", *flags)
+    cli("pull", ".", "--delete", "--yes", *flags)
     assert files_in(".") == ["data/big/mine", "data/notes", "provision.yaml", "unlinked/mine"]
     cli("pull", "data/", ".", "--delete")
     cli("pull", "small")
@@ -148,4 +148,4 @@ def test_a_data_set_is_neither_pulled_nor_deleted_with_the_project(cli, there, t
 
 def test_only_logs_count_as_logs():
     names = ["catalog", "blog", "dialogs", "log", "logs", "lightning_logs", "train.log"]
-    assert [*filter(_LIKE_OUTPUT.search, names)] == names[3:]
+    assert [*filter(looks_like_output, names)] == names[3:]

@@ -12,7 +12,7 @@ def cli(capsys):
         with pytest.raises(SystemExit) as exit:
             main([*map(str, arguments)])
         result = Result(exit.value.code, *capsys.readouterr())
-        assert result.status == expect, result
+        assert result.status in (expect if isinstance(expect, tuple) else [expect]), result
         return result
 
     return run

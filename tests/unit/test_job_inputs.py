@@ -1,11 +1,13 @@
 """Batch scripts, sweeps, login messages and project folders, as people write them."""
 
 import random
+import shutil
 import subprocess
 from datetime import date
 
 import pytest
 
+from provision.config.place import project_place
 from provision.errors import BadInput
 from provision.gpus.reservations import reservation_of
 from provision.jobs import sweep
@@ -107,8 +109,9 @@ def test_reservations(line, reserved):
     assert [n for n in (2, 5, 7) if reservation_of(f"gpu{n}.example.edu", line, date(2027, 2, 1))] == reserved
 
 
+@pytest.mark.parametrize("in_git", [True, False])
 @pytest.mark.parametrize("seed", range(8))
-def test_a_project_is_what_git_would_take(write, tmp_path, seed):
+def test_a_project_is_what_git_would_take(write, tmp_path, seed, in_git):
     chance = random.Random(seed)
     rules = ["*.pt", "data/", "/top", "!keep.pt", "a/**/top", "d*", "!data", "a/*", "!a/b"]
     for folder in ("", "a/", "a/b/", "data/", "a/data/"):
@@ -119,5 +122,7 @@ def test_a_project_is_what_git_would_take(write, tmp_path, seed):
     listed = subprocess.check_output(script, shell=True, cwd=tmp_path / "project", text=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path / "project/a")
-        project = read_project([])
-    assert (project.names, project.subfolder) == (sorted(listed.split()), "a")
+        place = project_place()
+    if not in_git:
+        shutil.rmtree(tmp_path / "project/.git")
+    assert (read_project(place).names, place.subfolder) == (sorted(listed.split()), "a")

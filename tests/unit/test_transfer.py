@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provision.config.settings import load_settings
 from provision.dialogue import Dialogue
 from provision.helpers.tree import Entry, part_of
 from provision.helpers.wire import DATA, Wire
@@ -15,6 +16,7 @@ from provision.jobs.diagnosis import diagnose
 from provision.remote.base import LocalRemote
 from provision.transfer.choices import Choices
 from provision.transfer.copying import HAZARD, NEWER, OUTSIDE, Copy, Tally
+from provision.transfer.history import History
 from provision.transfer.sides import open_ferry
 
 ODD_NAMES = ["a b", "it's", '"q"', "two\nlines", "-rf", "$(id)", "é*", os.fsdecode(b"\xff"), "n" * 255]
@@ -30,7 +32,14 @@ def ferry():
 def copy(request, ferry, tmp_path):
     def run(**choices):
         tally, is_pull = Tally(), request.param == "pull"
-        Copy(ferry, is_pull, str(tmp_path / "a"), str(tmp_path / "b"), Choices(**choices)).run(tally)
+        Copy(
+            ferry,
+            History(load_settings("local")),
+            is_pull,
+            str(tmp_path / "a"),
+            str(tmp_path / "b"),
+            Choices(**choices),
+        ).run(tally)
         return tally
 
     return run
@@ -112,7 +121,9 @@ def test_a_hostile_listing_writes_nothing_outside(ferry, write, tmp_path, monkey
     listing += [Entry(name, "file", 1, time.time_ns(), "") for name in files]
     monkeypatch.setattr(ferry.there, "walk", lambda *_: listing)
     tally = Tally()
-    Copy(ferry, True, str(tmp_path / "a"), str(tmp_path / "deep/b"), Choices()).run(tally)
+    Copy(
+        ferry, History(load_settings("local")), True, str(tmp_path / "a"), str(tmp_path / "deep/b"), Choices()
+    ).run(tally)
     assert sorted(os.listdir("deep/b")) == ["mine", "ok", "self"] and os.listdir("deep") == ["b"]  # noqa: PTH208
     assert contents("outside") == {"kept": "1"} and {*tally.skipped.values()} == {OUTSIDE, HAZARD}
 

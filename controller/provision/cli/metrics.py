@@ -70,7 +70,7 @@ def export(shared: Shared, job: str, form: str | None, resources: bool, output: 
 def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
     """Show the series that the agent would read from a log."""
     from provision.config import schema
-    from provision.config.settings import find_project
+    from provision.config.place import find_project
     from provision.config.validation import checked, read_checked
     from provision.monitoring.log_series import parse_log
 

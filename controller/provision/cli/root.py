@@ -69,7 +69,7 @@ def root(context: click.Context, /, **flags: Any) -> int:
             raise click.UsageError(f"{flag} cannot come before `{context.invoked_subcommand}`")
         return 0
     if not given and shared == Shared():
-        from provision.config.settings import find_project
+        from provision.config.place import find_project
 
         if not find_project():
             click.echo(context.get_help())
@@ -191,8 +191,13 @@ def summary(outcome: "Outcome") -> Iterator[str]:
 
 def _next_command(outcome: "Outcome") -> str:
     again = f"provision --cluster {shlex.quote(outcome.settings.reference)}"
+    playbook, files = outcome.settings.playbook, outcome.settings.without_flags or outcome.settings.playbook
+    if playbook.slurm.partition != files.slurm.partition:
+        again += f" --partition {shlex.quote(str(playbook.slurm.partition))}"
+    if playbook.env.name != files.env.name:
+        again += f" --env {playbook.env.name}"
     if outcome.error:
         return again
     if outcome.gpus and outcome.proof.device != "gpu" and outcome.targets[0].choice.build.cuda:
         return f"{again} --proof gpu"
-    return f"provision submit --cluster {shlex.quote(outcome.settings.reference)} -- python train.py"
+    return f"provision submit {again.partition(' ')[2]} -- python train.py"

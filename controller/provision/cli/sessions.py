@@ -116,7 +116,7 @@ def _visit(
     request, where = _request(shared, flags, role)
     if where == "job":
         with shared.open_job(flags["job"]) as (tracker, job):
-            return running.come_back(tracker, job, request.command, request.secrets, attendant)
+            return running.come_back(tracker, job, request, attendant)
     if where != "allocation" and (hold or not attendant):
         raise click.UsageError("--tmux, --keep and --ssh-entry are for an allocation")
     settings = shared.settings(env={"name": flags["env"]})

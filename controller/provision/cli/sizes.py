@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from provision.cli.options import Function, Shared
+from provision.cli.options import EXISTING_FILE, Function, Shared
 from provision.schedulers import sbatch_options as sbatch
 
 _GPU_OPTIONS = (
@@ -29,6 +29,12 @@ def size_options(function: Function, is_viewer: bool = False) -> Function:
             multiple=True,
             metavar="NAME",
             help="Pass on this environment variable, and keep it out of scripts, logs and command lines.",
+        ),
+        click.option(
+            "--env-file",
+            multiple=True,
+            type=EXISTING_FILE,
+            help="Pass on a dotenv file's variables, as --secret does.",
         ),
         click.option("--name", "--job-name", "-J", metavar="NAME", help="The job's name."),
         click.option("--qos", "-q", metavar="NAME", help="The Slurm quality of service."),
@@ -70,6 +76,7 @@ def sized(shared: Shared, flags: dict[str, Any], passed_on: list[str]) -> dict[s
         "gpu_type": flags.get("gpu_type"),
         "node": shared.node,
         "secrets": [*flags["secret"]],
+        "env_files": [str(path.resolve()) for path in flags["env_file"]],
         "use_env": not flags["no_env"],
         "monitor": not flags["no_monitor"],
     }

@@ -33,7 +33,7 @@ def _size_rows(submission: "Submission") -> list[tuple[str, object]]:
             plan.request.requeue
             and "{} times, with SIG{} {} s ahead".format(plan.request.requeue, *plan.warning),
         ),
-        ("environment", plan.env or "its own"),
+        ("environment", plan.env.name if plan.env else "its own"),
         ("data", ", ".join(name + " (staged)" * (name in plan.staged) for name in plan.datasets)),
         ("mail", plan.placement.under_slurm and options.get("mail-user")),
         ("runs in", document["folder"]),
@@ -55,4 +55,8 @@ def submitted_lines(submission: "Submission") -> list[str]:
         rows.insert(-2, ("code", f"files sent: {submission.sent:,} of {len(plan.snapshot.manifest):,}"))
     number = f" as Slurm job {submission.slurm_id}" if submission.slurm_id else ""
     head = f"Submitted {plan.id} to {plan.placement.cluster.settings.name}{number}."
+    if submission.found_as:
+        head = (
+            f"An earlier try got through{number}: {plan.id} is {submission.found_as}. No new job was started."
+        )
     return [head, *(f"  {line}" for line in table([*rows, ("next", f"provision logs -f {plan.id}")]))]

@@ -23,7 +23,9 @@ def _choices(function: Function) -> Function:
         click.option("--dry-run", "-n", is_flag=True, help="List what would be copied."),
         click.option("--follow-links", "-L", is_flag=True, help="Copy what links point to."),
         click.option("--checksum", is_flag=True, help="Read even the files whose size and time match."),
-        click.option("--overwrite", is_flag=True, help="Replace newer files too."),
+        click.option(
+            "--overwrite", is_flag=True, help="Replace files that were changed at the destination too."
+        ),
         click.option("--delete", is_flag=True, help="Remove from the destination what the source lacks."),
         click.option(
             "--exclude", multiple=True, metavar="PATTERN", help="Leave these out; as in .gitignore."
@@ -92,7 +94,7 @@ def pull(shared: Shared, /, words: tuple[str, ...], **flags: Any) -> int:
             with shared.open_job(word) as (tracker, job):
                 if word == job.record["name"] and not part:
                     shared.dialogue.tell(
-                        "note", f"Pulling the job {job.id}; a folder of that name is ./{word}."
+                        "note", f"Pulling job {job.id}; for the folder {word}, write ./{word}."
                     )
                 return _report(shared, job_outputs.pull_job(tracker, job, part, destination, choices))
         except NoSuchJob as error:
@@ -105,11 +107,15 @@ def pull(shared: Shared, /, words: tuple[str, ...], **flags: Any) -> int:
 
 
 def _report(shared: Shared, moved: "Moved") -> int:
+    from provision.transfer.copying import ONLY_COPY
+
     tally, by_reason = moved.tally, defaultdict(list)
     for path, reason in tally.skipped.items():
         by_reason[reason].append(path.removeprefix(f"{moved.destination}/"))
     for reason, paths in by_reason.items():
-        shared.dialogue.tell("warning", f"left out {some(paths)}: {reason}")
+        shared.dialogue.tell(
+            "warning", f"{'kept' if reason == ONLY_COPY else 'left out'} {some(paths)}: {reason}"
+        )
     for path, reason in [*tally.failed.items()][1:SHOWN]:
         shared.dialogue.tell("warning", f"{path}: {reason}")
     changes = [*(f"copy {path}" for path in tally.copied), *(f"delete {path}" for path in tally.deleted)]
@@ -123,9 +129,14 @@ def _report(shared: Shared, moved: "Moved") -> int:
         and f"{amount(tally.size - moved.moved_bytes)} had come before",
     ]
     summary = "; ".join(map(str, filter(None, parts))) + "."
-    shared.result(moved.as_json(), [*(changes if moved.dry_run else []), summary])
+    deletions = [f"deleted {path}" for path in tally.deleted]
+    shared.result(moved.as_json(), [*(changes if moved.dry_run else deletions), summary])
+    if tally.conflicts and not tally.failed:
+        names = [path.removeprefix(f"{moved.destination}/") for path in tally.conflicts]
+        hint = "to compare, pull the cluster's version under another name; --overwrite replaces the destination's"
+        report_error(ProvisionError(f"conflict in {some(names)}: both versions are kept", hint))
     if not tally.failed:
-        return 0
+        return int(bool(tally.conflicts))
     path, reason = next(iter(tally.failed.items()))
     cause = f"{counted(len(tally.failed), 'file')} could not be copied: {path}: {reason}"
     report_error(ProvisionError(cause, "put that right and run this again: the rest is not sent twice"))

@@ -3,31 +3,37 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from provision.config.settings import find_project, slug
+from provision.config.playbook_folders import SUFFIXES
 
 
 @dataclass(frozen=True)
-class Project:
+class Place:
     folder: Path
     subfolder: str  # where in it the user stands, and so where the job starts
-    names: list[str]
     is_whole: bool = True
 
-    @property
-    def name(self) -> str:
-        return slug(self.folder.name)
+
+def find_project() -> Path | None:
+    """provision.yaml here or above, no further up than the repository's or the home's top."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for suffix in SUFFIXES:
+            if (path := folder / f"provision{suffix}").is_file():
+                return path
+        if (folder / ".git").exists() or folder == Path.home():
+            break
+    return None
 
 
-def project_place() -> Project:
-    """The folder of provision.yaml, else the repository's, else this one; with none of its files listed."""
+def project_place() -> Place:
+    """The folder of provision.yaml, else the repository's, else this one."""
     here, project_file = Path.cwd(), find_project()
     tops = (
         [project_file.parent] if project_file else [p for p in (here, *here.parents) if (p / ".git").exists()]
     )
     folder = next((top for top in [*tops[:1], here] if not _is_too_wide(top)), None)
     if folder is None:
-        return Project(here, ".", [], is_whole=False)
-    return Project(folder, here.relative_to(folder).as_posix(), [])
+        return Place(here, ".", is_whole=False)
+    return Place(folder, here.relative_to(folder).as_posix())
 
 
 def as_typed(path: str) -> str:

@@ -205,7 +205,9 @@ class Playbook(Section):
 
 
 class Project(Section):
+    name: EnvName | None = None
     cluster: Line | None = None
+    env_file: Annotated[list[Line], ONE_OR_MORE] = []
     slurm: Slurm = Slurm()
     env: Env = Env()
     job: Job = Job()

@@ -1,12 +1,12 @@
 """One cluster's settings: flags over the project file over the playbook."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from provision.config import playbooks
-from provision.config.playbook_folders import SUFFIXES
+from provision.config.place import Place, find_project, project_place
 from provision.config.schema import Playbook, Project
 from provision.config.validation import checked, read_checked
 from provision.errors import BadInput
@@ -23,9 +23,21 @@ class Settings:
     reference: str  # what --cluster takes to reach it again from any folder
     playbook: Playbook
     playbook_path: Path | None
-    project_name: str | None
+    project_name: str | None  # only where there is a project file
     ssh_config: Path | None
     project: Project = _NO_PROJECT
+    place: Place | None = None  # the daemon stands in none
+    without_flags: Playbook | None = None  # what the files alone say
+    flags: dict[str, Any] = field(default_factory=dict)  # those that say what the environment is to be
+
+    @property
+    def checkout(self) -> Place:
+        assert self.place
+        return self.place
+
+    @property
+    def env_files(self) -> list[Path]:
+        return [(self.checkout.folder / Path(name).expanduser()).resolve() for name in self.project.env_file]
 
     @property
     def is_local(self) -> bool:
@@ -61,18 +73,23 @@ def load_settings(
     reference = str(path) if path and playbooks.is_path(cluster) else cluster
     ssh_config = ssh_config.absolute() if ssh_config else clusters.remembered_ssh_config(reference)
     project_name = slug(project_path.parent.name) if project_path else None
-    return Settings(name, reference, playbook, path, project_name, ssh_config, checked(project, Project))
+    return Settings(
+        name,
+        reference,
+        playbook,
+        path,
+        project_name,
+        ssh_config,
+        checked(project, Project),
+        project_place(),
+        checked(values, Playbook),
+        _env_flags(flags or {}),
+    )
 
 
-def find_project() -> Path | None:
-    """provision.yaml here or above, no further up than the repository's or the home's top."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        for suffix in SUFFIXES:
-            if (path := folder / f"provision{suffix}").is_file():
-                return path
-        if (folder / ".git").exists() or folder == Path.home():
-            break
-    return None
+def _env_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    given = flags.get("env", {}) | {name: flags.get(name) for name in ("gpu", "driver")}
+    return {name: value for name, value in given.items() if value and name != "name"}
 
 
 def project_cluster() -> tuple[str, str] | None:

@@ -51,6 +51,7 @@ class Site:
     env_files: dict[str, str]  # by `NAME/FILE`
     versions: dict[str, dict[str, Record]]  # by environment and version; an unfinished one's is empty
     excluded: dict[str, Exclusion]  # by node
+    projects: dict[str, str]  # for a Registry to read
 
 
 def with_setup(setup: str, body: str) -> str:
@@ -58,9 +59,11 @@ def with_setup(setup: str, body: str) -> str:
     return f"{script(__file__, 'setup.sh', SETUP=setup)}\n{body}"
 
 
-def read_site(remote: Remote, root: str, setup: str, ask_slurm: bool, repos: list[str]) -> Site:
+def read_site(
+    remote: Remote, root: str, setup: str, ask_slurm: bool, repos: list[str], more: str = ""
+) -> Site:
     slurm = f"{SITE_QUERY}\nif have squeue; then\n{QUEUE_QUERY}fi" if ask_slurm else ""
-    body = "\n".join([STATE_FUNCTIONS, slurm, script(__file__, "site.sh", ROOT=root, REPOS=repos)])
+    body = "\n".join([STATE_FUNCTIONS, slurm, script(__file__, "site.sh", ROOT=root, REPOS=repos), more])
     output = remote.run(with_setup(setup, body), timeout=300)
     if "is not set on the cluster" in output.stderr:
         raise BadInput(f"root: {last_line(output.stderr)}", "give `root` as a full path")
@@ -109,6 +112,7 @@ def parse_site(output: Output) -> Site:
         bashrc=output.section("bashrc"),
         env_files=output.each("env-file"),
         versions=versions,
+        projects=output.each("project"),
         excluded={
             node: Exclusion(int(until), reason)
             for node, until, reason in re.findall(

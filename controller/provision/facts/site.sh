@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # report_job sets $attempt
 # Everything about a site that can be read from the login node. Changes nothing.
 
 section root
@@ -59,7 +60,7 @@ done
 
 for env in "$root"/envs/*/; do
     name=$(basename "$env")
-    for file in selection.json by-gpu activate; do
+    for file in selection.json choices.json by-gpu activate; do
         section "env-file $name/$file"
         cat "$env$file" 2>/dev/null
     done
@@ -71,4 +72,4 @@ for env in "$root"/envs/*/; do
         cat "${version}record.json" 2>/dev/null
     done
 done
-exit 0
+:

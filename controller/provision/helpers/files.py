@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional
 
-from provision.helpers.tree import BLOCK, Tree, open_part, part_of, reason
+from provision.helpers.tree import BLOCK, Tree, drop_bytecode, open_part, part_of, reason
 from provision.helpers.wire import DATA, END, MESSAGE, Wire, as_bytes, standard_wire
 
 Progress = Callable[[int], None]
@@ -20,6 +20,8 @@ def send(wire: Wire, tree: Tree, files: List[List[Any]], progress: Progress) -> 
         try:
             with open(as_bytes(path), "rb") as file:
                 ending = _send_one(wire, tree, file, have, their_hash, progress)
+            if "hash" in ending:
+                tree.moved[path] = ending["size"], ending["mtime_ns"], ending["hash"]
         except OSError as error:
             if isinstance(error, ConnectionError):
                 raise
@@ -42,7 +44,12 @@ def _send_one(wire: Wire, tree: Tree, file: BinaryIO, have: int, their_hash: str
         file.seek(0)
         if tree.digest(file, before.st_size).digest() != digest.digest() or file.tell() < before.st_size:
             return {"problem": CHANGED}
-    return {"hash": digest.hexdigest(), "mtime_ns": before.st_mtime_ns, "mode": before.st_mode}
+    return {
+        "hash": digest.hexdigest(),
+        "size": before.st_size,
+        "mtime_ns": before.st_mtime_ns,
+        "mode": before.st_mode,
+    }
 
 
 def receive(wire: Wire, tree: Tree, paths: List[str], progress: Progress) -> Iterator[Optional[str]]:
@@ -83,6 +90,7 @@ def _receive_one(wire: Wire, tree: Tree, path: str, head: Any, progress: Progres
             os.remove(part_of(path))
             return str(ending.get("problem", DAMAGED))
         _put_in_place(path, int(ending["mode"]), int(ending["mtime_ns"]))
+        tree.moved[path] = int(head["size"]), int(ending["mtime_ns"]), digest.hexdigest()
     except OSError as error:
         if isinstance(error, ConnectionError):
             raise
@@ -100,6 +108,7 @@ def _put_in_place(path: str, mode: int, mtime_ns: int) -> None:
         os.chmod(part, (usual | (usual & 0o444) >> 2) & (mode | 0o600))
     os.utime(part, ns=(mtime_ns, mtime_ns))
     os.replace(part, as_bytes(path))
+    drop_bytecode(as_bytes(path))
 
 
 def main() -> None:
@@ -108,6 +117,7 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             task, arguments = wire.receive().json()
+            tree.moved.clear()
             if task == "send":
                 send(wire, tree, arguments[0], lambda _: wire.beat())
             elif task == "receive":

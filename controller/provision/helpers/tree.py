@@ -1,9 +1,11 @@
 """Looking at files and changing them, the same on either side of a transfer. Each method yields plain rows."""
 
 import getpass
+import glob
 import hashlib
 import os
 import re
+import shutil
 import stat
 from contextlib import suppress
 from typing import Any, BinaryIO, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
@@ -36,6 +38,7 @@ class Tree:
     def __init__(self, busy: Callable[[], None]) -> None:
         self._busy = busy
         self.begun: Dict[str, Tuple[int, Any]] = {}  # by path: the size and the running hash of its part
+        self.moved: Dict[str, Tuple[int, int, str]] = {}  # by path: the size, time and hash that travelled
 
     def locate(self, paths: List[str]) -> Iterator[Optional[str]]:
         """Fills in {user}, and a leading ~ or $VARIABLE. None where that is not set."""
@@ -109,7 +112,15 @@ class Tree:
         for path in map(as_bytes, paths):
             self._busy()
             is_folder = os.path.isdir(path) and not os.path.islink(path)
-            yield _attempt(os.remove, path) if not is_folder else _attempt(_remove_if_empty, path)
+            yield _attempt(_remove_file, path) if not is_folder else _attempt(_remove_if_empty, path)
+
+    def remove_empty(self, folders: List[str]) -> Iterator[Optional[str]]:
+        for folder in folders:
+            yield _attempt(os.rmdir, as_bytes(folder))
+
+    def move(self, pairs: List[List[str]]) -> Iterator[Optional[str]]:
+        for pair in pairs:
+            yield _attempt(_move, pair)
 
     def read(self, paths: List[str]) -> Iterator[str]:
         for path in paths:
@@ -171,6 +182,27 @@ def _make(entry: Entry) -> None:
             os.remove(part_of(entry.name))
         os.symlink(as_bytes(entry.detail), part_of(entry.name))
         os.replace(part_of(entry.name), path)
+
+
+def drop_bytecode(path: bytes) -> None:
+    """Python would go on using it if the new source has the old one's size, and its time to the second."""
+    folder, name = os.path.split(path)
+    if name.endswith(b".py"):
+        for stale in glob.glob(glob.escape(os.path.join(folder, b"__pycache__", name[:-3])) + b".*.pyc"):
+            with suppress(OSError):
+                os.remove(stale)
+
+
+def _remove_file(path: bytes) -> None:
+    os.remove(path)
+    drop_bytecode(path)
+
+
+def _move(source_and_target: List[str]) -> None:
+    source, target = map(as_bytes, source_and_target)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.move(os.fsdecode(source), os.fsdecode(target))
+    drop_bytecode(source)
 
 
 def _remove_if_empty(path: bytes) -> None:

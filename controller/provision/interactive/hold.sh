@@ -7,6 +7,7 @@ if [ "${1-}" = tmux ]; then
     command -v tmux >/dev/null || { echo "there is no tmux here: add it to env.conda_packages" && exit 1; }
     private=$(mktemp -d /tmp/provision-XXXXXX) || exit
     trap 'tmux -S "$private/tmux" kill-server 2>/dev/null; rm -rf "$private"' EXIT
+    # shellcheck disable=SC2016  # tmux's shell expands it
     PROVISION_PANE=${0%/*}/pane.sh tmux -S "$private/tmux" new-session -d 'exec sh "$PROVISION_PANE"' || exit
     echo "tmux=$private/tmux" >>"$attempt/notes"
 fi

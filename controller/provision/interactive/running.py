@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from provision.cluster import Cluster, read_cluster
-from provision.config.place import project_place
 from provision.errors import BadInput, NotYet, ProvisionError
 from provision.interactive.places import Place, until_ready
 from provision.interactive.session import Attendant, Session
@@ -21,9 +20,8 @@ from provision.remote.script import quote, script
 from provision.requirements.wanted import Wanted
 from provision.submitting.placement import Placement
 from provision.submitting.program import Program
-from provision.submitting.readiness import ensure_env
+from provision.submitting.readiness import JobEnv, ensure_env
 from provision.submitting.request import Request
-from provision.submitting.secret_values import read_secrets
 from provision.submitting.submit import submit
 from provision.submitting.surroundings import surroundings
 
@@ -53,14 +51,15 @@ def on_login_node(
         raise BadInput(
             f"{cluster.settings.name} names no transfer host", "set `transfer_host` in its playbook"
         )
+    cluster.claim_project()  # the environment may be named after it
     env = environment_for(cluster, request, wanted)
     shares = request.role == "run"
-    place = Workplace.prepared(cluster, remote, request.command, shares)
+    place = Workplace.prepared(cluster, remote, request, shares)
     setup = "" if env else cluster.setup  # an activation has those lines in it
     prepare = (
         f"{setup}\n{surroundings(cluster, env, may_be_offline=False)}\ncd {quote(place.start_in)} || exit"
     )
-    status = Session(prepare, request.command, read_secrets(request.secrets)).attend(
+    status = Session(prepare, request.command, request.secret_values(cluster.settings)).attend(
         remote, cluster.layout.root, attendant
     )
     if shares:
@@ -68,17 +67,17 @@ def on_login_node(
     return Visit(cluster.settings.name, remote.name, place.start_in, status)
 
 
-def environment_for(cluster: Cluster, request: Request, wanted: Wanted) -> str | None:
+def environment_for(cluster: Cluster, request: Request, wanted: Wanted) -> JobEnv | None:
     """`ls` should not cost an install: the first environment is built only for what looks as if it needs one."""
     env, program = cluster.settings.playbook.env, PurePosixPath([*request.command, ""][0]).name
     is_asked_for = env.requirements or env.packages or env.conda_packages or env.existing or env.name
     is_built = any(any(versions.values()) for versions in cluster.site.versions.values())
     if not request.use_env or not (is_built or is_asked_for or re.fullmatch(_NEEDS_ENVIRONMENT, program)):
         return None
-    name, warnings = ensure_env(Placement(cluster, {}, 0), wanted, dry_run=False)
-    for warning in warnings:
+    ready = ensure_env(Placement(cluster, {}, 0), wanted, dry_run=False)
+    for warning in ready.warnings:
         cluster.dialogue.tell("warning", warning)
-    return name
+    return ready
 
 
 def in_allocation(
@@ -93,8 +92,8 @@ def in_allocation(
     tracker, command, places = Tracker.of(host), request.command, []
     shares = request.role == "run" and request.gpus == 0
 
-    def program_on(cluster: Cluster, _: str | None) -> Program:
-        places.append(Workplace.prepared(cluster, cluster.remote, command, shares))
+    def program_on(cluster: Cluster, _: JobEnv | None) -> Program:
+        places.append(Workplace.prepared(cluster, cluster.remote, request, shares))
         pane = Session(
             _entering('"${PROVISION_SPOOL%/*}"', '"${PROVISION_PANE%/*}"', places[0].start_in), command
         )
@@ -113,7 +112,7 @@ def in_allocation(
     )
     status = 1
     try:
-        visit = enter(tracker, job, command if hold != "tmux" else [], request.secrets, attendant)
+        visit = enter(tracker, job, replace(request, command=[]) if hold == "tmux" else request, attendant)
         status = visit.exit_code or 0
     finally:
         if not hold:
@@ -125,29 +124,27 @@ def in_allocation(
     return replace(visit, job=job)
 
 
-def come_back(
-    tracker: Tracker, job: UserJob, command: list[str], secrets: list[str], attendant: Attendant | None
-) -> Visit:
+def come_back(tracker: Tracker, job: UserJob, request: Request, attendant: Attendant | None) -> Visit:
     """`--job`. One that works in this project's folder gets the code as it is now."""
-    if job.work == job.layout.project(project_place().name):
+    if job.is_ours and job.role:
         connector = tracker.connector
         host = read_cluster(connector.settings, connector, tracker.remote_at(None), tracker.dialogue)
         cluster = host.on_node(job.home) if job.home else host
-        Workplace.prepared(cluster, cluster.remote, command)
-    return enter(tracker, job, command, secrets, attendant)
+        Workplace.prepared(cluster, cluster.remote, request)
+    return enter(tracker, job, request, attendant)
 
 
-def enter(
-    tracker: Tracker, job: UserJob, command: list[str], secrets: list[str], attendant: Attendant | None
-) -> Visit:
+def enter(tracker: Tracker, job: UserJob, request: Request, attendant: Attendant | None) -> Visit:
     """Any running job, as its own program finds things. One that holds tmux is attached to."""
-    place, folder = Place.of(tracker, job), job.start_in
+    place, folder, command = Place.of(tracker, job), job.start_in, request.command
     if not attendant:
         return Visit(tracker.name, place.node, folder, None, job)
     if not command and "tmux" in job.notes:
         command = ["env", "-u", "TMUX", "tmux", "-S", job.notes["tmux"], "attach-session"]
     prepare = _entering(quote(job.attempt), quote(job.layout.job(job.parent_id)), folder)
-    session = Session(prepare, command, read_secrets(secrets), f"{job.attempt}/attended")
+    session = Session(
+        prepare, command, request.secret_values(tracker.connector.settings), f"{job.attempt}/attended"
+    )
     try:
         status = session.attend(place.remote(tracker), job.layout.root, attendant)
     except NotYet:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from provision import records
 from provision.cluster import Cluster
 from provision.config import schema
-from provision.config.place import project_place
 from provision.errors import BadInput, NotYet
 from provision.interactive import tunnels
 from provision.interactive.payloads import launcher_files
@@ -22,6 +21,7 @@ from provision.remote.tunnel import FarEnd
 from provision.requirements.wanted import Wanted
 from provision.steps.tools import TOOLS, ensure_tool
 from provision.submitting.program import Program
+from provision.submitting.readiness import JobEnv
 from provision.submitting.request import Request
 from provision.submitting.submit import submit
 
@@ -44,7 +44,7 @@ def open_service(
         host.dialogue.tell("note", f"{job.id} is there already; `provision open stop {job.id}` ends it.")
         if name == "jupyter":
             seen_from = host.on_node(job.home) if job.home else host
-            Workplace.prepared(seen_from, seen_from.remote, [])
+            Workplace.prepared(seen_from, seen_from.remote, request)
     else:
         job_id = _start(host, request, wanted)
         job = pick(tracker.read(job_id), job_id, tracker.name)
@@ -85,9 +85,8 @@ def stop_services(tracker: Tracker, word: str) -> list[UserJob]:
 def _serves(job: UserJob, request: Request) -> bool:
     if job.role != request.role or job.role == "visdom":
         return job.role == request.role
-    is_same_project = job.work == job.layout.project(project_place().name)
     return job.record["request"]["command"] == request.command and (
-        is_same_project or job.role == "tensorboard"
+        bool(job.is_ours) or job.role == "tensorboard"
     )
 
 
@@ -96,11 +95,14 @@ def _start(host: Cluster, request: Request, wanted: Wanted) -> str:
     if name != "jupyter":
         request, host = _as_companion(request, host, wanted)
 
-    def program_on(cluster: Cluster, env: str | None) -> Program:
-        python, files = ensure_tool(cluster, name, env, INSTALL_WAIT_S), launcher_files(name)
+    def program_on(cluster: Cluster, env: JobEnv | None) -> Program:
+        python, files = (
+            ensure_tool(cluster, name, env.name if env else None, INSTALL_WAIT_S),
+            launcher_files(name),
+        )
         folder = cluster.layout.root
         if name == "jupyter":
-            folder = cluster.layout.project(Workplace.prepared(cluster, cluster.remote, []).project.name)
+            folder = Workplace.prepared(cluster, cluster.remote, request).folder
         return Program(
             [python, "-Es", next(iter(files)), *request.command], folder=folder, files=files, label=name
         )

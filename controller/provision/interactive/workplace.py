@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from provision.cluster import Cluster
-from provision.config.place import Project
 from provision.remote.base import Remote
 from provision.safe_words import is_name
 from provision.submitting.datasets import locate_datasets
-from provision.transfer.project_files import read_project
+from provision.submitting.planning import take_snapshot
+from provision.submitting.request import Request
+from provision.transfer.ownership import folders_above, is_under
 from provision.transfer.project_folder import ProjectFolder
 from provision.transfer.sides import open_ferry
 from provision.wording import some
@@ -20,35 +21,40 @@ from provision.wording import some
 class Workplace:
     cluster: Cluster
     remote: Remote
-    project: Project
+    project_name: str
+    _code: set[str]  # all that a job would get from the laptop, with the folders that hold it
 
     @classmethod
     def prepared(
-        cls, cluster: Cluster, remote: Remote, command: list[str], shares: bool = False
+        cls, cluster: Cluster, remote: Remote, request: Request, shares: bool = False
     ) -> "Workplace":
         """With `shares`, what appears there until `share_news` is for jobs too."""
-        place = cls(cluster, remote, read_project(command, without=cluster.settings.project.datasets))
-        datasets, warnings = locate_datasets(cluster, place.project.name, must_exist=False)
+        snapshot = take_snapshot(cluster, request, cluster.claim_project(), request.command)
+        code = snapshot.files.name_set.union(*map(folders_above, snapshot.files.names))
+        place = cls(cluster, remote, snapshot.project_name, code)
+        datasets, warnings = locate_datasets(cluster, place.project_name, must_exist=False)
         for warning in warnings:
             cluster.dialogue.tell("warning", warning)
         with cluster.dialogue.step("Sending the code"), place._open() as folder:
-            folder.update(
-                place.project, {n: path for n, path in datasets.items() if path != f"{folder.path}/{n}"}
-            )
+            folder.unlock()
+            folder.update(snapshot, datasets)
             folder.begin_session(shares)
         return place
 
     @property
+    def folder(self) -> str:
+        return self.cluster.layout.project(self.project_name)
+
+    @property
     def start_in(self) -> str:
-        return posixpath.normpath(
-            f"{self.cluster.layout.project(self.project.name)}/{self.project.subfolder}"
-        )
+        return posixpath.normpath(f"{self.folder}/{self.cluster.settings.checkout.subfolder}")
 
     def share_news(self) -> list[str]:
         settings = self.cluster.settings.project
         with self._open() as folder:
             new = [name for name in folder.end_sharing() if name not in settings.outputs]
-            unseen = set(folder.extras()) - {*folder.shared, *settings.outputs, *settings.datasets}
+            known = {*folder.shared, *settings.outputs, *settings.datasets}
+            unseen = {name for name in folder.extras() if not is_under(name, known)} - self._code
         if new:
             self.cluster.dialogue.tell("note", f"Jobs will find {some(new)} in their folders.")
         if data := sorted(unseen):
@@ -60,4 +66,4 @@ class Workplace:
     @contextmanager
     def _open(self) -> Iterator[ProjectFolder]:
         with open_ferry(self.remote, self.cluster.layout.root, self.cluster.dialogue) as ferry:
-            yield ProjectFolder(ferry, self.cluster.layout, self.project.name)
+            yield ProjectFolder(ferry, self.cluster.layout, self.cluster.settings, self.project_name)

@@ -14,6 +14,7 @@ from provision.errors import BadInput, NotYet, ProvisionError, nearest
 from provision.jobs.tracker import Tracker, open_tracker
 from provision.jobs.user_job import UserJob
 from provision.laptop import clusters
+from provision.projects.checkout import known_id
 from provision.remote.channel import in_background
 
 
@@ -30,6 +31,10 @@ def pick(jobs: list[UserJob], word: str, cluster: str) -> UserJob:
         if task := next((task for task in found.tasks if task.task == int(number)), None):
             return task
         raise BadInput(f"{found.id} has no task {number}", f"`provision jobs {found.id}` lists its tasks")
+    if word == "last" and jobs:
+        raise NoSuchJob(
+            f"this project has no job on {cluster}", f"name another project's, such as {jobs[-1].id}"
+        )
     similar = nearest(word, [job.id for job in jobs])
     hint = (
         f"did you mean '{similar}'?" if similar else "`provision jobs` lists those that provision submitted"
@@ -38,13 +43,15 @@ def pick(jobs: list[UserJob], word: str, cluster: str) -> UserJob:
 
 
 def _matching(jobs: list[UserJob], word: str) -> UserJob | None:
-    here = project_place().folder.name
-    projects = (here, None) if any(job.record["project"] == here for job in jobs) else None
+    def is_near(job: UserJob) -> bool:
+        return job.is_ours is not False or not (job.record.get("project_name") or job.record["project"])
+
     tests: list[Callable[[UserJob], bool]] = [
         lambda job: word == job.id,
-        lambda job: word == "last" and not job.role and (not projects or job.record["project"] in projects),
-        lambda job: word == "last",
+        lambda job: word == "last" and not job.role and is_near(job),
+        lambda job: word == "last" and is_near(job),
         lambda job: word == job.slurm_id,
+        lambda job: word == job.record["name"] and is_near(job),
         lambda job: word == job.record["name"],
     ]
     for test in tests:
@@ -83,7 +90,7 @@ def open_job(word: str, candidates: list[Settings], dialogue: Dialogue) -> Itera
 def cluster_of(word: str) -> str | None:
     """Where this laptop submitted it. Within a project that names its cluster, `last` is the last one there."""
     if word == "last":
-        return None if project_cluster() else next(iter(clusters.with_jobs()), None)
+        return None if project_cluster() else clusters.last_submitted_to(known_id(project_place()))
     parent = re.sub(r"_\d+$", "", word)
     return next((name for name, ids in clusters.with_jobs().items() if parent in ids), None)
 

@@ -95,6 +95,7 @@ class _Ledger:
             slurm_id,
             start,
             task,
+            is_cancelled=job.is_cancelled,
         )
 
 

@@ -4,6 +4,7 @@ case $ROOT in '$'*) load_login_environment "$SITE_SETUP" 2>/dev/null ;; esac
 root=$(expand_folder "$ROOT") || exit
 section root
 printf '%s\n' "$root"
+eval "$READ_PROJECTS"
 section nodes
 ls "$root/nodes" 2>/dev/null
 cd "$root/jobs" 2>/dev/null || exit 0
@@ -18,6 +19,7 @@ printf '%s\0' $PATTERN/job.json $PATTERN/scheduler-id $PATTERN/cancelled $PATTER
 section new
 find $PATTERN/job.json -mmin -2 2>/dev/null
 section running
+# shellcheck disable=SC2231  # it is a glob
 for attempt in $PATTERN/attempt-*; do
     # Slurm knows which of its own jobs are alive.
     [ -e "$attempt/exit" ] || [ -e "${attempt%/*}/submitted" ] || [ -e "${attempt%_*}/submitted" ] ||

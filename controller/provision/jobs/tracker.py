@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from provision.cluster import Cluster, setup_lines, site_hints
@@ -15,6 +16,7 @@ from provision.job_folder.spec import STATE_FUNCTIONS
 from provision.jobs.folders import verdict_line
 from provision.jobs.ledger import parse_ledger
 from provision.jobs.user_job import UserJob
+from provision.projects.registry import Registry, registry_query
 from provision.remote.base import Remote
 from provision.remote.script import Output, script
 from provision.schedulers.slurm import QUEUE_FUNCTION, accounting_script
@@ -43,15 +45,15 @@ class Tracker:
     def read(self, only: str | None = None, ask_slurm: bool = True) -> list[UserJob]:
         """Oldest first. `only` is one job's id."""
         output = self._ledger(self._remote, only, ask_slurm)
-        jobs = parse_ledger(output, None)
+        jobs = self._parse(output, None, only)
         if self._keep_verdicts(jobs):
-            jobs = parse_ledger(self._ledger(self._remote, only, ask_slurm, queue=output), None)
+            jobs = self._parse(self._ledger(self._remote, only, ask_slurm, queue=output), None, only)
         self.unreachable, self.roots = {}, {None: output.section("root")}
         with_own_jobs = filter(self.connector.knows, output.section("nodes").split())
         for node in with_own_jobs if not (only and jobs) else []:
             try:
                 own = self._ledger(self.remote_at(node), only, False)
-                jobs, self.roots[node] = parse_ledger(own, node) + jobs, own.section("root")
+                jobs, self.roots[node] = self._parse(own, node, only) + jobs, own.section("root")
             except NotYet as error:
                 self.unreachable[node] = error.cause
         return sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
@@ -72,11 +74,28 @@ class Tracker:
             with suppress(NotYet):
                 self._remote = _log_in(self.connector)
 
+    def _parse(self, output: Output, home: str | None, only: str | None) -> list[UserJob]:
+        jobs, settings = parse_ledger(output, home), self.connector.settings
+        if only or not settings.place or not jobs:
+            return jobs
+        registry = Registry(settings, output.each("project"))
+        owned = [registry.owns(job.record) for job in jobs]
+        if not (any(owned) or settings.project_name or registry.is_claimed):
+            return jobs
+        return [replace(job, is_ours=is_ours) for job, is_ours in zip(jobs, owned, strict=True)]
+
     def _ledger(
         self, remote: Remote, only: str | None, ask_slurm: bool, queue: Output | None = None
     ) -> Output:
-        root, pattern = self.connector.settings.root, f"{only or ''}*"
-        body = script(__file__, "ledger.sh", ROOT=root, PATTERN=pattern, ASK_SLURM=ask_slurm and not queue)
+        settings = self.connector.settings
+        body = script(
+            __file__,
+            "ledger.sh",
+            ROOT=settings.root,
+            PATTERN=f"{only or ''}*",
+            ASK_SLURM=ask_slurm and not queue,
+            READ_PROJECTS=registry_query(settings, '"$root"') if settings.place and not only else None,
+        )
         output = remote.run(f"{STATE_FUNCTIONS}\n{QUEUE_FUNCTION}\n{body}").check("read the jobs")
         earlier = (("squeue", queue.section("squeue")),) if queue else ()
         return Output(output.status, output.sections + earlier, output.stderr)

@@ -30,6 +30,8 @@ class UserJob:
     task: int | None = None
     point: sweep.Point | None = None
     tasks: tuple["UserJob", ...] = ()
+    is_cancelled: bool = False  # by `cancel`, though it may not have gone yet
+    is_ours: bool | None = None  # whether it is of the project that the user stands in, if they stand in one
 
     @property
     def state(self) -> str:

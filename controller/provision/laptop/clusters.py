@@ -27,9 +27,23 @@ def jobs_before_watchlist(record: Record) -> list[str] | None:
     return record.get("jobs_before_watchlist", record.get("jobs", [])) if record else None
 
 
-def remember_job(reference: str, job: str, mail: str | None) -> None:
-    jobs = [*records.load(_path(reference)).get("jobs", []), job][-MAX_JOBS:]
-    remember(reference, jobs=jobs, submitted_at=time.time(), **({"mail": mail} if mail else {}))
+def remember_job(reference: str, job: str, mail: str | None, checkout: str | None) -> None:
+    known, now = records.load(_path(reference)), time.time()
+    news = {"jobs": [*known.get("jobs", []), job][-MAX_JOBS:], "submitted_at": now}
+    news |= {"submitted_from": known.get("submitted_from", {}) | ({checkout: now} if checkout else {})}
+    remember(reference, **news, **({"mail": mail} if mail else {}))
+
+
+def last_submitted_to(checkout: str | None) -> str | None:
+    """From that project's folder, if it has submitted anything."""
+    times = {each["reference"]: each.get("submitted_from", {}).get(checkout, 0) for each in known_clusters()}
+    return max(with_jobs(), key=lambda reference: times[reference], default=None)
+
+
+def forget_env(reference: str, name: str | None = None) -> None:
+    """With a name, only if that is the one remembered."""
+    if name is None or records.load(_path(reference)).get("env", name) == name:
+        remember(reference, env=None, torch=None, proof=None)
 
 
 def with_jobs() -> dict[str, list[str]]:

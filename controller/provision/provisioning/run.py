@@ -7,7 +7,6 @@ from provision.dialogue import Dialogue
 from provision.errors import BadInput, NotYet, ProvisionError
 from provision.gpus.survey import Hardware, NoNodeSharesRoot, read_hardware
 from provision.job_folder.spec import JobSpec
-from provision.laptop import clusters
 from provision.monitoring.watching import deliver_metrics
 from provision.provisioning.installer import MAX_BUILDS_TRIED, Installer
 from provision.provisioning.outcome import Options, Outcome
@@ -17,7 +16,9 @@ from provision.schedulers.slurm import Slurm
 from provision.steps import activation, proof
 from provision.steps.agent import ensure_agent
 from provision.steps.bashrc import ensure_bashrc
+from provision.steps.choices import Choices
 from provision.steps.repos import ensure_repos
+from provision.steps.status import note_status, note_version
 from provision.steps.step import Step, StepLog
 from provision.steps.supply import Supply
 from provision.steps.target import Target
@@ -33,21 +34,20 @@ def provision(settings: Settings, options: Options, dialogue: Dialogue) -> Outco
         dialogue.tell("warning", note)
     with open_cluster(settings, dialogue, options.dry_run, options.node) as cluster:
         try:
-            outcome = provision_open(cluster, wanted, options)
+            return provision_open(cluster, wanted, options)
         except NoNodeSharesRoot as separate:
-            outcome = provision_open(cluster.on_node(separate.first), wanted, options)
-    if not options.dry_run:
-        build = outcome.targets[0].choice.build
-        clusters.remember(settings.reference, torch=build.label, proof=outcome.proof.summary)
-    return outcome
+            return provision_open(cluster.on_node(separate.first), wanted, options)
 
 
 def provision_open(cluster: Cluster, wanted: Wanted, options: Options) -> Outcome:
-    return _Run(cluster, wanted, options).carry_out()
+    if cluster.settings.project_name and not options.dry_run:
+        cluster.claim_project()
+    return _Run(Choices(cluster, wanted, options.upgrade, options.refresh), options).carry_out()
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, wanted: Wanted, options: Options) -> None:
+    def __init__(self, choices: Choices, options: Options) -> None:
+        self._choices, cluster, wanted = choices, choices.cluster, choices.wanted
         self._cluster, self._wanted, self._options = cluster, wanted, options
         self._dialogue, self._env = cluster.dialogue, cluster.settings.playbook.env
         self._supply = Supply(cluster, cluster.site.login.machine, options.dry_run, options.wait_s)
@@ -57,9 +57,12 @@ class _Run:
     def carry_out(self) -> Outcome:
         cluster, options = self._cluster, self._options
         self._check_site()
+        if note := self._choices.describe():
+            self._dialogue.tell("note", note)
         hardware = self._read_hardware()
         device = self._proof_device(hardware)
         for attempt in range(1, MAX_BUILDS_TRIED + 1):
+            self._remember_first_choices(hardware)
             targets = self._installer.ensure_versions(hardware)
             agent = self._ensure_surroundings(targets)
             proven = self._prove(device, proof.proof_specs(cluster, device, targets, hardware, agent))
@@ -72,6 +75,8 @@ class _Run:
             hardware = read_hardware(cluster, wait_s=None)  # the proof saw its node's driver for itself
         if proven.passed is not False:
             self._select(targets)
+        if not options.dry_run:
+            self._note_status(targets[0], proven)
         url = deliver_metrics(cluster) if options.monitor and not options.dry_run else None
         error = None
         if proven.passed is False:
@@ -93,6 +98,22 @@ class _Run:
             url,
             error,
         )
+
+    def _remember_first_choices(self, hardware: Hardware) -> None:
+        """So that a `submit` joins an install that was interrupted, and does not start another."""
+        is_first = not Selection.of(self._cluster, self._cluster.env_name).default
+        if is_first and self._choices.flags and not self._options.dry_run:
+            self._installer.plan(hardware)  # what cannot be had is not remembered
+            self._choices.save()
+
+    def _note_status(self, target: Target, proven: proof.Proof) -> None:
+        cluster, name = self._cluster, self._cluster.env_name
+        if self._env.existing or target.version in Selection.of(cluster, name).versions:
+            note_version(
+                cluster, name, target.choice.build, target.version, proven.summary if proven.runs else None
+            )
+        else:
+            note_status(cluster, name)
 
     def _check_site(self) -> None:
         cluster = self._cluster
@@ -160,8 +181,9 @@ class _Run:
         with self._dialogue.step("Agent and activation script"):
             agent, step = ensure_agent(cluster, dry_run)
             self._steps.note(step)
-            script = activation.activation_script(cluster, targets[0].prefix if self._env.existing else None)
-            changed = activation.write_env_files(cluster, name, {"activate": script}, dry_run)
+            changed = activation.write_activation(
+                cluster, targets[0].prefix if self._env.existing else None, dry_run
+            )
             self._steps.note(Step("activation", changed, f"{cluster.layout.env(name)}/activate"))
             # A sound environment stays in use until its successor has not failed; with none there is no reason to wait.
             if any(target.repairs for target in targets) or not Selection.of(cluster, name).default:
@@ -178,6 +200,8 @@ class _Run:
         return agent
 
     def _select(self, targets: list[Target]) -> None:
+        if not self._options.dry_run:
+            self._choices.save()
         if self._env.existing:
             return
         cluster, name = self._cluster, self._cluster.env_name

@@ -40,6 +40,7 @@ expand_folder() {
     case $first in
     '~') folder=$HOME${folder#"$first"} ;;
     '$'*)
+        # shellcheck disable=SC2016  # these are the characters to drop
         variable=$(printf %s "$first" | tr -d '${}')
         value=$(printenv "$variable") && [ -n "$value" ] || fail "$first is not set on the cluster"
         folder=$value${folder#"$first"}

@@ -29,8 +29,8 @@ def submit_line(job: UserJob, cluster: str, advice: list[Advice]) -> str | None:
     flags |= changes | ({"gpu-type": None} if changes.get("gpus") == "0" else {})
     pairs = [*flags.items(), *(("no-env", "") for _ in range(not request["use_env"]))]
     pairs += [
-        (name.removesuffix("s"), each)
-        for name in ("sweep", "stage", "secrets")
+        (name.removesuffix("s").replace("_", "-"), each)
+        for name in ("sweep", "stage", "secrets", "env_files")
         for each in request.get(name, [])
     ]
     words = [

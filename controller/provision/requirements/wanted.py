@@ -47,6 +47,7 @@ class Wanted:
     source: str | None
     contents: Contents
     notes: list[str]
+    keeps_packages: bool = False  # those that an earlier --requirements installed
 
 
 def read_requirements(path: Path, into: Requirements) -> None:

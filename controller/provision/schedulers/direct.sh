@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # $folder is set by the script before this one
 if ! have bash; then
     section refused
     echo "bash was not found"

@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # $folder is set by the script before this one
 # Prints the job's number as `accepted`, or Slurm's words as `refused` or `unconfirmed`.
 use_slurm
 export PROVISION_INHERITED_PATH="$PATH"

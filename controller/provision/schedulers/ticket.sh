@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # $folder is set by the script before this one
 # Writes JOB's folder and claims TICKET for it. A scheduler's launch script follows this one.
 ticket=$ROOT/tickets/$TICKET
 

@@ -1,13 +1,30 @@
 # shellcheck shell=sh disable=SC1091,SC2154
-provision_version_for_gpu() {
+
+# provision_gpu_field FIELD: of the first GPU that this process was given.
+provision_gpu_field() {
     provision_gpu=${CUDA_VISIBLE_DEVICES:-0}
+    provision_gpu=${provision_gpu%%,*}
+    # nvidia-smi takes no slice of a card, but lists it under that card.
+    case $provision_gpu in MIG-*)
+        provision_gpu=$(nvidia-smi -L 2>/dev/null |
+            awk -v slice="$provision_gpu" '/^GPU / { card = $2 + 0 } index($0, slice) { print card; exit }')
+        ;;
+    esac
     # Under cgroups Slurm hides the other GPUs, so an index may be out of range; then the first is ours.
+    for provision_gpu in "${provision_gpu:-0}" 0; do
+        provision_seen=$(nvidia-smi --query-gpu="$1" --format=csv,noheader -i "$provision_gpu" 2>/dev/null) || continue
+        echo "$provision_seen"
+        return
+    done
+}
+
+provision_version_for_gpu() {
     for provision_field in name compute_cap; do
-        provision_seen=$(nvidia-smi --query-gpu=$provision_field --format=csv,noheader -i "${provision_gpu%%,*}" 2>/dev/null ||
-            nvidia-smi --query-gpu=$provision_field --format=csv,noheader -i 0 2>/dev/null) || continue
-        while read -r provision_version provision_capability provision_name; do
-            case $provision_seen in "$provision_name" | "$provision_capability") echo "$provision_version" && return ;; esac
-        done <"$provision_env/by-gpu"
+        provision_seen=$(provision_gpu_field $provision_field) && [ -n "$provision_seen" ] || continue
+        printf '%s\n' "$provision_by_gpu" | awk -v seen="$provision_seen" '
+            { name = $0; sub(/^[^ ]+ [^ ]+ /, "", name) }
+            seen == name || seen "" == $2 "" { print $1; found = 1; exit }
+            END { exit !found }' && return
     done
 }
 
@@ -16,9 +33,11 @@ if [ -n "$provision_existing" ]; then
     export PYTHONPATH="$provision_agent${PYTHONPATH:+:$PYTHONPATH}"
 else
     provision_version=${PROVISION_ENV_VERSION-}
-    if [ -z "$provision_version" ] && [ "$(cut -d ' ' -f 1 "$provision_env/by-gpu" | sort -u | wc -l)" -gt 1 ]; then
+    [ -n "$provision_default" ] || provision_by_gpu=$(cat "$provision_env/by-gpu")
+    if [ -z "$provision_version" ] && [ "$(printf %s "$provision_by_gpu" | cut -d ' ' -f 1 | sort -u | wc -l)" -gt 1 ]; then
         provision_version=$(provision_version_for_gpu) || :
     fi
+    provision_version=${provision_version:-$provision_default}
     # The version's own path, not the link: a running job keeps its version when the link moves.
     provision_prefix=$provision_env/${provision_version:+versions/$provision_version/env}
     [ -n "$provision_version" ] || provision_prefix=$provision_env/$(readlink "$provision_env/current")

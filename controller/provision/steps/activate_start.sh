@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2034  # activate_end.sh reads it
 # Modules' and conda's own scripts do not survive `set -u`.
 provision_options=$-
 set +u

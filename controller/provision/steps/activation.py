@@ -10,13 +10,16 @@ from provision.remote.script import Value, quote, script
 from provision.steps.versions import Selection
 
 
-def activation_script(cluster: Cluster, existing: str | None) -> str:
+def activation_script(cluster: Cluster, existing: str | None, pinned: Selection | None = None) -> str:
+    """One that is not pinned follows the environment's selection."""
     env = cluster.settings.playbook.env
     values: dict[str, Value] = {
         "provision_env": cluster.layout.env(cluster.env_name),
         "provision_existing": existing,
         "provision_agent": cluster.layout.agent("current"),
         "provision_site_packages": env.site_packages,
+        "provision_default": pinned.default if pinned else None,
+        "provision_by_gpu": selection_files(pinned)["by-gpu"] if pinned else None,
     }
     parts = [
         "# Written by provision: change the playbook, not this file. Use it with `source` in bash or zsh.",
@@ -70,6 +73,12 @@ def existing_prefix(cluster: Cluster) -> str | None:
 def is_written(cluster: Cluster) -> bool:
     """Whether the activation script is there, and says what the playbook now does."""
     return _written(cluster) == activation_script(cluster, existing_prefix(cluster))
+
+
+def write_activation(cluster: Cluster, existing: str | None, dry_run: bool = False) -> bool:
+    return write_env_files(
+        cluster, cluster.env_name, {"activate": activation_script(cluster, existing)}, dry_run
+    )
 
 
 def selection_files(selection: Selection) -> dict[str, str]:

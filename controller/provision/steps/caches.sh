@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # the lines before this script set provision_caches
 # Caches go under the root, unless the site or the user has chosen a place. What the home has already stays usable.
 provision_adopt() {
     [ -d "$1" ] && mkdir -p "$2" 2>/dev/null || return 0

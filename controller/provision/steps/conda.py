@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from provision.builds.catalogue import dotted, numbers
 from provision.cluster import Cluster
-from provision.errors import ProvisionError
+from provision.errors import BadInput, ProvisionError
 from provision.facts.disk import GIB
 from provision.facts.reach import installer_urls
 from provision.facts.site import with_setup
-from provision.remote.script import script
+from provision.remote.script import quote, script
 from provision.sources import Sources
 from provision.steps.install_job import run_install
 from provision.steps.payloads import EXAMINE
@@ -41,6 +41,12 @@ def ensure_conda(cluster: Cluster, supply: Supply, dry_run: bool, queue_wait_s: 
     base, (found, passed_over) = cluster.layout.conda, _find_conda(cluster)
     if found:
         return found
+    if not any(f"install-{way}" in cluster.site.tickets for way in _TITLES) and _is_users_folder(
+        cluster, base
+    ):
+        raise BadInput(
+            f"{base} is not provision's, and conda has to go there", "rename it, or set `root` elsewhere"
+        )
     ways, reasons = _ways(cluster, supply)
     reasons = passed_over + reasons
     cluster.site.disk.require(SIZE, FILES)
@@ -55,6 +61,17 @@ def ensure_conda(cluster: Cluster, supply: Supply, dry_run: bool, queue_wait_s: 
                 raise
             reasons.append(error.cause)
     raise AssertionError("conda-forge is always the last way")
+
+
+def _is_users_folder(cluster: Cluster, base: str) -> bool:
+    """One that a purge has damaged is still known from the versions that were made with it."""
+    records = (record for versions in cluster.site.versions.values() for record in versions.values())
+    if any(record.get("conda_base") == base for record in records):
+        return False
+    folder = quote(base)
+    return bool(
+        cluster.remote.run(f"[ -e {folder}/.complete ] || find {folder} ! -type d | head -n 1").text.strip()
+    )
 
 
 def _find_conda(cluster: Cluster) -> tuple[Conda | None, list[str]]:

@@ -7,7 +7,8 @@ for base in "$OURS" "${CONDA_EXE%/*/conda}" "${on_path%/*/conda}" \
     last=$base
     section "conda $base"
     if [ "$base" = "$OURS" ]; then
-        [ -e "$base/.complete" ] && limited 300 "$base/bin/python" -I -c "$CHECK" files >/dev/null || continue
+        [ -e "$base/.complete" ] || continue
+        limited 300 "$base/bin/python" -I -c "$CHECK" files >/dev/null || continue
     fi
     limited 60 "$base/bin/python" -IB -m conda --version 2>&1
 done

@@ -8,7 +8,7 @@ take_lock() {
     make_private "$ROOT/jobs/locks" || exit
     while :; do
         latest=$(cd "$ROOT/jobs/locks" && printf '%s\n' * | grep -E '^[0-9]+$' | sort -n | tail -n 1)
-        holder=$(readlink "$ROOT/jobs/locks/${latest:=0}")
+        holder=$(readlink "$ROOT/jobs/locks/${latest:-0}")
         if [ -n "$holder" ] && is_running "$holder"; then
             [ -n "$said" ] || echo "${said:=waiting for another install to finish}"
             sleep 1

@@ -63,6 +63,13 @@ class Planner:
             any(version.is_made_of(choice, self._contents) for version in in_use) for choice in choices
         )
 
+    def misfit(self, version: Version, hardware: Hardware) -> str | None:
+        """Why that version's build will no longer do."""
+        request = self._request(hardware, frozenset())
+        if request.gpus and not version.build.cuda and request.wishes.variant != "cpu":
+            return "is for CPUs, and there are GPUs"
+        return next(iter(obstacles(version.build, request).values()), None)
+
     def _inherit(self, contents: Contents) -> Contents:
         """What --requirements installed stays when a later run leaves the flag out."""
         current = self._versions.get(self._selection.default or "")
@@ -70,7 +77,7 @@ class Planner:
             own_requirements.remember(contents.lines)
         if (
             not current
-            or not current.record.get("from_flag")
+            or not (current.record.get("from_flag") or self._wanted.keeps_packages)
             or self._cluster.settings.playbook.env.requirements
         ):
             return contents

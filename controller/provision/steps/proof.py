@@ -64,15 +64,9 @@ class Proof:
 
     @property
     def summary(self) -> str:
-        if self.passed is False:
-            return f"FAILED on the {self.device.upper()}"
-        if not self.passed:
-            return "unproven: the proof job is still queued" if self.runs else "unproven: no proof was run"
-        result = self.runs[0].result
-        place = " and ".join(dict.fromkeys(run.result.get("gpu", "CPU") for run in self.runs))
-        text = f"passed on the {place}: matmul, convolution, FFT, and a loss that fell from "
-        text += f"{result['first_loss']:.2f} to {result['last_loss']:.2f}"
-        return text + ("; the wheel fits the GPU facts, but nothing ran on a GPU" if self.compared else "")
+        return _summary(self.device, [run.job for run in self.runs]) + (
+            "; the wheel fits the GPU facts, but nothing ran on a GPU" * bool(self.compared and self.passed)
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -81,6 +75,33 @@ class Proof:
             "summary": self.summary,
             "runs": [run.as_json() for run in self.runs],
         }
+
+
+def _summary(device: str, jobs: list[Job]) -> str:
+    if any(job.is_over and not job.succeeded for job in jobs):
+        return f"FAILED on the {device.upper()}"
+    if not jobs or not all(job.is_over for job in jobs):
+        return "unproven: the proof job is still queued" if jobs else "unproven: no proof was run"
+    results = [records.decode(job.result) for job in jobs]
+    place = " and ".join(dict.fromkeys(result.get("gpu", "CPU") for result in results))
+    text = f"passed on the {place}: matmul, convolution, FFT, and a loss that fell from "
+    return text + f"{results[0]['first_loss']:.2f} to {results[0]['last_loss']:.2f}"
+
+
+def standing_summary(cluster: Cluster, build: Build, prefix: str, version: str) -> str:
+    """By the proofs that the cluster remembers."""
+    jobs = cluster.jobs.by_ticket
+    on_gpus = [
+        job
+        for ticket, job in jobs.items()
+        if job.record.get("pool") and ticket == _ticket([build.label, build.source, job.record["pool"]])
+    ]
+    on_cpu = jobs.get(_ticket([f"{prefix}/bin/python", version]))
+    return _summary("gpu", on_gpus) if on_gpus else _summary("cpu", [on_cpu] if on_cpu else [])
+
+
+def _ticket(subject: list[str]) -> str:
+    return f"proof-{fingerprint(subject)}"
 
 
 def proof_specs(
@@ -123,7 +144,7 @@ def proof_spec(
     about = {"build": build.label, "drivers": [gpu.driver for gpu in gpus]}
     return JobSpec(
         kind="proof",
-        ticket=f"proof-{fingerprint(subject)}",
+        ticket=_ticket(subject),
         command=command,
         minutes=10,
         pool=pool,

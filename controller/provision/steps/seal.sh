@@ -32,5 +32,7 @@ if (before["torch"], before["cuda"]) != (final["torch"], final["cuda"]):
 print(json.dumps(dict(record, examined=final, compiled=sorted(set(final["wheels"]) - set(before["wheels"])))))
 PYTHON
     mv "$VERSION/record.part" "$VERSION/record.json" && cp "$VERSION/record.json" "$PROVISION_RESULT" || exit
-    if [ -n "$CLEAN_CACHE" ]; then rm -rf "$CACHE"; else rm -rf "$TMPDIR"; fi
+    if [ -n "$CLEAN_CACHE" ]; then rm -rf "$CACHE"/{conda,micromamba,other,pip,uploads,uv}; fi
+    rm -rf "$TMPDIR"
+    [ -z "$CLEAN_CACHE" ] || rmdir "$CACHE" 2>/dev/null || :
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from provision.schedulers.sbatch_options import Options
 from provision.submitting.plan import Plan, name_of
+from provision.submitting.secret_values import CARRIER
 
 _PATHS = ("chdir", "output", "error", "input")
 _SLURMS_OWN = {
@@ -84,10 +85,8 @@ def _conduct(plan: Plan, options: Options) -> Options:
     if needs:
         added["dependency"] = ",".join(filter(None, [options.get("dependency"), *needs]))
         added["kill-on-invalid-dep"] = "yes"
-    if plan.request.secrets and "ALL" not in (exported := options.get("export") or "ALL").split(","):
-        added["export"] = ",".join(
-            [*([] if exported in ("NONE", "NIL") else [exported]), *plan.request.secrets]
-        )
+    if plan.secrets and "ALL" not in (exported := options.get("export") or "ALL").split(","):
+        added["export"] = ",".join([*([] if exported in ("NONE", "NIL") else [exported]), CARRIER])
     if plan.request.requeue:
         # To the wrapper alone, which passes on the signal that the program listens for.
         added |= {"requeue": None, "signal": f"B:USR1@{plan.warning[1]}"}

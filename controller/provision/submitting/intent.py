@@ -23,8 +23,8 @@ class Intent:
     path: Path
     earlier: Record  # from a try that never heard how it ended
 
-    def declare(self, job: str, node: str | None, snapshot: str | None) -> None:
-        records.save(self.path, {"job": job, "node": node, "snapshot": snapshot})
+    def declare(self, job: str, node: str | None, contents: str) -> None:
+        records.save(self.path, {"job": job, "node": node, "contents": contents})
 
     def settle(self) -> None:
         self.path.unlink(missing_ok=True)

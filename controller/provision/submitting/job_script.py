@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
+from provision import records
 from provision.gpus.bare_nodes import TURN_FUNCTIONS
 from provision.job_folder.spec import WRAPPER_FUNCTIONS
 from provision.jobs import sweep
@@ -14,6 +15,7 @@ from provision.schedulers.slurm import IN_JOB_FUNCTIONS
 from provision.submitting import agent_settings
 from provision.submitting.plan import Plan
 from provision.submitting.surroundings import surroundings
+from provision.transfer.history import pulled_results
 
 _ABOUT = "# run.sh, beside this file, starts it with the monitoring agent and records how it ends."
 _RENDEZVOUS = (
@@ -50,10 +52,36 @@ def program_files(plan: Plan, options: Options) -> dict[str, str]:
     return files | {"job.sh": _text("#!/bin/bash", *head, *start)}
 
 
+def code_files(plan: Plan) -> dict[str, str]:
+    """What filling the job's folder needs to know of the snapshot."""
+    if not (snapshot := plan.snapshot):
+        return {}
+    digests = (
+        {name: content[1:] for name, content in snapshot.manifest.items()} if plan.request.start_from else {}
+    )
+    about = {"empty_folders": snapshot.files.empty_folders, "pulled": pulled_results(digests)}
+    return {"code.json": records.encode(about)}
+
+
+def work_files(plan: Plan) -> dict[str, str]:
+    """And of everything else."""
+    if not plan.snapshot:
+        return {}
+    cluster, project = plan.placement.cluster, plan.snapshot.project_name
+    about = {
+        "subfolder": plan.subfolder,
+        "from": plan.earlier.work,
+        "project": cluster.layout.project(project),
+        **{kind: cluster.layout.project_note(project, kind) for kind in ("record", "shared", "locks")},
+        "outputs": cluster.settings.project.outputs,
+        "datasets": plan.datasets,
+    }
+    return {"work.json": records.encode(about)}
+
+
 def wrapper(plan: Plan, agent_folder: str) -> str:
     placement, request, batch = plan.placement, plan.request, plan.program.batch
     layout, (signal, lead_s) = placement.cluster.layout, plan.warning
-    settings, project = placement.cluster.settings, plan.snapshot.project.name if plan.snapshot else None
     functions = script(
         __file__,
         "program.sh",
@@ -62,15 +90,9 @@ def wrapper(plan: Plan, agent_folder: str) -> str:
         "preflight.sh",
         ROOT=layout.root,
         JOB_FOLDER=plan.folder,
-        SUBFOLDER=plan.subfolder,
-        FROM_WORK=plan.earlier.work,
-        PROJECT_FOLDER=project and layout.project(project),
-        SHARED_LIST=project and layout.project_note(project, "shared"),
-        OUTPUTS=settings.project.outputs,
-        DATASETS=[part for pair in plan.datasets.items() for part in pair],
         STAGED=[part for name in plan.staged for part in (name, plan.datasets[name])],
-        LOCAL_SCRATCH=settings.playbook.env.tmpdir,
-        AGENT_PYTHON=plan.env and f"{layout.env(plan.env)}/current/bin/python",
+        LOCAL_SCRATCH=placement.cluster.settings.playbook.env.tmpdir,
+        AGENT_PYTHON=plan.env.python if plan.env else None,
         AGENT_FOLDER=agent_folder,
         AGENT_SETTINGS=json.dumps(agent_settings.job_settings(plan)),
         PREFLIGHT=agent_settings.has_preflight(plan),
@@ -99,7 +121,7 @@ def wrapper(plan: Plan, agent_folder: str) -> str:
 
 
 def _surroundings(plan: Plan) -> list[str]:
-    chdir, about = plan.placement.options.get("chdir"), f"activates {plan.env}, and " if plan.env else ""
+    chdir, about = plan.placement.options.get("chdir"), f"activates {plan.env.name}, and " if plan.env else ""
     lines = [
         f". {quote(f'{plan.folder}/surroundings.sh')}  # {about}sets the caches and the offline switches"
     ]

@@ -12,7 +12,7 @@ from provision.schedulers.sbatch_options import as_words
 from provision.schedulers.slurm import Slurm, sbatch_script
 from provision.submitting import secret_values
 from provision.submitting.directives import Directives
-from provision.submitting.job_script import program_files, wrapper
+from provision.submitting.job_script import code_files, program_files, work_files, wrapper
 from provision.submitting.plan import Plan
 from provision.wording import some
 
@@ -30,10 +30,11 @@ def send_code(plan: Plan) -> tuple[str | None, int]:
 
 def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: str) -> str | None:
     """Returns Slurm's number for it."""
-    cluster = plan.placement.cluster
+    cluster, project = plan.placement.cluster, plan.snapshot.project_name if plan.snapshot else None
     record = plan.as_record() | {"log": directives.log, "error_log": directives.error_log}
     # job.json comes last: it says that the folder is whole.
     files = program_files(plan, directives.options) | {"run.sh": wrapper(plan, agent_folder)}
+    files |= work_files(plan) | code_files(plan)
     files["job.json"] = records.encode(record)
     prepare = folder_script(
         cluster.layout.root,
@@ -45,17 +46,16 @@ def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: s
             FOLDERS=[plan.start_in, *directives.folders],
             SNAPSHOT=code,
             START_IN=plan.start_in,
-            SHARED_LIST=cluster.layout.project_note(plan.snapshot.project.name, "shared")
-            if plan.snapshot
-            else None,
+            PROJECT_FOLDER=project and cluster.layout.project(project),
+            SHARED_LIST=project and cluster.layout.project_note(project, "shared"),
         ),
     )
     if plan.placement.under_slurm:
         start = sbatch_script(as_words(directives.options))
     else:
         start = f"{direct.LAUNCH}\n{script(__file__, 'started.sh')}"
-    body, secrets = f"{secret_values.TAKE_SECRETS}\n{prepare}\n{start}", plan.request.secrets
-    output = cluster.remote.run(body, SUBMIT_TIMEOUT_S, secret_values.as_input(secrets) if secrets else None)
+    body = f"{secret_values.TAKE_SECRETS}\n{prepare}\n{start}"
+    output = cluster.remote.run(body, SUBMIT_TIMEOUT_S, secret_values.as_input(plan.secrets) or None)
     output.check(f"write the job in {plan.folder}")
     if refusal := output.section("refused"):
         raise cluster.scheduler.refusal(refusal)
@@ -66,11 +66,11 @@ def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: s
     own = {
         *cluster.settings.project.outputs,
         *plan.datasets,
-        *(plan.snapshot.project.names if plan.snapshot else ()),
+        *(plan.snapshot.files.names if plan.snapshot else ()),
     }
     if shared := [name for name in output.section("shared").splitlines() if name not in own]:
         cluster.dialogue.tell(
-            "note", f"It shares {some(shared)} with other jobs; list in `outputs` what it writes to."
+            "note", f"Data from the project's folder: {some(shared)}. What the job writes there is its own."
         )
     return output.section("accepted") if plan.placement.under_slurm else None
 

@@ -9,11 +9,13 @@ from functools import cached_property
 from provision.config.settings import slug
 from provision.config.units import whole_number
 from provision.errors import BadInput
+from provision.fingerprint import fingerprint
 from provision.jobs import sweep
 from provision.records import Record
 from provision.schedulers import sbatch_options as sbatch
 from provision.submitting.placement import Placement
 from provision.submitting.program import Program
+from provision.submitting.readiness import JobEnv
 from provision.submitting.request import WARNING_SIGNALS, Request
 from provision.transfer.snapshot import Snapshot
 
@@ -39,10 +41,12 @@ class Plan:
     placement: Placement
     earlier: Earlier
     snapshot: Snapshot | None
-    env: str | None
+    env: JobEnv | None
     mail: str | None
     datasets: dict[str, str] = field(default_factory=dict)  # their paths, by name
     staged: list[str] = field(default_factory=list)
+    project_name: str | None = None  # on the cluster
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def folder(self) -> str:
@@ -107,6 +111,20 @@ class Plan:
             raise BadInput(f"a warning {lead_s} s ahead comes before the job starts", "lower --warn-before")
         return signal, lead_s
 
+    @property
+    def contents(self) -> str:
+        """A fingerprint of all that the job would run."""
+        batch, snapshot = self.program.batch, self.snapshot
+        return fingerprint(
+            [
+                snapshot and [snapshot.id, snapshot.files.empty_folders],
+                batch and [batch.options, batch.body],
+                self.env and self.env.activation,
+                self.placement.cluster.settings.playbook.env.vars,
+                self.datasets,
+            ]
+        )
+
     def as_record(self) -> Record:
         placement, settings = self.placement, self.placement.cluster.settings
         return {
@@ -120,7 +138,9 @@ class Plan:
             "node": placement.node,
             "options": placement.options,
             "array": self.array,
-            "env": self.env,
+            "env": self.env and self.env.name,
+            "env_versions": self.env.versions if self.env else [],
+            "project_name": self.project_name,
             "project": self.snapshot and self.snapshot.project.folder.name,
             "snapshot": self.snapshot and self.snapshot.id,
             "subfolder": self.subfolder,

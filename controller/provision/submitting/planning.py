@@ -19,9 +19,19 @@ from provision.transfer.project_files import read_project
 from provision.transfer.snapshot import Snapshot
 
 
-def snapshot_for(cluster: Cluster, request: Request, program: Program) -> Snapshot | None:
-    words, datasets = [request.script or "", *program.words], cluster.settings.project.datasets
-    return None if program.folder else Snapshot(read_project(words, without=datasets))
+def snapshot_for(cluster: Cluster, request: Request, program: Program, project_name: str) -> Snapshot | None:
+    if program.folder:
+        return None
+    return take_snapshot(cluster, request, project_name, [request.script or "", *program.words])
+
+
+def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: list[str]) -> Snapshot:
+    settings = cluster.settings
+    datasets, env_files = (*settings.project.datasets,), request.all_env_files(settings)
+    files = read_project(settings.checkout, words, datasets, env_files)
+    for note in files.notes(env_files):
+        cluster.dialogue.tell("note", note)
+    return Snapshot(files, project_name, datasets)
 
 
 def plan_job(
@@ -37,28 +47,40 @@ def plan_job(
         raise BadInput(
             "--from is for code that is sent from here", "a script on the cluster runs where it is"
         )
-    snapshot, earlier = snapshot_for(host, request, program), find_earlier(Tracker.of(host), request, job_id)
+    earlier, secrets = find_earlier(Tracker.of(host), request, job_id), request.secret_values(host.settings)
+    place = placement.as_asked if unchecked else placement.place
+    placed = place(host, replace(request, node=request.node or earlier.node), program)
+    # A script on the cluster, submitted from no project, makes none of the folder that the user stands in.
+    is_in_project = (
+        not program.folder
+        or request.role in ("run", "shell", "jupyter")
+        or host.settings.project_name
+        or placed.cluster.projects.is_claimed
+    )
+    project = (
+        placed.cluster.claim_project() if is_in_project and not dry_run else placed.cluster.projects.name
+    )
+    snapshot = snapshot_for(host, request, program, project)
     warnings = [
         *(program.batch.warnings if program.batch else []),
         *(snapshot.warnings() if snapshot else []),
     ]
-    place = placement.as_asked if unchecked else placement.place
-    placed = place(host, replace(request, node=request.node or earlier.node), program)
     mail = (
         request.mail or host.settings.playbook.job.mail or clusters.remembered_mail(host.settings.reference)
     )
     mail = None if mail == "none" or request.smoke_s or request.role else mail
-    plan = Plan(job_id, request, program, placed, earlier, snapshot, None, mail)
+    plan = Plan(job_id, request, program, placed, earlier, snapshot, None, mail, secrets=secrets)
+    plan = replace(plan, project_name=project if is_in_project else None)
     if snapshot:
-        datasets, remarks = locate_datasets(placed.cluster, snapshot.project.name, must_exist=True)
+        datasets, remarks = locate_datasets(placed.cluster, project, must_exist=True)
         plan = replace(plan, datasets=datasets, staged=names_to_stage(host, request.stage, datasets))
         warnings += remarks
     _check_staging(plan)
     directives = directives_of(plan)  # whatever is wrong with it should show before an install, not after
     warnings += [*placed.warnings, *_cautions(plan)]
     if request.use_env and not program.brings_environment and not unchecked:
-        name, remarks = ensure_env(placed, wanted, dry_run)
-        return replace(plan, env=name), directives, warnings + remarks
+        env = ensure_env(placed, wanted, dry_run)
+        return replace(plan, env=env), directives, warnings + env.warnings
     return plan, directives, warnings
 
 

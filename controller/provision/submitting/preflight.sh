@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154  # it shares the variables of user_job.sh
 # Acting on what the agent finds: leaving a bad GPU, and stopping a run by the user's rules.
 
 MAX_MOVES=2
@@ -25,7 +26,8 @@ heed_agent() {
         echo "provision: stopped by your rule: $(cat "$ATTEMPT/stop")" >&2
     fi
     for file in "$ATTEMPT"/preflight-*; do
-        [[ ${heeded-} != *"$file "* ]] && read -r verdict gpus reason 2>/dev/null <"$file" || continue
+        [[ ${heeded-} != *"$file "* ]] || continue
+        read -r verdict gpus reason 2>/dev/null <"$file" || continue
         heeded="${heeded-}$file "
         [ "$verdict" != bad ] || leave_bad_node "${file##*/preflight-}" "$gpus" "$reason"
     done

@@ -3,7 +3,9 @@
 import re
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
+from pathlib import Path
 
+from provision.config.settings import Settings
 from provision.errors import BadInput, suggest
 from provision.jobs import sweep
 from provision.records import Record
@@ -36,12 +38,19 @@ class Request:
     use_env: bool = True
     monitor: bool = True
     secrets: list[str] = field(default_factory=list)  # names only
+    env_files: list[str] = field(default_factory=list)  # dotenv files on the laptop, with more of them
     stage: list[str] = field(default_factory=list)
     role: str | None = None  # what it is for, if it is not the user's own program: `shell`, `jupyter`, ...
     smoke_s: int = 0  # a trial, which has passed if it is still running after this long
 
     def as_record(self) -> Record:
         return asdict(self)
+
+    def all_env_files(self, settings: Settings) -> list[Path]:
+        return [*settings.env_files, *map(Path, self.env_files)]
+
+    def secret_values(self, settings: Settings) -> dict[str, str]:
+        return read_secrets(self.secrets, self.all_env_files(settings))
 
     def check(self) -> None:
         text = "".join([*self.command, *self.sweep])
@@ -63,6 +72,6 @@ class Request:
             raise BadInput(f"cannot warn with '{self.warn_signal}'", suggest("", WARNING_SIGNALS))
         if not self.requeue and (self.warn_signal or self.warn_before_s):
             raise BadInput("--warn-signal and --warn-before belong to --requeue", "add --requeue N")
-        read_secrets(self.secrets)
+        read_secrets(self.secrets, map(Path, self.env_files))
         if self.gpu_type and self.gpus == 0:
             raise BadInput("--gpu-type was given with --gpus 0", "leave one of them out")

@@ -16,7 +16,7 @@ stage_data() {
         [ ! -O "$earlier" ] || kill -0 "$(cat "$earlier/.owner")" || rm -rf "$earlier"
     done 2>/dev/null
     stage=$scratch/provision-stage-$PROVISION_JOB-${ATTEMPT##*-}
-    mkdir -m 700 "$stage" && echo $$ >"$stage/.owner" || { stage='' && return; }
+    { mkdir -m 700 "$stage" && echo $$ >"$stage/.owner"; } || { stage='' && return; }
     local mark=$ATTEMPT/staging-${SLURMD_NODENAME:-$(uname -n | cut -d . -f 1)}
     touch "$mark"
     eval "set -- $STAGED"

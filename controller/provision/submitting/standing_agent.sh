@@ -2,6 +2,7 @@
 folder=$ROOT/standing/$(uname -n | cut -d . -f 1)
 
 is_standing() { pid=$(cat "$folder/pid" 2>/dev/null) && ps -o args= -p "$pid" | grep -q 'provision_agent$'; }
+# shellcheck disable=SC2012  # the agent names these files
 newest_age() { newest=$(ls -t "$folder"/spool/* 2>/dev/null | head -n 1) && modified=$(modified_at "$newest") && echo $(($(date +%s) - modified)); }
 
 stop() {

@@ -19,6 +19,7 @@ class Submission:
     sent: int = 0  # files
     estimate: str | None = None
     refusal: str | None = None
+    found_as: str | None = None  # the state of an earlier try's job, which this one has taken up
 
     def as_json(self) -> dict[str, Any]:
         plan, options = self.plan, self.directives.options
@@ -35,11 +36,12 @@ class Submission:
             "partition": options.get("partition"),
             "node": plan.placement.node,
             "tasks": len(plan.tasks),
-            "env": plan.env,
+            "env": plan.env and plan.env.name,
             "folder": plan.start_in,
             "log": log_path(self.directives.log, known | {"u": plan.placement.cluster.site.user}),
             "files_sent": self.sent,
             "estimate": self.estimate,
             "refusal": self.refusal,
+            "already_submitted": self.found_as is not None,
             "warnings": self.warnings,
         }

@@ -8,19 +8,22 @@ from provision.errors import BadInput, NeedsLogin, NotYet, ProvisionError
 from provision.gpus.sharing import note_separate_home
 from provision.laptop import clusters
 from provision.monitoring.watching import watch_cluster
+from provision.projects.checkout import known_id
 from provision.requirements.wanted import Wanted
 from provision.steps.agent import ensure_agent
 from provision.submitting import launch
 from provision.submitting.directives import directives_of
+from provision.submitting.earlier_try import settle_earlier_try
 from provision.submitting.intent import Intent, intent_for
 from provision.submitting.plan import new_id
 from provision.submitting.planning import plan_job
 from provision.submitting.program import Program, find_program
+from provision.submitting.readiness import JobEnv
 from provision.submitting.request import Request
 from provision.submitting.submission import Submission
 
 # For a job that runs a program of ours, which can be made only once its node and its environment are known.
-OwnProgram = Callable[[Cluster, str | None], Program]
+OwnProgram = Callable[[Cluster, JobEnv | None], Program]
 _AGAIN = "run the same command again: it finds the job if it got through, and never submits it twice"
 
 
@@ -39,16 +42,18 @@ def submit(
         if intent.earlier.get("node"):
             request = replace(request, node=intent.earlier["node"])
         job_id = intent.earlier.get("job") or new_id(request, program)
-        plan, directives, warnings = plan_job(host, request, program, wanted, job_id, dry_run=False)
+        plan, _, warnings = plan_job(host, request, program, wanted, job_id, dry_run=False)
         if program_on:
             plan = replace(plan, program=program_on(plan.placement.cluster, plan.env))
-            directives = directives_of(plan)
+        directives = directives_of(plan)
         draft = Submission(plan, directives, [*warnings, *directives.warnings])
         for warning in draft.warnings:
             host.dialogue.tell("warning", warning)
         note_separate_home(host, plan.placement.cluster)
         submission = _send(draft, intent)
-        clusters.remember_job(host.settings.reference, plan.id, request.mail)
+        clusters.remember_job(
+            host.settings.reference, submission.plan.id, request.mail, known_id(host.settings.checkout)
+        )
         if request.monitor:
             watch_cluster(host)
         announce(submission)
@@ -78,15 +83,16 @@ def rehearse(host: Cluster, request: Request, wanted: Wanted) -> Submission:
 
 def _send(draft: Submission, intent: Intent) -> Submission:
     plan, cluster = draft.plan, draft.plan.placement.cluster
-    snapshot_id = plan.snapshot.id if plan.snapshot else None
     code, sent = launch.send_code(plan)
     agent_folder, _ = ensure_agent(cluster, dry_run=False)
-    if not intent.earlier:
-        intent.declare(plan.id, plan.placement.node, snapshot_id)
-    elif intent.earlier["snapshot"] != snapshot_id:
-        cluster.dialogue.tell(
-            "warning", f"if the earlier try got through, {plan.id} has the code as it was then"
-        )
+    if intent.earlier:
+        takes_it_up, job = settle_earlier_try(cluster, intent.earlier, plan.contents)
+        if job:
+            return replace(draft, slurm_id=job.slurm_id, found_as=job.state)
+        if not takes_it_up:
+            plan = replace(plan, id=new_id(plan.request, plan.program))
+            draft = replace(draft, plan=plan, directives=directives_of(plan))
+    intent.declare(plan.id, plan.placement.node, plan.contents)
     try:
         with cluster.dialogue.step("Submitting"):
             slurm_id = launch.launch(plan, draft.directives, code, agent_folder)

@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # the lines before this script, and Visdom's address, set provision_*
 # What a program finds in its environment, besides its packages.
 
 # A node with no internet must say so at once: the libraries would retry for minutes.
@@ -23,6 +24,7 @@ fi
 if [ -r "$provision_root/services/visdom/address" ]; then
     # shellcheck source=/dev/null
     . "$provision_root/services/visdom/address"
+    # shellcheck disable=SC2116  # zsh does not split a variable
     for provision_host in $(echo "$provision_hosts"); do
         $(command -v timeout >/dev/null && echo timeout 2) bash -c ": </dev/tcp/$provision_host/$provision_port" 2>/dev/null || continue
         export VISDOM_SERVER="http://$provision_host" VISDOM_PORT="$provision_port" VISDOM_BASE_URL="${provision_base:-/}"

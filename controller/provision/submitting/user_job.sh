@@ -44,10 +44,12 @@ is_preempted() { limited 20 scontrol -o show job "$SLURM_JOB_ID" 2>/dev/null | g
 # As the grace before a preemption begins, Slurm signals a job's steps and nothing else. So this one is a step.
 listen_for_preemption() {
     exec </dev/null >/dev/null 2>&1 8>&- 9>&-
+    # shellcheck disable=SC2046  # one word or none
     srun --nodes=1 --ntasks=1 $(srun --help | grep -om 1 -e --overlap) sleep infinity
     ! is_preempted || touch "$ATTEMPT/preempted"
 }
 
+# shellcheck disable=SC2329,SC2154  # a trap calls it, and program.sh sets $program
 on_term() {
     if [ -z "$UNDER_SLURM" ]; then
         ending=CANCELLED
@@ -145,6 +147,7 @@ else
     trap 'ending=CANCELLED' TERM
     [ -n "${PROVISION_TASK-}" ] || wait_for_dependencies
     [ -z "$TASKS" ] || [ -n "${PROVISION_TASK-}" ] || run_tasks
+    # shellcheck disable=SC2034  # turns.sh reads it
     FITTING_GPUS=$(sound_gpus)
     if ((GPUS)); then wait_for_gpus; else export CUDA_VISIBLE_DEVICES=; fi
 fi
@@ -155,10 +158,7 @@ export PROVISION_ROOT=$ROOT PROVISION_JOB=${own_folder##*/} PROVISION_RESTARTS=$
 export PROVISION_DONE=$ATTEMPT/done
 [ -L "$JOB_FOLDER/code" ] || PROVISION_WORK=$PWD
 [ -z "$IS_SWEEP" ] || [ ! -L "$JOB_FOLDER/code" ] || PROVISION_WORK=$own_folder/work
-[ ! -L "$JOB_FOLDER/code" ] || prepare_work_folder "$PROVISION_WORK" || {
-    echo "provision: could not copy the code to $PROVISION_WORK" >&2
-    finish 1
-}
+[ ! -L "$JOB_FOLDER/code" ] || prepare_work_folder "$PROVISION_WORK" || finish 1
 export NNODES=${SLURM_JOB_NUM_NODES:-1} NODE_RANK=0 NPROC_PER_NODE=$((GPUS > 0 ? GPUS : 1)) MASTER_ADDR=127.0.0.1
 ((NNODES == 1)) || MASTER_ADDR=$(uname -n)
 MASTER_PORT=$(free_port)
@@ -170,7 +170,7 @@ export MASTER_PORT PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$AGENT_FOLDER
 # For a session that enters the job. Named one by one, since the environment may hold secrets.
 {
     for name in PROVISION_{ROOT,JOB,RESTARTS,WORK,DONE,SPOOL,TASK} PYTHONPATH MASTER_{ADDR,PORT} NNODES NODE_RANK NPROC_PER_NODE; do
-        [ -z "${!name-}" ] || printf 'export %s=%q\n' $name "${!name}"
+        [ -z "${!name-}" ] || printf 'export %s=%q\n' "$name" "${!name}"
     done
     printf 'export PROVISION_PROGRAM_OF=%q\n' "$ATTEMPT"
     [ -n "$UNDER_SLURM" ] || printf 'export CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=%q\n' "$CUDA_VISIBLE_DEVICES"

@@ -9,11 +9,19 @@ from provision.errors import BadInput
 from provision.helpers.tree import PART_SUFFIX, Entry
 from provision.laptop import system
 from provision.transfer.choices import Choices
+from provision.transfer.fingerprints import digest_of
 from provision.transfer.hazards import Hazards
+from provision.transfer.history import History, Pair, Version, same_time
+from provision.transfer.project_files import private_among
 from provision.transfer.pulled_links import refuse_pulled_links, remember_links
 from provision.transfer.sides import Ferry, Load, Side
+from provision.wording import counted, some
 
 NEWER = "the copy at the destination is newer; --overwrite replaces it"
+EDITED = "it has changed only at the destination; --overwrite replaces it"
+CONFLICT = "it has changed on both sides, so each keeps its own"
+UNRELATED = "the destination holds another file of that name, which did not come from here, so each side keeps its own"
+ONLY_COPY = "--delete spares what has never been on the other side"
 OUTSIDE = "it is a link that leads out of the folder; --follow-links copies what it points to"
 HAZARD = "this machine could run it unasked; to take it, pull it by name"
 
@@ -29,16 +37,12 @@ class Tally:
     deleted: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # on purpose, with the reason
     failed: dict[str, str] = field(default_factory=dict)
+    conflicts: list[str] = field(default_factory=list)  # of those skipped
     size: int = 0  # of those copied
+    agreed: dict[Pair, Version] = field(default_factory=dict)  # all that is now the same on both sides
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "size"}
-
-
-def same_time(first_ns: int, second_ns: int) -> bool:
-    """File systems keep times to a nanosecond, a microsecond, or only a second."""
-    is_coarse = not (first_ns % 10**9 and second_ns % 10**9)
-    return abs(first_ns - second_ns) < (10**9 if is_coarse else 10**4)
+        return {name: value for name, value in vars(self).items() if name not in ("size", "agreed")}
 
 
 def look_alike(first: Entry, second: Entry) -> bool:
@@ -50,8 +54,10 @@ def look_alike(first: Entry, second: Entry) -> bool:
 class Copy:
     """One file or folder, to the path that it is to have."""
 
-    def __init__(self, ferry: Ferry, is_pull: bool, source: str, target: str, choices: Choices) -> None:
-        self._ferry, self._is_pull, self._choices = ferry, is_pull, choices
+    def __init__(
+        self, ferry: Ferry, history: History, is_pull: bool, source: str, target: str, choices: Choices
+    ) -> None:
+        self._ferry, self._history, self._is_pull, self._choices = ferry, history, is_pull, choices
         self._from: Side = ferry.there if is_pull else ferry.here
         self._to: Side = ferry.here if is_pull else ferry.there
         self._source, self._target = source, target
@@ -79,6 +85,8 @@ class Copy:
             links = [entry for entry in stale if entry.kind == "link"]
             remember_links(links if self._is_pull else [])
             self._make(links)  # last: nothing is written through one
+            made = [each for each in links if self._to_path(each) not in tally.failed]
+            self._agree({self._pair(each): Version(0, 0, digest_of(each.detail)) for each in made})
         arrived = [entry for entry in stale if self._to_path(entry) not in tally.failed]
         tally.copied += map(self._to_path, arrived)
         tally.size += sum(entry.size for entry in arrived)
@@ -90,6 +98,15 @@ class Copy:
 
     def _to_path(self, entry: Entry) -> str:
         return posixpath.join(self._target, entry.name) if entry.name else self._target
+
+    def _pair(self, entry: Entry) -> Pair:
+        source, target = self._from_path(entry), self._to_path(entry)
+        return (target, source) if self._is_pull else (source, target)
+
+    def _agree(self, versions: dict[Pair, Version]) -> None:
+        self._tally.agreed |= versions
+        if not self._choices.dry_run:
+            self._history.record(versions)
 
     def _takes(self, entry: Entry, keep: Callable[[Entry], bool] | None) -> bool:
         if not entry.name:
@@ -143,48 +160,104 @@ class Copy:
         return self._hazards.covers(entry) or (entry.kind == "link" and self._hazards.covers_target_of(entry))
 
     def _differing(self, pairs: list[tuple[Entry, Entry]]) -> list[Entry]:
-        alike = {new.name for new, old in pairs if look_alike(new, old)}
+        """Those that are to be copied."""
+        agreed = dict(zip(pairs, self._history.agreed([self._pair(new) for new, _ in pairs]), strict=True))
         doubtful = [
-            new
+            (new, old)
             for new, old in pairs
             if (new.kind, new.size) == (old.kind, old.size) == ("file", new.size)
-            and (self._choices.checksum or new.name not in alike)
+            and (self._choices.checksum or not look_alike(new, old))
         ]
-        equal = self._equal_by_hash(doubtful)
-        if not self._choices.dry_run:  # so that they need not be read again
-            self._to.each(
-                "make", [each._replace(name=self._to_path(each)) for each in equal if each.name not in alike]
-            )
-        alike = (alike - {entry.name for entry in doubtful}) | {entry.name for entry in equal}
-        self._tally.unchanged += len(alike)
-        stale = []
-        for new, old in pairs:
-            is_older = (
-                old.kind != "absent"
-                and new.mtime_ns < old.mtime_ns
-                and not same_time(new.mtime_ns, old.mtime_ns)
-            )
-            if new.name not in alike and is_older and not self._choices.overwrite:
-                self._tally.skipped[self._to_path(new)] = NEWER
-            elif new.name not in alike:
-                stale.append(new)
-        return stale
+        same = {new: "" for new, old in pairs if look_alike(new, old)}
+        damaged = {new for new, _ in doubtful if same.pop(new, None) is not None}
+        same |= self._equal_by_hash(doubtful)
+        self._note_unchanged(same, {new: last for (new, _), last in agreed.items()})
+        rivals = [
+            (new, old, last)
+            for (new, old), last in agreed.items()
+            if new not in same and new not in damaged and old.kind != "absent" and not self._choices.overwrite
+        ]
+        kept = self._keep_edits(rivals)
+        return [new for new, _ in pairs if new not in same and new not in kept]
 
-    def _equal_by_hash(self, entries: list[Entry]) -> list[Entry]:
-        theirs = self._from.each("hashes", [*map(self._from_path, entries)])
-        ours = self._to.each("hashes", [*map(self._to_path, entries)])
-        return [
-            entry for entry, one, other in zip(entries, theirs, ours, strict=True) if one and one == other
+    def _equal_by_hash(self, pairs: list[tuple[Entry, Entry]]) -> dict[Entry, str]:
+        theirs = self._from.digests([self._at_source(new) for new, _ in pairs])
+        ours = self._to.digests([old for _, old in pairs])
+        equal = {
+            new: one for (new, _), one, other in zip(pairs, theirs, ours, strict=True) if one and one == other
+        }
+        if not self._choices.dry_run:  # so that they need not be read again
+            self._to.each("make", [*map(self._at_target, equal)])
+        return equal
+
+    def _note_unchanged(self, digests: dict[Entry, str], agreed: dict[Entry, Version | None]) -> None:
+        self._tally.unchanged += len(digests)
+        news = {}
+        for entry, digest in digests.items():
+            if (last := agreed[entry]) and last.looks_like(entry) and digest in ("", last.digest):
+                self._tally.agreed[self._pair(entry)] = last
+            else:
+                digest = digest_of(entry.detail) if entry.kind == "link" else digest
+                news[self._pair(entry)] = Version(entry.size, entry.mtime_ns, digest)
+        self._agree(news)
+
+    def _keep_edits(self, rivals: list[tuple[Entry, Entry, Version | None]]) -> set[Entry]:
+        """A file is replaced only if it is still what both sides last agreed on. Returns those that are not."""
+        known = [(new, old, last) for new, old, last in rivals if last]
+        unchanged = self._still_are(self._to, [(old, last) for _, old, last in known])
+        edited = [
+            (new, last) for (new, _, last), is_same in zip(known, unchanged, strict=True) if not is_same
         ]
+        sources = self._still_are(self._from, [(self._at_source(new), last) for new, last in edited])
+        for (new, _), is_same in zip(edited, sources, strict=True):
+            if is_same:
+                self._tally.skipped[self._to_path(new)] = EDITED
+            else:
+                self._conflict(self._to_path(new), CONFLICT)
+        for new, old, last in rivals:
+            if not last and new.mtime_ns < old.mtime_ns:
+                self._tally.skipped[old.name] = NEWER
+            elif not last and not self._is_still_on_cluster(old):
+                self._conflict(old.name, UNRELATED)
+        return {new for new, _, _ in rivals if self._to_path(new) in self._tally.skipped}
+
+    def _still_are(self, side: Side, files: list[tuple[Entry, Version]]) -> list[bool]:
+        def is_untouched(entry: Entry, last: Version) -> bool:
+            return not self._choices.checksum and (entry.kind, entry.size, entry.mtime_ns) == (
+                "file",
+                *last[:2],
+            )
+
+        touched = [entry for entry, last in files if not is_untouched(entry, last)]
+        digests = dict(zip(touched, side.digests(touched), strict=True))
+        return [entry not in digests or last.describes(entry, digests[entry]) for entry, last in files]
+
+    def _is_still_on_cluster(self, old: Entry) -> bool:
+        """As when one job's checkpoint is pulled over that of another."""
+        if not self._is_pull or not (digest := self._to.digests([old])[0]):
+            return False
+        return digest in self._from.digests(self._from.look(self._history.other_copies(old.name, digest)))
+
+    def _conflict(self, path: str, reason: str) -> None:
+        self._tally.skipped[path] = reason
+        self._tally.conflicts.append(path)
+
+    def _at_source(self, entry: Entry) -> Entry:
+        return entry._replace(name=self._from_path(entry))
+
+    def _at_target(self, entry: Entry) -> Entry:
+        return entry._replace(name=self._to_path(entry))
 
     def _make(self, entries: list[Entry]) -> None:
-        self._note(
-            entries, self._to.each("make", [each._replace(name=self._to_path(each)) for each in entries])
-        )
+        self._note(entries, self._to.each("make", [*map(self._at_target, entries)]))
 
     def _carry(self, entries: list[Entry]) -> None:
         loads = [Load(self._from_path(entry), self._to_path(entry), entry.size) for entry in entries]
-        self._note(entries, self._ferry.carry(loads, self._to))
+        try:
+            self._note(entries, self._ferry.carry(loads, self._to))
+        finally:
+            versions = ((each, self._ferry.arrived.pop(self._to_path(each), None)) for each in entries)
+            self._agree({self._pair(each): version for each, version in versions if version})
 
     def _note(self, entries: list[Entry], problems: list[str | None]) -> None:
         self._tally.failed |= {
@@ -205,10 +278,35 @@ class Copy:
             and ".git" not in entry.name.split("/")
             and self._choices.takes(entry.name, entry.kind == "folder")
         ]
+        doomed = self._deletable(doomed)
         if not self._choices.dry_run:
+            self._history.forget([*map(self._pair, doomed)])
             self._note(doomed, self._to.each("remove", [*map(self._to_path, doomed)]))
         paths = [self._to_path(entry) for entry in doomed if entry.kind != "folder"]
         self._tally.deleted += [path for path in paths if path not in self._tally.failed]
+
+    def _deletable(self, entries: list[Entry]) -> list[Entry]:
+        """Neither an edit that the source has not seen, nor this machine's private files, go with the rest."""
+        files, tally = [entry for entry in entries if entry.kind != "folder"], self._tally
+        agreed = dict(zip(files, self._history.agreed([*map(self._pair, files)]), strict=True))
+        known = [(self._at_target(entry), last) for entry, last in agreed.items() if last]
+        if not self._choices.overwrite:
+            for (entry, _), is_same in zip(known, self._still_are(self._to, known), strict=True):
+                if not is_same:
+                    self._conflict(entry.name, CONFLICT)
+        strangers = [self._at_target(entry) for entry, last in agreed.items() if not last]
+        spared = private_among(self._history.project.folder, strangers) if self._is_pull else set()
+        rest = [entry.name for entry in strangers if entry.name not in spared]
+        is_whole_project = (
+            self._pair(Entry("", "folder", 0, 0, ""))[0] == self._history.project.folder.as_posix()
+        )
+        if rest and is_whole_project:
+            listed = some([name.removeprefix(f"{self._target}/") for name in rest])
+            question = f"Delete the only copy of {counted(len(rest), 'file')} on {self._to.name}: {listed}?"
+            if not self._choices.dry_run and self._ferry.dialogue.ask("confirm", question) != "yes":
+                spared.update(rest)
+        tally.skipped |= dict.fromkeys(sorted(spared), ONLY_COPY)
+        return [entry for entry in entries if self._to_path(entry) not in tally.skipped]
 
 
 def _with_parents(entries: list[Entry], takes: Callable[[Entry], bool]) -> list[Entry]:

@@ -11,7 +11,7 @@ from provision.helpers.tree import Entry
 from provision.laptop import home
 
 _ACTS_BY_ITSELF = re.compile(
-    r"\.(git|hg|svn|jj|husky|githooks|pre-commit-config\.yaml|vscode|idea|devcontainer|venv|envrc|ssh)"
+    r"\.(git|hg|svn|jj|husky|githooks|pre-commit-config\.yaml|vscode|idea|devcontainer|venv|envrc|ssh|provision)"
     r"|git~\d+|provision\.ya?ml|__pycache__"
 )
 _SETTINGS_IN_HOME = re.compile(r"\..*|library|appdata|bin")

@@ -12,19 +12,25 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from provision import records
-from provision.config.place import Project, as_typed, project_place
+from provision.config.place import Place, as_typed
+from provision.config.settings import Settings
 from provision.errors import BadInput, NotYet
 from provision.fingerprint import fingerprint
 from provision.jobs.tracker import Tracker
 from provision.laptop import system
 from provision.laptop.home import state_folder
 from provision.layout import Layout
+from provision.projects.registry import Registry
 from provision.transfer.choices import Choices
 from provision.transfer.copying import Copy, Tally
 from provision.transfer.hazards import acts_by_itself
+from provision.transfer.project_files import LITTER, left_out_of_push
 from provision.transfer.project_folder import ProjectFolder
 from provision.transfer.sides import Ferry, Side, open_ferry
 from provision.wording import some
+
+MAY_BE_SECRET = "it may hold secrets; to send it, push it by name"
+THIS_MACHINES = "it is version control's or an environment's; to send it, push it by name"
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,17 @@ class Moved:
 
 
 def push(tracker: Tracker, sources: Sequence[str], destination: str | None, choices: Choices) -> Moved:
-    project, tally = project_place(), Tally()
+    settings, tally = tracker.connector.settings, Tally()
+    project = settings.checkout
     with ferry_for(tracker, destination or "", f"Pushing to {tracker.name}", choices.dry_run) as ferry:
-        layout = Layout(ferry.there.locate(tracker.connector.settings.root))
-        own = layout.project(project.name)
-        here = posixpath.normpath(f"{own}/{project.subfolder}")
+        folder = _project_folder(
+            tracker, ferry, choices.dry_run or _is_full_path(destination or ".", tracker)
+        )
+        own, here = folder.path, posixpath.normpath(f"{folder.path}/{project.subfolder}")
         into = destination and _on_cluster(ferry, tracker.name, destination, here)
-        targets, datasets = [], tracker.connector.settings.project.datasets
         _refuse_merged_deletes(sources, choices)
+        if not choices.dry_run:
+            folder.unlock()
         for word in sources:
             source = Path(os.path.abspath(word))  # noqa: PTH100 - a link keeps its own name
             if into:
@@ -58,27 +67,27 @@ def push(tracker: Tracker, sources: Sequence[str], destination: str | None, choi
             else:
                 target = f"{here}/{source.name}"
             # Their links lead to the data itself, which only naming one should write to.
-            own_choices = _without(choices, _datasets_under(target, own, datasets))
-            Copy(ferry, False, source.as_posix(), target, own_choices).run(tally)
-            targets += [f"{own}/{name}" for name in os.listdir(source)] if target == own else [target]  # noqa: PTH208
-        inside = [posixpath.relpath(each, own) for each in targets if each.startswith(f"{own}/")]
-        if inside and not choices.dry_run:
-            folder = ProjectFolder(ferry, layout, project.name)
-            folder.share(inside)
-            folder.note_copied(project.folder, [posixpath.relpath(path, own) for path in tally.copied])
-        if unseen := sorted({*inside} & {*tracker.connector.settings.project.outputs}):
-            tracker.dialogue.tell("note", f"Jobs will not see {some(unseen)}, since `outputs` lists it.")
+            own_choices = _without(choices, _datasets_under(target, own, settings.project.datasets))
+            own_choices, tally.agreed = _without_private(own_choices, source, target, settings, tally), {}
+            Copy(ferry, folder.history, False, source.as_posix(), target, own_choices).run(tally)
+            if f"{target}/".startswith(f"{own}/") and not choices.dry_run:
+                shared = folder.note_pushed(target, tally.agreed)
+                if unseen := sorted({*shared} & {*settings.project.outputs}):
+                    tracker.dialogue.tell(
+                        "note", f"Jobs will not see {some(unseen)}, since `outputs` lists it."
+                    )
     return Moved(
         tracker.name, target if len(sources) == 1 else into or here, tally, ferry.moved_bytes, choices.dry_run
     )
 
 
 def pull(tracker: Tracker, sources: Sequence[str], destination: str | None, choices: Choices) -> Moved:
-    project, tally = project_place(), Tally()
+    project, tally = tracker.connector.settings.checkout, Tally()
     variable = next((word for word in sources if word.startswith("$")), "")
     with ferry_for(tracker, variable, f"Pulling from {tracker.name}", choices.dry_run) as ferry:
-        layout = Layout(ferry.there.locate(tracker.connector.settings.root))
-        own, top = layout.project(project.name), project.folder.as_posix()
+        is_elsewhere = all(_is_full_path(word, tracker) for word in sources)
+        folder = _project_folder(tracker, ferry, choices.dry_run or is_elsewhere)
+        own, top = folder.path, project.folder.as_posix()
         datasets = tracker.connector.settings.project.datasets
         _refuse_merged_deletes(sources, choices)
         for word in sources:
@@ -98,13 +107,41 @@ def pull(tracker: Tracker, sources: Sequence[str], destination: str | None, choi
                 tracker.dialogue.tell("note", f"A data set is pulled only by its name: {some(linked)}.")
             kept = _datasets_under(target, top, datasets) if choices.delete else []
             with sole_writer(target):
-                Copy(ferry, True, source, target, _without(choices, [*linked, *kept])).run(tally)
-        if not choices.dry_run and (inside := [path for path in tally.copied if path.startswith(f"{top}/")]):
-            ProjectFolder(ferry, layout, project.name).note_copied(
-                project.folder, [posixpath.relpath(path, top) for path in inside]
-            )
+                Copy(ferry, folder.history, True, source, target, _without(choices, [*linked, *kept])).run(
+                    tally
+                )
+        if not choices.dry_run:
+            folder.note_pulled(tally.agreed)
     place = target if len(sources) == 1 else local_path(destination or ".")
     return Moved(tracker.name, place, tally, ferry.moved_bytes, choices.dry_run)
+
+
+def _is_full_path(word: str, tracker: Tracker) -> bool:
+    return as_typed(word.removeprefix(f"{tracker.name}:")).startswith(("/", "~", "$"))
+
+
+def _project_folder(tracker: Tracker, ferry: Ferry, only_looks: bool) -> ProjectFolder:
+    settings = tracker.connector.settings
+    layout = Layout(ferry.there.locate(settings.root))
+    registry = Registry.read(settings, ferry.remote, layout)
+    name = registry.name if only_looks else registry.claim(ferry.remote, layout, tracker.dialogue)
+    return ProjectFolder(ferry, layout, settings, name)
+
+
+def _without_private(
+    choices: Choices, source: Path, target: str, settings: Settings, tally: Tally
+) -> Choices:
+    """History, this machine's environments and credentials go only where the command names them."""
+    named = {name for pattern in choices.include for name in pattern.split("/")}
+    left_out = []
+    for path, is_secret in left_out_of_push(source, settings.env_files) if source.is_dir() else ():
+        name = path.relative_to(source).as_posix()
+        if path.name not in named:
+            left_out.append(name)
+            if choices.takes(name, path.is_dir()):
+                tally.skipped[f"{target}/{name}"] = MAY_BE_SECRET if is_secret else THIS_MACHINES
+    litter = tuple(LITTER - named) if source.is_dir() else ()
+    return _without(replace(choices, exclude=(*choices.exclude, *litter)), left_out)
 
 
 @contextmanager
@@ -151,11 +188,11 @@ def _without(choices: Choices, names: list[str]) -> Choices:
     return replace(choices, exclude=(*choices.exclude, *(f"/{glob.escape(name)}" for name in names)))
 
 
-def _place_in_project(project: Project, typed: str, source: str, own: str) -> str | None:
+def _place_in_project(project: Place, typed: str, source: str, own: str) -> str | None:
     """Only where the user's words spell it out: `source` and `own` are the cluster's answers."""
     if not f"{source}/".startswith(f"{own}/"):
         return None
-    place, ending = source.removeprefix(own).strip("/") or ".", f"/projects/{project.name}"
+    place, ending = source.removeprefix(own).strip("/") or ".", f"/projects/{posixpath.basename(own)}"
     spelt = posixpath.normpath(posixpath.join(ending, project.subfolder, typed))
     is_spelt = ".." not in place.split("/") and spelt.endswith(posixpath.normpath(f"{ending}/{place}"))
     return place if is_spelt else None

@@ -1,131 +1,168 @@
-"""Which of a project's files go to the cluster: all but what git would ignore, and what no cluster can use."""
+"""A project's code: all its files but what git ignores, credentials, and what no cluster can use."""
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, Pattern
-
-from provision.config.place import Project, project_place
-from provision.config.text_file import read_text
+from provision.config.place import Place
 from provision.errors import BadInput
+from provision.helpers.tree import PART_SUFFIX, Entry
 from provision.laptop import home
+from provision.transfer.credentials import holds_credentials, is_dotenv
+from provision.transfer.ignored import Ignored
+from provision.wording import some
 
 MAX_FILES = 100_000
-NEVER_SENT = {".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints", ".DS_Store", ".provision", ".ssh"}
+VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
+LITTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store", ".provision"}
 
 
 @dataclass(frozen=True)
-class _Rule:
-    base: str  # the folder that it applies in
-    line: str
-    pattern: Pattern
+class ProjectFiles:
+    """Names are relative to the project's folder."""
 
-    @property
-    def ignores(self) -> bool:
-        return bool(self.pattern.include)
+    project: Place
+    names: list[str] = field(default_factory=list)
+    empty_folders: list[str] = field(default_factory=list)  # of all that is sent, at least
+    tracked: set[str] = field(default_factory=set)
+    credentials: list[str] = field(default_factory=list)  # left out, though git does not ignore them
+    dotenv_files: list[str] = field(default_factory=list)  # left out for either reason
 
-    def applies_to(self, path: str) -> bool:
-        """To git a rule is about what it names; to pathspec, also about all that is under that."""
-        inside = path.removeprefix(self.base)
-        parent, _, name = inside.removesuffix("/").rpartition("/")
-        if not self.pattern.match_file(inside):
-            return False
-        if not parent or not self.pattern.match_file(f"{parent}/"):
-            return True
-        _, is_anchored, last = self.line.removeprefix("!").removesuffix("/").rpartition("/")
-        at_any_depth = "**" in self.line or not is_anchored
-        return (
-            at_any_depth and fnmatchcase(name, last) and (path.endswith("/") or not self.line.endswith("/"))
-        )
+    @cached_property
+    def name_set(self) -> set[str]:
+        return {*self.names}
+
+    def notes(self, env_files: Iterable[Path]) -> list[str]:
+        """`env_files` are those whose variables the program gets."""
+        passed = {*env_files}
+        unsent = [name for name in self.credentials if self.project.folder / name not in passed]
+        notes = [f"Not sent, since they may hold secrets: {some(unsent)}. `push` sends what you name."]
+        if self.dotenv_files and not passed:
+            name = min(self.dotenv_files, key=len)
+            notes.append(
+                f"{name} stays on this machine; `--env-file {name}` passes its variables as secrets."
+            )
+        return notes[not unsent :]
 
 
-_Rules = list[_Rule]  # the outermost folder's first
-
-
-def read_project(words: list[str], without: Iterable[str] = ()) -> Project:
+def read_project(
+    project: Place, words: Iterable[str] = (), without: Iterable[str] = (), env_files: Iterable[Path] = ()
+) -> ProjectFiles:
     """A whole home is no project: from there go only the files that the command's words name."""
-    place = project_place()
-    folder = place.folder
-    if not place.is_whole:
+    if not project.is_whole:
         named = {
             Path(word).as_posix()
             for word in words
             if re.fullmatch(r"(\./)?\w[\w-]*([./][\w-]+)*", word[:256])
         }
-        return replace(place, names=sorted(name for name in named if Path(name).is_file()))
-    left_out = tuple(f"{name}/" for name in without)
-    names = {name for name in _tracked_though_ignored(folder) if not f"{name}/".startswith(left_out)}
-    for name in _walk(folder, "", _outer_rules(folder), left_out):
-        names.add(name)
-        if len(names) > MAX_FILES:
-            raise BadInput(
-                f"{folder} holds more than the limit of {MAX_FILES:,} files", "list data sets in .gitignore"
-            )
-    return replace(place, names=sorted(names))
+        return ProjectFiles(project, sorted(name for name in named if (project.folder / name).is_file()))
+    walk = _Walk(ProjectFiles(project), {*without}, {each.as_posix() for each in env_files})
+    walk.enter(project.folder, "", Ignored.at(project.folder), only_tracked=False)
+    walk.found.names.sort()
+    return walk.found
 
 
-def _walk(folder: Path, prefix: str, rules: _Rules, left_out: tuple[str, ...]) -> Iterator[str]:
-    rules = rules + _rules_in(folder / ".gitignore", f"{folder.as_posix()}/")
-    try:
-        entries = [*os.scandir(folder)]
-    except OSError as error:
-        raise BadInput(f"cannot read {folder}: {error.strerror}", "list it in .gitignore") from error
-    for entry in entries:
+@dataclass(frozen=True)
+class _Walk:
+    found: ProjectFiles
+    left_out: set[str]
+    env_files: set[str]
+
+    def enter(self, folder: Path, prefix: str, ignored: Ignored, only_tracked: bool) -> None:
+        found, start = self.found, f"{folder.as_posix()}/"
+        sent_before = len(found.names), len(found.empty_folders)
+        for entry in _entries(folder):
+            name, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
+            if entry.name in VERSION_CONTROL | LITTER or name in self.left_out:
+                continue
+            path = start + entry.name + "/" * is_folder
+            is_tracked = path in ignored.tracked or path.removesuffix("/") in ignored.tracked  # a submodule
+            is_ignored = only_tracked or ignored.covers(path)
+            is_secret = path in self.env_files or holds_credentials(folder, entry.name, is_folder)
+            if not is_tracked and (is_ignored or is_secret):
+                self._pass_over(entry, name, is_secret, is_ignored)
+            elif is_folder and not is_this_machines(inner := Path(entry.path)):
+                self.enter(inner, f"{name}/", ignored.within(inner), is_ignored or is_secret)
+            elif entry.is_symlink() or entry.is_file():
+                found.names.append(name)
+                found.tracked.update([name] * is_tracked)
+            if len(found.names) + len(found.empty_folders) > MAX_FILES:
+                cause = f"{found.project.folder} holds more than the limit of {MAX_FILES:,} files"
+                raise BadInput(cause, "list data sets in .gitignore, and send them with `provision push`")
+        if prefix and sent_before == (len(found.names), len(found.empty_folders)):
+            found.empty_folders.append(prefix.removesuffix("/"))
+
+    def _pass_over(self, entry: "os.DirEntry[str]", name: str, is_secret: bool, is_ignored: bool) -> None:
         is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name in NEVER_SENT or f"{prefix}{entry.name}/" in left_out:
-            continue
-        if _is_ignored(f"{folder.as_posix()}/{entry.name}{'/' * is_folder}", rules):
-            continue
-        if is_folder and not _is_this_machines(Path(entry.path)):
-            yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", rules, left_out)
-        elif entry.is_symlink() or entry.is_file():
-            yield prefix + entry.name
+        if is_secret and not is_ignored:
+            self.found.credentials.append(name)
+        if is_secret and is_dotenv(entry.name) and entry.name != ".envrc":
+            self.found.dotenv_files.append(name)
+        if is_folder and not is_secret and _is_empty(entry.path):  # a program may count on it all the same
+            self.found.empty_folders.append(name)
 
 
-def _is_this_machines(folder: Path) -> bool:
+def left_out_of_push(
+    folder: Path, env_files: list[Path], ignored: Ignored | None = None
+) -> Iterator[tuple[Path, bool]]:
+    """What `push` takes only by name, each with whether that is for the secrets that it may hold."""
+    ignored = ignored or Ignored.at(folder)
+    for entry in _entries(folder) if os.access(folder, os.R_OK | os.X_OK) else ():
+        is_folder = entry.is_dir(follow_symlinks=False)
+        if entry.name in VERSION_CONTROL or (is_folder and is_this_machines(Path(entry.path))):
+            yield Path(entry.path), False
+        elif holds_credentials(folder, entry.name, entry.is_dir()) or entry.path in map(str, env_files):
+            if f"{folder.as_posix()}/{entry.name}" not in ignored.tracked:
+                yield Path(entry.path), True
+        elif is_folder and entry.name not in LITTER:
+            yield from left_out_of_push(inner := Path(entry.path), env_files, ignored.within(inner))
+
+
+def private_among(project: Path, entries: list[Entry]) -> set[str]:
+    """The paths of those files on this machine that git ignores, or that hold credentials."""
+
+    @cache
+    def rules_in(folder: Path) -> tuple[Ignored, bool]:
+        """And whether the folder itself is private."""
+        if folder == project or folder == folder.parent:
+            return Ignored.at(folder), False
+        outer = rules_in(folder.parent)[0]
+        return outer.within(folder), is_private(folder, True)
+
+    def is_private(path: Path, is_folder: bool) -> bool:
+        ignored, is_inside = rules_in(path.parent)
+        name = path.as_posix() + "/" * is_folder
+        return name not in ignored.tracked and (
+            is_inside or ignored.covers(name) or holds_credentials(path.parent, path.name, is_folder)
+        )
+
+    return {entry.name for entry in entries if is_private(Path(entry.name), entry.kind == "folder")}
+
+
+def is_this_machines(folder: Path) -> bool:
     return (
-        (folder / "pyvenv.cfg").exists()
-        or (folder / "conda-meta").exists()
+        os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110 - pathlib raises for a closed folder
+        or os.path.exists(folder / "conda-meta")  # noqa: PTH110
         or folder in (home.override(), Path.home())
     )
 
 
-def _is_ignored(path: str, rules: _Rules) -> bool:
-    return next((rule.ignores for rule in reversed(rules) if rule.applies_to(path)), False)
-
-
-def _outer_rules(folder: Path) -> _Rules:
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
-    if top is None or top == Path.home():  # a repository of dotfiles tends to ignore everything
-        return []
-    rules = _rules_in(top / ".git/info/exclude", f"{top.as_posix()}/")
-    for parent in reversed(folder.parents):
-        if parent.is_relative_to(top):
-            rules += _rules_in(parent / ".gitignore", f"{parent.as_posix()}/")
-    return rules
-
-
-def _rules_in(path: Path, base: str) -> _Rules:
-    if not path.is_file():
-        return []
-    rules = []
-    for line in read_text(path).splitlines():
-        with suppress(ValueError):  # git passes over a line that it cannot read, too
-            patterns = GitIgnoreSpec.from_lines([line]).patterns
-            rules += [_Rule(base, line.strip(), each) for each in patterns if each.include is not None]
-    return rules
-
-
-def _tracked_though_ignored(folder: Path) -> list[str]:
-    command = ["git", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
+def _entries(folder: Path) -> "list[os.DirEntry[str]]":
     try:
-        listed = subprocess.run(command, cwd=folder, capture_output=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return [name for name in os.fsdecode(listed).split("\0") if name and (folder / name).is_file()]
+        return sorted(
+            (each for each in os.scandir(folder) if not each.name.endswith(PART_SUFFIX)),
+            key=lambda each: each.name,
+        )
+    except OSError as error:
+        raise BadInput(f"cannot read {folder}: {error.strerror}", "list it in .gitignore") from error
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return all(each.name == ".DS_Store" for each in entries)
+    except OSError:
+        return False

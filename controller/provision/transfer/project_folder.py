@@ -1,149 +1,133 @@
-"""A project's own folder on the cluster, where `run`, `shell` and Jupyter work. What is edited there is kept."""
+"""A project's own folder on the cluster, where `run`, `shell` and Jupyter work, and where its data is kept."""
 
 import posixpath
-import re
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from provision import records
-from provision.config.place import Project
+from provision.config.settings import Settings
 from provision.errors import BadInput
-from provision.helpers.tree import PART_SUFFIX, Entry
+from provision.helpers.tree import PART_SUFFIX
+from provision.job_folder.spec import STATE_FUNCTIONS
 from provision.layout import Layout
-from provision.records import Record
-from provision.remote.script import failure
-from provision.transfer.copying import look_alike
-from provision.transfer.project_files import NEVER_SENT, read_project
-from provision.transfer.sides import Ferry, Load
-from provision.transfer.snapshot import Snapshot, confirm_if_large
-from provision.wording import some
-
-# Shared, these would have every job write in one folder.
-_LIKE_OUTPUT = re.compile(
-    r"(?i)checkpoint|ckpt|^out(puts?)?$|^results?$|^runs$|(^|[\W_])logs?$|^wandb$|^mlruns$|^saved?|^exp(eriment)?s$"
+from provision.remote.script import script
+from provision.transfer.history import Pair, Version
+from provision.transfer.mirror import Mirror
+from provision.transfer.ownership import (
+    Ownership,
+    ProjectHistory,
+    code_among,
+    folders_above,
+    is_under,
+    topmost_without,
 )
+from provision.transfer.project_files import LITTER, VERSION_CONTROL, ProjectFiles, read_project
+from provision.transfer.sides import Ferry
+from provision.transfer.snapshot import Snapshot
+from provision.wording import some
+from provision_agent.work_folder import looks_like_output
+
+UNLOCK_TIMEOUT_S = 1800
 
 
 class ProjectFolder:
-    def __init__(self, ferry: Ferry, layout: Layout, name: str) -> None:
-        self._ferry, self._there = ferry, ferry.there
-        self.path = layout.project(name)
-        self._record_file, self._shared_file = (
-            layout.project_note(name, "record"),
-            layout.project_note(name, "shared"),
-        )
-        record, shared = self._there.each("read", [self._record_file, self._shared_file])
-        self._record: Record = records.decode(record)
-        self.shared: list[str] = [name for name in shared.split("\n") if name]
+    def __init__(self, ferry: Ferry, layout: Layout, settings: Settings, name: str) -> None:
+        self._ferry, self._layout, self._project, self._name = ferry, layout, settings.checkout, name
+        self._owners = Ownership(ferry.there, layout, name)
+        self.path, self.history = self._owners.folder, ProjectHistory(settings, self._owners)
 
-    def update(self, project: Project, datasets: dict[str, str]) -> None:
-        """Sends the code that has changed. A file is replaced or removed only if it is still as it was sent."""
-        sent = {row[0]: Entry(*row) for row in self._record.get("sent", [])}
-        local = self._ferry.here.look(
-            [(project.folder / name).as_posix() for name in Snapshot(project).sizes]
-        )
-        wanted = {name: entry._replace(name=name) for name, entry in zip(project.names, local, strict=True)}
-        wanted |= {name: Entry(name, "link", 0, 0, path) for name, path in datasets.items()}
-        names = sorted({*wanted, *sent})
-        found = dict(zip(names, self._there.look([f"{self.path}/{name}" for name in names]), strict=True))
-        untouched = {
-            n for n in names if found[n].kind == "absent" or (n in sent and look_alike(sent[n], found[n]))
-        }
-        differing = [name for name in wanted if not look_alike(wanted[name], found[name])]
-        gone = [name for name in sent if name not in wanted and project.is_whole]
-        if (origin := self._record.get("origin")) not in (None, str(project.folder)):
-            cause = f"{self.path} was last used from {origin}"
-            self._ferry.dialogue.tell(
-                "warning", f"{cause}; if that is another project, rename one of the two folders"
-            )
-        elif removed := [name for name in gone if name in untouched]:
-            emptied = sorted(
-                {str(each) for name in removed for each in PurePosixPath(name).parents} - {"."}, reverse=True
-            )
-            self._there.each("remove", [f"{self.path}/{name}" for name in (*removed, *emptied)])
-            now = self._there.look([f"{self.path}/{name}" for name in differing])
-            untouched |= {name for name, entry in zip(differing, now, strict=True) if entry.kind == "absent"}
-        self._send(project, [wanted[name] for name in differing if name in untouched])
-        if edited := [name for name in differing if name not in untouched]:
-            advice = "`pull --overwrite` takes it, and `push --overwrite` replaces it"
-            self._ferry.dialogue.tell(
-                "warning", f"the cluster's own version of {some(edited)} is kept: {advice}"
-            )
-        self._save(origin=str(project.folder))
-        kept = {name: entry for name, entry in sent.items() if name not in gone}
-        self._save(
-            sent=[*(kept | {name: entry for name, entry in wanted.items() if name not in edited}).values()]
-        )
+    @property
+    def shared(self) -> set[str]:
+        return self._owners.shared
 
-    def note_copied(self, local: Path, names: list[str]) -> None:
-        """Code that `push` or `pull` has made the same on both sides counts as sent."""
+    def unlock(self) -> None:
+        """Large data is read-only while a job links to it."""
+        locks = self._layout.project_note(self._name, "locks")
+        if self._ferry.there.each("children", [locks])[0]:
+            body = f"{STATE_FUNCTIONS}\n{script(__file__, 'unlock.sh', ROOT=self._layout.root, LOCKS=locks)}"
+            if jobs := self._ferry.remote.run(body, UNLOCK_TIMEOUT_S).text.split():
+                self._ferry.dialogue.tell("note", f"Large data files are read-only while {some(jobs)} runs.")
+
+    def update(self, snapshot: Snapshot, datasets: dict[str, str]) -> None:
+        links = {name: path for name, path in datasets.items() if path != f"{self.path}/{name}"}
+        with self._changing():
+            Mirror(self._ferry, self._layout, snapshot, self._owners, self.history).update(links)
+
+    def note_pushed(self, target: str, agreed: dict[Pair, Version]) -> list[str]:
+        """`agreed` is all that is now at that place in this folder. Returns the data among it."""
+        files, start, is_named = ProjectFiles(self._project), f"{self.path}/", target != self.path
+        pairs = {pair[1].removeprefix(start): pair for pair in agreed}
         with suppress(BadInput):  # too large to be a project's code
-            names = sorted({*names} & {*read_project([]).names})
-            here = self._ferry.here.look([(local / name).as_posix() for name in names])
-            pairs = zip(names, here, self._there.look([f"{self.path}/{name}" for name in names]), strict=True)
-            alike = {
-                name: ours._replace(name=name) for name, ours, theirs in pairs if look_alike(ours, theirs)
-            }
-            if alike:
-                self._save(sent=[*({row[0]: row for row in self._record.get("sent", [])} | alike).values()])
+            files = read_project(self._project, pairs)
+        by_top: dict[str, list[str]] = {target.removeprefix(start): []} if is_named else {}
+        for name in pairs:
+            by_top.setdefault(target.removeprefix(start) if is_named else name.partition("/")[0], []).append(
+                name
+            )
+        data: set[str] = set()
+        self.history.record(agreed)  # what stops being code has no other record
+        self._owners.reload()
+        with self._changing() as owners:
+            for top, names in by_top.items():
+                code = code_among(
+                    [name for name in names if self.history.name_of(pairs[name])], files, is_named
+                )
+                for name in names:
+                    owners.code.pop(name, None)
+                owners.code |= {name: agreed[pairs[name]] for name in code}
+                owners.set_aside |= code
+                owners.shared -= code
+                data |= topmost_without(code, names, top) if names else {top} - {*owners.code}
+            owners.shared |= {name for name in data if not is_under(name, owners.shared)}
+        return sorted(data)
+
+    def note_pulled(self, agreed: dict[Pair, Version]) -> None:
+        """Code that was edited on the cluster is a copy of this laptop's again."""
+        code = {self.history.name_of(pair) or "": version for pair, version in agreed.items()}
+        if any(self._owners.code.get(name, version) != version for name, version in code.items()):
+            self._owners.reload()
+            with self._changing() as owners:
+                owners.code |= {name: version for name, version in code.items() if name in owners.code}
 
     def begin_session(self, shares: bool) -> None:
         """With `shares`, what appears from now on is for jobs too. A try that was cut off has begun already."""
-        if not shares or self._record.get("before") is None:
-            self._save(before=self.extras() if shares else None)
+        with self._changing() as owners:
+            if not shares or owners.notes.get("before") is None:
+                owners.notes["before"] = self.extras() if shares else None
 
     def end_sharing(self) -> list[str]:
         """Returns what is newly shared."""
-        before = self._record.get("before")
-        new = [name for name in self.extras() if before is not None and name not in before]
-        new = [name for name in new if not _LIKE_OUTPUT.search(posixpath.basename(name))]
-        self.share(new)
-        self._save(before=None)
+        with self._changing() as owners:
+            before, owners.notes["before"] = owners.notes.get("before"), None
+            new = sorted({*self.extras()} - {*before} - owners.shared) if before is not None else []
+            new = [name for name in new if not looks_like_output(posixpath.basename(name))]
+            owners.shared |= {*new}
         return new
-
-    def share(self, names: Iterable[str]) -> None:
-        if new := [name for name in names if name not in self.shared and "\n" not in name]:
-            self.shared += new
-            self._there.do("write", [[self._shared_file, "".join(f"{name}\n" for name in self.shared)]])
 
     def extras(self) -> list[str]:
         """The topmost files and folders there that did not come with the code."""
-        code, folders = {row[0] for row in self._record.get("sent", [])}, {""}
-        for name in code:
-            while (name := posixpath.dirname(name)) not in folders:
-                folders.add(name)
-        ordered = sorted(folders)
-        listings = self._there.each("children", [f"{self.path}/{folder}" for folder in ordered])
+        code, empty = self._owners.code, {*self._owners.notes.get("empty_folders", [])}
+        folders = {""}.union(*map(folders_above, [*code, *empty]))
+        ordered = sorted(folders | empty)
+        listings = dict(
+            zip(
+                ordered,
+                self._ferry.there.each("children", [f"{self.path}/{each}" for each in ordered]),
+                strict=True,
+            )
+        )
         return [
             name
-            for folder, children in zip(ordered, listings, strict=True)
-            for child in children
+            for folder in sorted(folders)
+            for child in listings[folder]
             if (name := posixpath.join(folder, child)) not in code
             and name not in folders
-            and child not in NEVER_SENT
+            and (name not in empty or listings[name])
+            and child not in LITTER | VERSION_CONTROL
             and not child.endswith(PART_SUFFIX)
         ]
 
-    def _send(self, project: Project, entries: list[Entry]) -> None:
-        files = [entry for entry in entries if entry.kind == "file"]
-        confirm_if_large({entry.name: entry.size for entry in files}, self._ferry.dialogue)
-        others = [
-            Entry(project.subfolder, "folder", 0, 0, ""),
-            *(each for each in entries if each.kind == "link"),
-        ]
-        self._there.do("make", [entry._replace(name=f"{self.path}/{entry.name}") for entry in others])
-        loads = [
-            Load((project.folder / each.name).as_posix(), f"{self.path}/{each.name}", each.size)
-            for each in files
-        ]
-        for entry, problem in zip(files, self._ferry.carry(loads, self._there), strict=True):
-            if problem:
-                error = failure(f"could not send {entry.name}", problem)
-                raise BadInput(error.cause, "put that right, or list it in .gitignore")
-
-    def _save(self, **news: object) -> None:
-        changed = records.decode(records.encode(self._record | news))
-        if changed != self._record:
-            self._record = changed
-            self._there.do("write", [[self._record_file, records.encode(changed)]])
+    @contextmanager
+    def _changing(self) -> Iterator[Ownership]:
+        self.history.keep_former_code()
+        yield self._owners
+        self._owners.save()

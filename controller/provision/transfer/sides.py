@@ -15,6 +15,8 @@ from provision.helpers.wire import END
 from provision.remote.base import Remote
 from provision.remote.helper import Helper
 from provision.remote.script import failure, is_disk_full
+from provision.transfer.fingerprints import DIGEST_LENGTH, digest_of
+from provision.transfer.history import Version
 from provision.wording import amount
 
 MAX_ENTRIES, MAX_ANSWER_BYTES = 2_000_000, 512 << 20
@@ -35,9 +37,23 @@ class Side(ABC):
         return [row for batch in batches for _, row in zip(batch, self.rows(task, batch, *more), strict=True)]
 
     def do(self, task: str, items: Sequence[Sequence[Any]]) -> None:
+        """Each item is a path, or starts with one."""
         for item, problem in zip(items, self.each(task, items), strict=True):
             if problem:
-                raise failure(f"could not write {item[0]} on {self.name}", problem)
+                path = item if isinstance(item, str) else item[0]
+                raise failure(f"could not change {path} on {self.name}", problem)
+
+    def digests(self, entries: Sequence[Entry]) -> list[str | None]:
+        """Of files and links, by their full paths."""
+        hashes = iter(self.each("hashes", [entry.name for entry in entries if entry.kind == "file"]))
+        return [
+            str(next(hashes) or "")[:DIGEST_LENGTH] or None
+            if entry.kind == "file"
+            else digest_of(entry.detail)
+            if entry.kind == "link"
+            else None
+            for entry in entries
+        ]
 
     def look(self, paths: Sequence[str], follow: bool = False) -> list[Entry]:
         return [Entry(*row) for row in self.each("look", paths, follow)]
@@ -94,8 +110,9 @@ class Load:
 
 
 class Ferry:
-    def __init__(self, there: There, dialogue: Dialogue) -> None:
-        self.here, self.there, self.dialogue = Here(), there, dialogue
+    def __init__(self, remote: Remote, there: There, dialogue: Dialogue) -> None:
+        self.remote, self.here, self.there, self.dialogue = remote, Here(), there, dialogue
+        self.arrived: dict[str, Version] = {}  # by target
         self.moved_bytes = self._total_bytes = 0
         self._started = time.monotonic()
 
@@ -109,11 +126,19 @@ class Ferry:
             self._total_bytes -= sum(size for size, _ in parts.values())
             wanted = [[load.source, *parts.get(load.target, (0, ""))] for load in batch]
             said = self._exchange(wanted, [load.target for load in batch], target)
+            self._note_arrivals(
+                [load for load, problem in zip(batch, said, strict=True) if not problem], target
+            )
             if full := next((problem for problem in said if problem and is_disk_full(problem)), None):
                 cause = f"the disk is full on {target.name}: {full}"
                 raise ProvisionError(cause, "make room there, and run this again: it resumes", "disk")
             problems += said
         return problems
+
+    def _note_arrivals(self, loads: list[Load], target: Side) -> None:
+        for load in loads:
+            if moved := self.here.tree.moved.pop(load.target if target is self.here else load.source, None):
+                self.arrived[load.target] = Version(moved[0], moved[1], moved[2][:DIGEST_LENGTH])
 
     def _exchange(self, wanted: list[list[Any]], paths: list[str], target: Side) -> list[str | None]:
         wire, tree = self.there.helper, self.here.tree
@@ -151,6 +176,6 @@ def open_ferry(
 ) -> Iterator[Ferry]:
     with Helper(remote, "files", root, needs_variables, read_only=dry_run) as helper:
         try:
-            yield Ferry(There(remote.name, helper), dialogue)
+            yield Ferry(remote, There(remote.name, helper), dialogue)
         except EOFError as error:
             raise helper.failure() from error

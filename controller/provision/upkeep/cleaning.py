@@ -1,4 +1,4 @@
-"""Removing what provision installed. Only names of our own making are ever listed, since a root may be shared."""
+"""Removing what provision installed. A root may be shared, so inventory.sh lists only what bears our records."""
 
 import re
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from provision.config.settings import slug
 from provision.errors import BadInput, NotYet
 from provision.job_folder.spec import STATE_FUNCTIONS
 from provision.jobs.tracker import Tracker
+from provision.laptop import clusters
 from provision.remote.script import script
 from provision.schedulers.slurm import QUEUE_QUERY, Slurm
 from provision.schedulers.slurm_queue import parse_squeue
@@ -23,7 +24,7 @@ _SNAPSHOT = re.compile(r"snapshots/[^/]+/(?:[0-9a-f]{10}|latest)")
 _TOOL = re.compile(r"tools/[a-z]+-[0-9a-f]{10}-[0-9a-f]{6}")
 _OF_NODE = re.compile(r"(?:standing|excluded)/[^/]+")
 _TURN = re.compile(r"turns/[^/]+/\d+")
-_ENV_FILES = ("activate", "selection.json", "by-gpu", "current")
+_ENV_FILES = ("activate", "selection.json", "choices.json", "by-gpu", "current")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Inventory:
     paths: list[str]  # under the root
     busy: set[str]  # versions that a job or a process is using, and jobs that are running
     stale: list[str]  # tools whose Python has gone
+    cache: list[str]  # the package cache, or if it holds other things too, our parts of it
 
 
 def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
@@ -48,11 +50,11 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
             for ticket, job in cluster.site.tickets.items()
             if _JOB.fullmatch(f"jobs/{job.id}")
         ]
-        doomed += ["conda-base", "package-cache", "agent/current", "jobs/locks"]
+        doomed += ["conda-base", "agent/current", "jobs/locks"]
     else:
         _refuse_if_busy({path for path in inventory.busy if _is_install(path)})
-        doomed = ["package-cache", *(path for path in inventory.paths if _is_spare(cluster, path, inventory))]
-    doomed = [path for path in doomed if path in inventory.paths]
+        doomed = [path for path in inventory.paths if _is_spare(cluster, path, inventory)]
+    doomed = [*inventory.cache, *(path for path in doomed if path in inventory.paths)]
     question = f"Remove everything that provision installed under {cluster.layout.root}?"
     if everything and doomed and not dry_run:
         _confirm(cluster, question)
@@ -61,7 +63,10 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
                 cluster.scheduler.cancel(job.id)
         if cluster.layout.root in cluster.site.bashrc:
             set_bashrc_line(cluster, None)
-    return _remove(cluster, doomed, dry_run)
+    removed = _remove(cluster, doomed, dry_run)
+    if everything and not dry_run:
+        clusters.forget_env(cluster.settings.reference)
+    return removed
 
 
 def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
@@ -69,7 +74,10 @@ def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
     versions = [path for path in inventory.paths if (found := _VERSION.fullmatch(path)) and found[1] == name]
     _refuse_if_busy({path for path in inventory.busy if path in versions or _is_install(path)})
     _confirm(cluster, f"Remove the environment {name} from {cluster.settings.name}?")
-    return _remove(cluster, [*(f"envs/{name}/{file}" for file in _ENV_FILES), *versions], dry_run=False)
+    own_files = [path for file in _ENV_FILES if (path := f"envs/{name}/{file}") in inventory.paths]
+    removed = _remove(cluster, [*own_files, *versions], dry_run=False)
+    clusters.forget_env(cluster.settings.reference, name)
+    return removed
 
 
 def _is_spare(cluster: Cluster, path: str, inventory: Inventory) -> bool:
@@ -109,10 +117,17 @@ def _inventory(cluster: Cluster) -> Inventory:
     users = (line.rpartition("/used-by-") for line in output.section("users").splitlines())
     busy = {*output.section("busy").splitlines(), *(version for version, _, job in users if job in live)}
     for job in unfinished:  # one that is still queued has marked nothing yet
-        busy |= {f"jobs/{job.id}", f"snapshots/{slug(job.record['project'] or '')}/{job.record['snapshot']}"}
+        project = job.record.get("project_name") or slug(job.record["project"] or "")
+        busy |= {f"jobs/{job.id}", f"snapshots/{project}/{job.record['snapshot']}"}
         if name := job.record["env"]:
-            busy |= {f"envs/{name}/versions/{version}" for version in Selection.of(cluster, name).versions}
-    return Inventory(output.section("paths").splitlines(), busy, output.section("stale").splitlines())
+            versions = job.record.get("env_versions", Selection.of(cluster, name).versions)
+            busy |= {f"envs/{name}/versions/{version}" for version in versions}
+    paths = output.section("paths").splitlines()
+    cache = [path for path in paths if path.startswith("package-cache/")]
+    is_all_ours = cache and len(cache) == len(output.section("cache").splitlines())
+    return Inventory(
+        paths, busy, output.section("stale").splitlines(), ["package-cache"] if is_all_ours else cache
+    )
 
 
 def _is_install(path: str) -> bool:

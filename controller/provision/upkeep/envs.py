@@ -12,6 +12,7 @@ from provision.errors import BadInput, ProvisionError, suggest
 from provision.records import FORMAT
 from provision.requirements.model import TORCH_FAMILY
 from provision.steps.activation import selection_files, write_env_files
+from provision.steps.status import note_status
 from provision.steps.versions import Examination, Selection, Version, examine, finished_versions
 from provision.wording import some
 
@@ -102,6 +103,7 @@ def roll_back(cluster: Cluster, name: str) -> dict[str, Any]:
             found = examine(cluster, [cluster.layout.prefix(name, each) for each in restored.versions])
             if not any(each.problem for each in found.values()):
                 write_env_files(cluster, name, selection_files(restored))
+                note_status(cluster, name)
                 return describe(cluster, name)
     raise ProvisionError(f"{name} has no earlier version that still works", "rebuild one from an export")
 

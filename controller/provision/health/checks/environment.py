@@ -9,11 +9,15 @@ from provision.health.check import Check
 from provision.monitoring.scene import Scene
 from provision.steps.activation import existing_prefix
 from provision.steps.versions import Examination, Selection, examine
-from provision.submitting.readiness import newest_env
+from provision.submitting.readiness import envs_by_age
 
 
 def env_in_use(cluster: Cluster) -> str | None:
-    return cluster.env_name if Selection.of(cluster, cluster.env_name).default else newest_env(cluster)
+    return (
+        cluster.env_name
+        if Selection.of(cluster, cluster.env_name).default
+        else next(iter(envs_by_age(cluster)), None)
+    )
 
 
 def check_environment(cluster: Cluster, scene: Scene) -> Iterator[Check]:

@@ -4,3 +4,4 @@ from pathlib import Path
 
 EXAMINE = Path(__file__).with_name("examine.py").read_text(encoding="utf-8")
 PROOF = Path(__file__).with_name("proof.py").read_text(encoding="utf-8")
+CARRY_OVER = Path(__file__).with_name("carry_over.py").read_text(encoding="utf-8")

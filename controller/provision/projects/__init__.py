@@ -1,0 +1,1 @@
+"""Which project a folder is, on this machine and on a cluster."""

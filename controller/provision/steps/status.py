@@ -1,0 +1,20 @@
+"""What `provision status` says of an environment, noted on the laptop whenever a command has seen it."""
+
+from provision.builds.catalogue import Build
+from provision.cluster import Cluster
+from provision.laptop import clusters
+from provision.steps import proof
+from provision.steps.versions import Selection, finished_versions
+
+
+def note_status(cluster: Cluster, name: str) -> None:
+    if current := finished_versions(cluster, name).get(Selection.of(cluster, name).default or ""):
+        note_version(cluster, name, current.build, current.id)
+    elif not cluster.settings.playbook.env.existing:
+        clusters.forget_env(cluster.settings.reference, name)
+
+
+def note_version(cluster: Cluster, name: str, build: Build, version: str, summary: str | None = None) -> None:
+    """With no summary of a proof that has just been run, earlier ones count."""
+    summary = summary or proof.standing_summary(cluster, build, cluster.layout.prefix(name, version), version)
+    clusters.remember(cluster.settings.reference, env=name, torch=build.label, proof=summary)

@@ -1,0 +1,130 @@
+"""What this machine and a cluster last agreed that a file holds. That tells an edit from a stale copy."""
+
+import os
+import posixpath
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from provision import records
+from provision.config.settings import Settings
+from provision.errors import ProvisionError
+from provision.helpers.tree import Entry
+from provision.laptop.home import state_folder
+from provision.projects import checkout
+
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS agreed (
+    local BLOB, cluster TEXT, remote BLOB, size INTEGER, mtime_ns INTEGER, digest TEXT,
+    PRIMARY KEY (local, cluster, remote)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS results (name BLOB, digest TEXT, PRIMARY KEY (name, digest)) WITHOUT ROWID;
+PRAGMA user_version = {records.FORMAT};
+"""
+Pair = tuple[str, str]  # a path on this machine, and one on the cluster
+
+
+class Version(NamedTuple):
+    size: int
+    mtime_ns: int
+    digest: str  # empty if the file was never read
+
+    def looks_like(self, entry: Entry) -> bool:
+        return entry.kind == "file" and entry.size == self.size and same_time(entry.mtime_ns, self.mtime_ns)
+
+    def describes(self, entry: Entry, digest: str | None) -> bool:
+        return digest == self.digest if self.digest else self.looks_like(entry)
+
+
+def same_time(first_ns: int, second_ns: int) -> bool:
+    """File systems keep times to a nanosecond, a microsecond, or only a second."""
+    is_coarse = not (first_ns % 10**9 and second_ns % 10**9)
+    return abs(first_ns - second_ns) < (10**9 if is_coarse else 10**4)
+
+
+class History:
+    def __init__(self, settings: Settings) -> None:
+        self.project, self._cluster = settings.checkout, settings.reference
+        self._top, self._checkout = f"{self.project.folder.as_posix()}/", checkout.known_id(self.project)
+
+    def agreed(self, pairs: list[Pair]) -> list[Version | None]:
+        query = "SELECT size, mtime_ns, digest FROM agreed WHERE local = ? AND cluster = ? AND remote = ?"
+        with _database() as database:
+            rows = [database.execute(query, self._key(pair)).fetchone() for pair in pairs]
+        return [row and Version(*row) for row in rows]
+
+    def other_copies(self, local: str, digest: str) -> list[str]:
+        """Where on the cluster this content went, or came from."""
+        query = "SELECT remote FROM agreed WHERE local = ? AND cluster = ? AND digest = ?"
+        with _database() as database:
+            rows = database.execute(query, (*self._key((local, ""))[:2], digest)).fetchall()
+        return [os.fsdecode(remote) for (remote,) in rows]
+
+    def record(self, versions: dict[Pair, Version]) -> None:
+        if versions:
+            with _database(to_write=True) as database:
+                rows = ((*self._key(pair), *version) for pair, version in versions.items())
+                database.executemany("REPLACE INTO agreed VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def forget(self, pairs: list[Pair]) -> None:
+        if pairs:
+            with _database(to_write=True) as database:
+                query = "DELETE FROM agreed WHERE local = ? AND cluster = ? AND remote = ?"
+                database.executemany(query, map(self._key, pairs))
+
+    def _key(self, pair: Pair) -> tuple[bytes, str, bytes]:
+        """A project's files are known by its id, so that it can be moved."""
+        local, remote = pair
+        if self._checkout and local.startswith(self._top):
+            local = f"{self._checkout}:{local.removeprefix(self._top)}"
+        return _as_bytes(local), self._cluster, _as_bytes(remote)
+
+
+def record_results(files: Iterable[tuple[str, str]]) -> None:
+    """Paths and digests of what was pulled from a job."""
+    if rows := [(_as_bytes(posixpath.basename(path)), digest) for path, digest in files if digest]:
+        with _database(to_write=True) as database:
+            database.executemany("REPLACE INTO results VALUES (?, ?)", rows)
+
+
+def pulled_results(digests: dict[str, str]) -> list[str]:
+    """Those of these files that are as some job wrote them, wherever they have been moved since."""
+    query = "SELECT 1 FROM results WHERE name = ? AND digest = ?"
+    with _database() as database:
+        return [
+            name
+            for name, digest in digests.items()
+            if database.execute(query, (_as_bytes(posixpath.basename(name)), digest)).fetchone()
+        ]
+
+
+def _as_bytes(path: str) -> bytes:
+    return path.encode(errors="surrogateescape")
+
+
+@contextmanager
+def _database(to_write: bool = False) -> Iterator[sqlite3.Connection]:
+    path = state_folder() / "transfers.sqlite"
+    if to_write:
+        records.make_private_folder(path.parent)
+        path.touch(0o600)
+    try:
+        with (
+            closing(sqlite3.connect(path if path.exists() else ":memory:", timeout=60)) as database,
+            database,
+        ):
+            _check_format(database, path)
+            yield database
+    except sqlite3.Error as error:
+        hint = "make room on that disk; if the file is damaged, remove it: files that differ then count as conflicts"
+        raise ProvisionError(f"cannot use {path}: {error}", hint) from error
+
+
+def _check_format(database: sqlite3.Connection, path: Path) -> None:
+    (found,) = database.execute("PRAGMA user_version").fetchone()
+    if found > records.FORMAT:
+        raise ProvisionError(f"a newer release of provision wrote {path}", "upgrade provision")
+    if not found:
+        database.executescript(_SCHEMA)
