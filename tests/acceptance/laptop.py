@@ -108,7 +108,7 @@ class Laptop:
 
     def work_in(self, name):
         self.cwd = self.folder / name
-        self.cwd.mkdir(exist_ok=True)
+        self.cwd.mkdir(parents=True, exist_ok=True)
 
     def state(self, cluster):
         return next(each for each in self.json("status")["clusters"] if each["name"] == cluster)

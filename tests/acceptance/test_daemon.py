@@ -35,7 +35,7 @@ def log_in_with_code(laptop, user, cluster):
     laptop.answering(["login", cluster], ("One-time password", user.totp(time.time())))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_code_for_a_provision_ten_commands_and_a_scheduled_check(lab, veteran):
     user, before = veteran.user, len(lab.logins(veteran.user, "bastion"))
     user.write_ssh_config(f"Host bastion\n  Port {topology.TOTP}")
@@ -70,7 +70,7 @@ def test_one_code_for_a_provision_ten_commands_and_a_scheduled_check(lab, vetera
     assert methods.count("keyboard-interactive/pam") == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_silently_dead_link_is_noticed_and_only_what_needs_no_prompt_comes_back(lab, user, laptop):
     user.write_ssh_config(f"Host guarded\n  HostName {topology.BASTION}\n  Port {topology.TOTP}")
     laptop.run("login", laptop.playbook("by-fabric", host="login", transport="fabric"))
@@ -94,7 +94,7 @@ def test_a_silently_dead_link_is_noticed_and_only_what_needs_no_prompt_comes_bac
     assert states()["guarded"] == "connected"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_refused_login_is_never_retried(lab, user, laptop):
     laptop.run("login", "bastion")
     user.authorize()
@@ -121,7 +121,7 @@ def test_another_local_user_cannot_use_it(laptop):
     assert laptop.state("bastion")["state"] == "connected"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_after_a_crash_it_takes_up_its_logins_and_its_prometheus(laptop):
     laptop.run("login", "bastion")
     url = laptop.json("daemon", "start")["prometheus_url"]

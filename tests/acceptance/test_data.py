@@ -145,3 +145,19 @@ def test_a_model_fetched_with_run_loads_on_a_node_with_no_route_out(veteran):
     assert failed["cause"] == "no_internet"
     veteran.run(*shlex.split(failed["advice"].partition("provision ")[2]))
     assert "22713216\n" in veteran.run(*submit).stdout
+
+
+def test_a_job_cannot_write_to_the_large_data_that_it_shares(anywhere):
+    laptop, large = anywhere.laptop, "0" * (11 << 20)
+    project(laptop, cluster=anywhere.cluster)
+    laptop.write(".gitignore", "data\n"), laptop.write("data/corpus.bin", large)
+    laptop.run("push", "data")
+    script = (
+        "echo damage >data/corpus.bin; echo own >data/new; mv data/new data/corpus.bin; cat data/corpus.bin"
+    )
+    assert anywhere.output(anywhere.shell(script)).endswith("Permission denied\nown\n")
+    assert anywhere.output(anywhere.shell("wc -c <data/corpus.bin")) == f"{len(large)}\n"
+    laptop.write("data/corpus.bin", large + "1")
+    laptop.run("push", "data")
+    laptop.run("run", "--no-env", "--", "sh", "-c", "printf 2 >>data/corpus.bin")
+    assert anywhere.output(anywhere.shell("tail -c 3 data/corpus.bin")) == "012"

@@ -316,7 +316,6 @@ def test_an_archive_writes_nothing_outside_its_folder(publish, tmp_path):
     assert not (tmp_path / "escaped").exists() and not (home / "link").is_symlink()
 
 
-@pytest.mark.slow
 def test_the_command_opens_it_on_the_job_and_the_daemon_stops_it(program, publish, tmp_path):
     laptop = Laptop(tmp_path / "laptop")
     laptop.environment["PATH"] = f"{os.defpath}:{program.parent}"

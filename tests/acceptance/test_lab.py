@@ -25,7 +25,9 @@ RULES = {
     ),
     "min_time": ("at least 30 minutes", ["--time=29"], ["", "--time=30"]),
 }
-needs_cgroups = pytest.mark.skipif(not cgroups.are_available(), reason="this machine lends the lab no cgroups")
+needs_cgroups = pytest.mark.skipif(
+    not cgroups.are_available(), reason="this machine lends the lab no cgroups"
+)
 
 
 def sbatch(user, flags):

@@ -11,7 +11,7 @@ def test_nothing_of_an_environment(lab, provisioned):
     assert seen_by_others(lab, f"/home/{provisioned.user.name}") == []
 
 
-@pytest.mark.parametrize("first", ["submit", pytest.param("run", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("first", ["submit", "run"])
 def test_nothing_of_a_project_even_in_an_open_root_under_an_open_umask(lab, on_slurm, first):
     laptop, user = on_slurm.laptop, on_slurm.user
     user.run("mkdir -m 777 work; echo 'umask 000' | tee .bashrc >.profile")

@@ -1,0 +1,100 @@
+"""What the first release stored opens whole. That release itself makes it."""
+
+# ruff: noqa: F811 - a fixture that is imported
+
+import json
+import shutil
+
+import pytest
+
+from tests.acceptance.jobs import Submitter
+from tests.acceptance.local import before_upgrade, open_release  # noqa: F401
+from tests.acceptance.test_environments import QUIET, UNPROVEN
+from tests.ownership.conftest import contents
+
+STEP = "echo step >>results.csv; mkdir -p ckpt; echo $PROVISION_JOB >>ckpt/last.pt; echo loss=0.5"
+FILES = {
+    "train.py": "v1",
+    "old.py": "old",
+    "results.csv": "head\n",
+    "data/a.csv": "a",
+    "data/deep/b.csv": "b",
+}
+
+
+def test_its_jobs_and_project_folder(anywhere, open_release):
+    laptop, folder = anywhere.laptop, anywhere.user.home / ".provision/projects/thesis"
+    laptop.work_in("thesis")
+    laptop.write("provision.yaml", f"cluster: {anywhere.cluster}")
+    for name, text in FILES.items():
+        laptop.write(name, text)
+    with before_upgrade(laptop, open_release):
+        laptop.run("push", "data")
+        laptop.run(
+            "run", "--no-env", "--", "sh", "-c", "mkdir corpus; echo c >corpus/c; echo edited >>old.py"
+        )
+        anywhere.finish(done := anywhere.shell(STEP))
+        anywhere.finish(sweep := anywhere.shell("echo {n} >n; echo acc={n}", "--sweep", "n=1,2"))
+        running = anywhere.shell(anywhere.held_until("go"))
+        queued = anywhere.shell("cat train.py corpus/c", "--after", running)
+        before = [anywhere.show(job) for job in (done, sweep)]
+        laptop.run("daemon", "stop")
+
+    assert [anywhere.show(job) for job in (done, sweep)] == before
+    assert anywhere.show("last")["job"] == queued and anywhere.log(done) == "loss=0.5\n"
+    assert laptop.json("metrics", "export", done)["series"] == {"loss": [0.5]}
+    laptop.run("pull", done), laptop.run("pull", sweep)
+    pulled = contents(laptop.cwd / done)
+    assert pulled.keys() == {".gitignore", "output.log", "results.csv", "ckpt/last.pt"}
+    assert contents(laptop.cwd / sweep)["1/n"] == "2\n"
+
+    shutil.rmtree(laptop.cwd / "data"), (laptop.cwd / "old.py").unlink()
+    laptop.write("train.py", "v2")
+    laptop.run("run", "--no-env", "true"), laptop.run("clean")
+    changed = {"train.py": "v2", "old.py": "oldedited\n", "corpus/c": "c\n"}
+    assert contents(folder).items() >= (FILES | changed).items()
+    laptop.run(*anywhere.arguments("--update", queued))
+    anywhere.release("go")
+    assert anywhere.output(queued).endswith("v2c\n")
+    resumed = anywhere.shell("cat train.py data/deep/b.csv results.csv ckpt/last.pt", "--from", done)
+    assert anywhere.output(resumed) == f"v2bhead\nstep\n{done}\n"
+
+
+def test_a_folder_that_two_projects_shared_stays_with_the_one_that_used_it_last(on_slurm, open_release):
+    laptop = on_slurm.laptop
+
+    def run_in(paper, script):
+        laptop.work_in(f"{paper}/code")
+        laptop.write("train.py", paper)
+        return laptop.json("run", "--cluster", "login", "--no-env", "--", "sh", "-c", script)
+
+    with before_upgrade(laptop, open_release):
+        run_in("paperA", "true"), run_in("paperB", "echo B >data.csv")
+        laptop.run("daemon", "stop")
+    first, second = (run_in(paper, "ls") for paper in ("paperA", "paperB"))
+    assert (first["folder"].split("/")[-1], first["stdout"]) == ("paperA-code", "train.py\n")
+    assert (second["folder"].split("/")[-1], second["stdout"]) == ("code", "data.csv\ntrain.py\n")
+
+
+@pytest.mark.long
+def test_its_state_and_environment(veteran, open_release):
+    veteran.work_in("thesis")
+    veteran.playbook("site", host="login", slurm={"partition": "gtx1060"})
+    veteran.write("provision.yaml", json.dumps({"cluster": "site", "env": {"packages": ["six==1.16.0"]}}))
+    jobs, show = Submitter(veteran, "site"), ["--", "python", "-c", "import six; print(six.__version__)"]
+    jobs.flags.remove("--no-env")
+    with before_upgrade(veteran, open_release):
+        built = veteran.json("--proof", "cpu", *QUIET)
+        queued = jobs.submit("--hold", *show)
+        before = veteran.state("site")
+        veteran.run("daemon", "stop")
+
+    assert all(veteran.state("site")[key] == before[key] for key in ("torch", "proof"))
+    fresh = veteran.run(*jobs.arguments("--json", *show))
+    assert "Setting up" not in fresh.stderr and jobs.output(fresh.json["job"]) == "1.16.0\n"
+    again = veteran.json("--proof", "cpu", *QUIET)
+    assert (again["env_python"], again["proof"]["passed"]) == (built["env_python"], True)
+    assert veteran.json(*UNPROVEN)["changed"] is False
+    veteran.run("clean")
+    veteran.user.run(f"scontrol release {jobs.show(queued)['slurm_id']}")
+    assert jobs.output(queued) == "1.16.0\n"

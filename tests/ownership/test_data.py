@@ -1,0 +1,156 @@
+"""Data goes only when the user deletes it, and an edit is never overwritten."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from provision.transfer import fingerprints, sides
+from tests.ownership.conftest import contents
+from tests.trust.conftest import put
+
+DATA = {"data/a.csv": "a", "data/deep/b.csv": "b", "data/prepare.py": "p"}
+
+
+@pytest.fixture
+def with_data(project):
+    for name, text in DATA.items():
+        put(project / name, text)
+    return project
+
+
+@pytest.mark.parametrize("pushed", ["data", "."])
+@pytest.mark.parametrize("was_mirrored", [False, True])
+@pytest.mark.parametrize("then", ["removed", "ignored"])
+def test_pushed_data_outlives_the_laptops_copy(with_data, pushed, was_mirrored, then):
+    project = with_data
+    if was_mirrored:
+        project.shell("true")
+    project("push", pushed)
+    project.write(data__later_csv="c").shell("true")
+    shutil.rmtree(project / "data") if then == "removed" else put(project / ".gitignore", "data\n")
+    expected = DATA | {"data/later.csv": "c"}
+    assert contents(project.there).items() >= expected.items()
+    assert contents(project.job("true")["folder"]).items() >= expected.items()
+
+
+def test_what_was_made_on_the_cluster_is_data_even_after_a_pull(project):
+    project.shell("mkdir corpus logs; echo x >corpus/x; echo y >logs/y")
+    project("pull", ".")
+    project.shell("true")
+    for name in ("corpus", "logs"):
+        shutil.rmtree(project / name)
+    assert contents(project.there) == {"train.py": "v1", "corpus/x": "x\n", "logs/y": "y\n"}
+
+
+@pytest.mark.parametrize("change", [{"_gitignore": "data/"}, {"provision_yaml": "datasets: {data: data}"}])
+def test_ignoring_a_file_or_calling_it_a_data_set_deletes_nothing(with_data, change):
+    with_data.shell("true")
+    assert contents(with_data.write(**change).there).items() >= DATA.items()
+
+
+@pytest.mark.parametrize("direction", ["push", "pull"])
+@pytest.mark.parametrize("name", ["train.py", "data/a.csv"])
+@pytest.mark.parametrize("cluster_is_later", [True, False])
+def test_a_file_that_was_edited_on_both_sides_is_a_conflict(with_data, direction, name, cluster_is_later):
+    project = with_data
+    project("push", "data")
+    there = project.there
+    put(project / name, "laptop"), put(there / name, "theirs")
+    os.utime(project / name if cluster_is_later else there / name, (time.time() - 60,) * 2)
+    result = project(direction, ".", "--json", expect=1)
+    assert f"conflict in {name}" in result.error() and len(result.json["conflicts"]) == 1
+    assert f"own version of {name} is kept" in project.shell("true").stderr
+    assert ((project / name).read_text(), (there / name).read_text()) == ("laptop", "theirs")
+    project(direction, name, "--overwrite")
+    assert {(project / name).read_text(), (there / name).read_text()} == {
+        "laptop" if direction == "push" else "theirs"
+    }
+    project.write(**{name.replace("/", "__").replace(".", "_"): "next"})
+    assert (project.there / name).read_text() == "next"
+
+
+def test_an_edit_on_one_side_travels_whatever_the_clocks_say_and_is_not_undone(with_data):
+    project = with_data
+    project("push", "data")
+    there = project.there
+    os.utime(put(there / "train.py", "theirs"), (1e9, 1e9))
+    os.utime(put(project / "data/a.csv", "mine"), (1e9, 1e9))
+    assert "left out train.py: it has changed only at the destination" in project("push", ".").stderr
+    project("pull", ".")
+    assert contents(there) == contents(project.folder) == DATA | {"train.py": "theirs", "data/a.csv": "mine"}
+
+
+def test_a_file_that_never_travelled_is_not_replaced_by_a_newer_stranger(project):
+    os.utime(put(project / "notes.txt", "mine"), (1e9, 1e9))
+    put(project / ".gitignore", "notes.txt")
+    put(project.there / "notes.txt", "theirs")
+    assert "conflict in notes.txt" in project("pull", ".", expect=1).error()
+    assert (project / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_pull_delete_spares_what_never_travelled_and_names_what_goes(project, in_git):
+    project.write(_gitignore="notes/\n*.log", old_py="", edited_py="1")
+    if in_git:
+        project.commit()
+    there = project.there
+    project.write(_env="KEY=1", notes__today="", a_log="", new_py="", edited_py="2")
+    (there / "old.py").unlink(), (there / "edited.py").unlink()
+    result = project("pull", ".", "--delete", expect=1)
+    assert f"deleted {project / 'old.py'}\n" in result.stdout and "conflict in edited.py" in result.error()
+    kept = {".env", ".gitignore", "a.log", "edited.py", "notes/today", "train.py"}
+    assert contents(project.folder).keys() == kept | {"new.py"}
+    project("pull", ".", "--delete", "--yes", expect=1)
+    assert contents(project.folder).keys() == kept and (project / ".provision/project.json").exists()
+
+
+def test_push_delete_asks_before_it_takes_what_was_made_on_the_cluster(project):
+    project.write(old_py="").shell("mkdir corpus; echo x >corpus/x")
+    there = project.there
+    (project / "old.py").unlink()
+    assert project("push", ".", "--delete", "--json").json["deleted"] == [str(there / "old.py")]
+    assert "corpus/x" in contents(there)
+
+
+def test_a_send_that_was_cut_is_not_taken_for_an_edit(project, monkeypatch):
+    project.shell("true")
+    carry = sides.Ferry.carry
+
+    def cut(*arguments):
+        carry(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sides.Ferry, "carry", cut)
+        project.write(train_py="v2", list_txt="")("run", "true", expect=130)
+    (project / "list.txt").unlink()
+    assert contents(project.write(train_py="v3").there) == {"train.py": "v3"}
+
+
+@pytest.mark.parametrize("command", ["submit", "run"])
+def test_a_large_file_is_not_read_before_the_question(project, monkeypatch, command):
+    with (project / "corpus.bin").open("wb") as file:
+        file.truncate(1900 << 20)
+    monkeypatch.setattr(fingerprints, "sha256_of", lambda path: pytest.fail(f"{path} was read"))
+    assert "corpus.bin takes 1900 MiB" in project(command, "--", "true", expect=2).error()
+
+
+def test_clean_leaves_the_users_own_files_under_the_root(world, project):
+    own = [
+        *("snapshots/resnet/latest", "snapshots/resnet/2024011500/model.pt", "snapshots/vit/latest/model.pt"),
+        *("snapshots/resnet/0123456789/manifest.json", "package-cache/wheels/x.whl", "package-cache/pip/x"),
+        *("conda-base/notes", "agent/0123456789/policy.pt", "excluded/outliers", "standing/up/x"),
+        *("turns/left/1", "tools/plot-0123456789-abcdef/x", "jobs/locks/x", "envs/mine/activate"),
+        *("envs/mine/versions/0123456789-1/x", "jobs/probe-260101-120000-abcd/result"),
+    ]
+    for name in own:
+        put(world.root / name, "mine")
+    job = project.job("echo result >out")
+    ours = project("clean", "--json").json["removed"]
+    assert [path.rpartition("/")[0] for path in ours] == ["snapshots/thesis"] * 2
+    project("clean", "--all", "--yes")
+    left = [name for name in own if (world.root / name).exists()]
+    assert left == own and contents(job["folder"])["out"] == "result\n"
+    assert [path.name for path in (world.root / "agent").iterdir()] == ["0123456789"]
