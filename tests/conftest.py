@@ -1,13 +1,20 @@
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
 
 from tests.lab import leases
 
+pytest.register_assert_rewrite("tests.acceptance")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A suite that was started in the background ignores these, and so would the lab and all else that it starts.
+for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+    if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
+        signal.signal(getattr(signal, name), lambda *_: None)
 
 # Each process has a lab to itself. The number is needed before tests.lab.topology is imported.
 if HAS_LABS := os.name == "posix" and os.geteuid() == 0:

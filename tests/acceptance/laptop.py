@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -32,11 +31,6 @@ class Result:
         return f"{cause}\n{hint}"
 
 
-def _heed_ctrl_c():
-    """A suite that was started in the background ignores SIGINT, and so would all that it starts."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 def _with_flags(arguments, *flags):
     end = arguments.index("--") if "--" in arguments else len(arguments)
     end = 1 if arguments[0] in ("run", "shell") else end  # their flags end at the command's first word
@@ -60,7 +54,7 @@ class Laptop:
 
     def start(self, *arguments):
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-        options = {"env": self.environment, "cwd": self.cwd, "text": True, "preexec_fn": _heed_ctrl_c}
+        options = {"env": self.environment, "cwd": self.cwd, "text": True}
         return subprocess.Popen(self._command(arguments), stdin=nothing, stdout=pipe, stderr=pipe, **options)
 
     def start_json(self, *arguments):

@@ -52,7 +52,7 @@ def used_laptop(tmp_path, monkeypatch):
     laptop.playbook("labyrinth", extends="local")
     monkeypatch.setenv("PROVISION_HOME", str(laptop.home))
     for job in ("train-3fa9c1", "train-b71e04"):
-        clusters.remember_job("ssh://used.invalid:22", job, mail=None)
+        clusters.remember_job("ssh://used.invalid:22", job, mail=None, checkout=None)
     return laptop
 
 

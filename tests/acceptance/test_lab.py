@@ -53,7 +53,7 @@ def test_accounts_and_a_qos_are_recorded_and_can_be_enforced(user):
     slurm.add_accounts(user, "vision", "speech")
     slurm.add_qos(user, "short", "MaxWall=60")
     listed = user.run("sacctmgr -nP show associations user=$USER format=account,qos").stdout
-    assert listed.split() == ["speech|normal,short", "vision|normal,short"]
+    assert sorted(listed.split()) == ["speech|normal,short", "vision|normal,short"]
     with slurm.accounts_enforced():
         assert "Invalid account" in sbatch(user, "--account=other").stderr
         assert "Invalid qos" in sbatch(user, "--qos=other").stderr

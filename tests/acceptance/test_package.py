@@ -47,8 +47,9 @@ PREPARE_GRAFANA = """
 import pathlib
 from provision.monitoring import grafana_settings
 from provision.monitoring.grafana_binary import Installation
+from provision.monitoring.server_process import Backend
 here = pathlib.Path.cwd()
-grafana_settings.prepare(Installation(here / "grafana", here), here, 3000, here / "password")
+grafana_settings.prepare(Installation(here / "grafana", here), here, 3000, Backend("socket"), here / "password")
 print(grafana_settings.variables("")["PROVISION_DASHBOARDS"])
 """
 PRINT_LOSSES = "for step in range(3): print(f'step {step} loss {3 - step}.5')"

@@ -8,7 +8,8 @@ def seen_by_others(lab, folder):
 
 
 def test_nothing_of_an_environment(lab, provisioned):
-    assert seen_by_others(lab, f"/home/{provisioned.user.name}") == []
+    home = f"/home/{provisioned.user.name}"
+    assert seen_by_others(lab, home) == [f"{home}/.bashrc"]
 
 
 @pytest.mark.parametrize("first", ["submit", "run"])

@@ -36,8 +36,9 @@ def test_arguments_arrive_as_typed_and_the_result_is_known_from_another_laptop(a
 
 def test_a_queued_job_keeps_its_code_until_it_is_updated(anywhere):
     laptop = anywhere.laptop
+    laptop.work_in("project")
     for name, text in {
-        ".gitignore": "data/\nhome/",
+        ".gitignore": "data/",
         "data/big": "",
         "a.sh": "echo one; ls",
         "b": "",
@@ -51,7 +52,7 @@ def test_a_queued_job_keeps_its_code_until_it_is_updated(anywhere):
     laptop.run("wait", kept, "--timeout", "1s", expect=75)
 
     laptop.write("a.sh", "echo two $1; ls")
-    (laptop.folder / "gone").unlink()
+    (laptop.cwd / "gone").unlink()
     number = anywhere.show(swapped)["slurm_id"]
     assert laptop.json("submit", "--update", swapped, "--", "bash", "a.sh", "new")["slurm_id"] == number
     assert "already started" in laptop.run("submit", "--update", first, expect=2).error()

@@ -50,4 +50,6 @@ def plant_job(root, job_id="train-abc123", log="", status=0, notes=None, **chang
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    """Without a project's marker."""
+    names = (str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(name for name in names if name not in (".provision/.gitignore", ".provision/project.json"))

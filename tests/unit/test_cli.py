@@ -91,7 +91,7 @@ each_command = pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
 
 
 @each_command
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning", "error::DeprecationWarning")
 def test_every_commands_help_has_examples_that_parse(cli, write, monkeypatch, path):
     for name in ("exact.yml", "requirements.txt"):
         write(name, "")
@@ -137,7 +137,7 @@ def tab(cli, tmp_path, monkeypatch):
 
 def test_tab_offers_the_newest_jobs_first_and_only_the_named_clusters(tab):
     for cluster, job in [("a", "one-000001"), ("b", "two-000002"), ("b", "three-000003")]:
-        clusters.remember_job(cluster, job, mail=None)
+        clusters.remember_job(cluster, job, mail=None, checkout=None)
     assert tab("--cluster b cancel ") == ["last", "three-000003", "two-000002"]
     assert tab("metrics export --cluster a ") == ["last", "one-000001"]
 

@@ -70,7 +70,11 @@ def push(tracker: Tracker, sources: Sequence[str], destination: str | None, choi
             own_choices = _without(choices, _datasets_under(target, own, settings.project.datasets))
             own_choices, tally.agreed = _without_private(own_choices, source, target, settings, tally), {}
             Copy(ferry, folder.history, False, source.as_posix(), target, own_choices).run(tally)
-            if f"{target}/".startswith(f"{own}/") and not choices.dry_run:
+            # Where every file was kept back, what is there did not come from this push.
+            has_arrived = tally.agreed or not any(
+                f"{path}/".startswith(f"{target}/") for path in tally.skipped
+            )
+            if f"{target}/".startswith(f"{own}/") and has_arrived and not choices.dry_run:
                 shared = folder.note_pushed(target, tally.agreed)
                 if unseen := sorted({*shared} & {*settings.project.outputs}):
                     tracker.dialogue.tell(
