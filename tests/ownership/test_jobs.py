@@ -10,7 +10,7 @@ import pytest
 
 from provision import records
 from provision.submitting import launch
-from provision_agent import work_folder
+from provision_agent.supervisor import work_folder
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
 
@@ -125,8 +125,13 @@ def test_an_empty_folder_is_there(project, ignore):
 def test_names_do_not_depend_on_the_nodes_locale(project):
     work = Path(project.write(données__é_py="x").job("true")["folder"])
     again = work.with_name("again")
-    fill = [sys.executable, "-Xutf8=0", work_folder.__file__, "fill", work.parent, again, "job"]
-    subprocess.run(fill, env={"LC_ALL": "C"}, check=True)
+    fill = (
+        "import sys; from provision_agent.supervisor import attempt, work_folder;"
+        "work_folder.prepare(*sys.argv[1:], attempt.Attempt(sys.argv[1], 0))"
+    )
+    subprocess.run(
+        [sys.executable, "-Xutf8=0", "-c", fill, work.parent, again], env={"LC_ALL": "C"}, check=True
+    )
     assert contents(again) == contents(project.folder)
     assert "données/é.py" in records.load(again.with_suffix(".given"))["files"]
 
@@ -177,3 +182,42 @@ def test_an_earlier_try_that_has_done_its_work_is_not_repeated(project, interrup
     found = project.submit("true")
     assert (found["job"], found["already_submitted"]) == (done, True)
     assert project.submit("true")["job"] != done
+
+
+def test_a_script_that_git_ignores_and_was_pushed_is_not_run_stale(project):
+    project.write(_gitignore="local.py", local_py="1").commit()("push", ".")
+    project.write(local_py="22")
+    assert project.job("cat local.py")["text"] == project.shell("cat local.py").stdout == "22"
+    assert project.job("cat local.py")["text"] == "22"
+    assert project.write(local_py="333").job("cat local.py")["text"] == "333"
+
+
+def test_a_package_that_was_made_on_the_cluster_hides_no_module(project):
+    project.shell("mkdir model; echo WHICH = 1 >model/__init__.py")
+    assert project.write(model_py="WHICH = 2").job(IMPORT)["text"].endswith("hide model.py\n2\n")
+
+
+def test_a_pushed_link_to_data_on_the_laptop(project):
+    big = put(project.laptop / "big/z", "z").parent
+    (project / "corpus").symlink_to(big)
+    project("push", "corpus")
+    shutil.rmtree(big)  # the cluster, which is this machine, has no such place
+    assert project.job("cat corpus/z")["text"] == "z"
+
+
+def test_neither_a_trial_run_nor_a_pulled_job_reaches_later_jobs(project):
+    project.shell("mkdir out-char; echo >out-char/ckpt.pt")
+    project("pull", project.job("echo >result")["job"])
+    project("push", ".")
+    assert project.job("ls")["text"] == "train.py\n"
+
+
+def test_a_job_that_ends_while_it_is_looked_at_has_not_vanished(project, monkeypatch):
+    job = project.job("true")
+    record = Path(job["folder"]).with_name("attempt-0") / "exit"
+    record.rename(hidden := record.with_name("hidden"))
+    put(project.laptop / "bin/find", f"#!/bin/sh\nmv {hidden} {record}").chmod(
+        0o755
+    )  # it runs between the two looks
+    monkeypatch.setenv("PATH", str(project.laptop / "bin"), prepend=":")
+    assert [project("jobs", "--json").json["jobs"][0]["state"] for _ in range(2)] == ["RUNNING", "COMPLETED"]

@@ -48,12 +48,19 @@ def test_a_project_that_is_moved_and_renamed_keeps_all(world, project, marker):
     assert whose(world.checkout("thesis").write(train_py="")) == "nobody"
 
 
+def test_a_new_name_says_what_it_leaves_behind(project):
+    said = fill(project, "mine").write(provision_yaml="name: paper").shell("true").stderr
+    assert "It was called thesis, and the data and jobs stay with that name" in said
+
+
 def test_a_copy_beside_it_is_another_project(world, project):
     fill(project.commit(), "original")
     copy, clone = world.checkout("b/thesis"), world.checkout("c/thesis")
     shutil.copytree(project.folder, copy.folder, dirs_exist_ok=True)
     clone.git("clone", "-q", project.folder, ".")
-    assert "so this project is called b-thesis there" in copy.shell("true").stderr
+    said = copy.shell("true").stderr
+    assert "is now the project b-thesis" in said and "put `name: thesis`" in said
+    assert "so this project is called c-thesis there" in clone.shell("true").stderr
     assert [*map(whose, (copy, clone, project))] == ["nobody", "nobody", "original"]
     assert project.git("status", "--porcelain") == ""
     assert whose(copy.write(provision_yaml="name: thesis")) == "original"

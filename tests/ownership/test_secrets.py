@@ -17,6 +17,10 @@ CREDENTIALS = [
     "keys/id_rsa",
     ".aws/credentials",
     "kaggle.json",
+    ".env~",
+    ".hf_token",
+    "conf/secrets.yaml",
+    "wandb_key.txt",
 ]
 PRINT = f"{sys.executable} -c 'import json, os; print(json.dumps(dict(os.environ)))'"
 
@@ -38,6 +42,7 @@ def test_credentials_are_left_out_and_named(world, project, in_git):
         project.commit()
     for name in (*CREDENTIALS, "server.key", ".venv/pyvenv.cfg"):
         put(project / name, f"PRIVATE KEY {SECRET}")
+    put(project / "lab-4f2a.json", f"PRIVATE KEY {SECRET}".ljust(2300))
     pushed, ran, submitted = send_every_way(project)
     assert (
         not leaks(world.root)
@@ -51,6 +56,11 @@ def test_credentials_are_left_out_and_named(world, project, in_git):
 def test_a_credential_that_is_tracked_or_named_is_sent(project):
     project.write(_env="tracked").commit().write(_netrc="named")("push", ".netrc")
     assert project.job("cat .env .netrc")["text"] == "trackednamed"
+
+
+def test_a_file_that_was_once_an_env_file_stays_home(world, project):
+    project.write(mine_txt=f"KEY={SECRET}").job("true", "--env-file", "mine.txt")
+    assert all("mine.txt" in each.stderr for each in send_every_way(project)) and not leaks(world.root)
 
 
 def test_whatever_git_ignores_stays_home(world, project):

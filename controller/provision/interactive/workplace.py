@@ -11,7 +11,7 @@ from provision.safe_words import is_name
 from provision.submitting.datasets import locate_datasets
 from provision.submitting.planning import take_snapshot
 from provision.submitting.request import Request
-from provision.transfer.ownership import folders_above, is_under
+from provision.transfer.ownership import folders_above, is_source, is_under
 from provision.transfer.project_folder import ProjectFolder
 from provision.transfer.sides import open_ferry
 from provision.wording import some
@@ -57,7 +57,7 @@ class Workplace:
             unseen = {name for name in folder.extras() if not is_under(name, known)} - self._code
         if new:
             self.cluster.dialogue.tell("note", f"Jobs will find {some(new)} in their folders.")
-        if data := sorted(unseen):
+        if data := sorted(name for name in unseen if not is_source(name)):
             name = data[0] if all(map(is_name, data[0].split("/"))) else "NAME"
             advice = f"if they should, add `datasets: {{{name}: {name}}}` to provision.yaml"
             self.cluster.dialogue.tell("note", f"Jobs do not see {some(data)}; {advice}.")

@@ -52,7 +52,7 @@ def known_id(project: Place) -> str | None:
     folder = project.folder
     if not project.is_whole:
         return fingerprint(["home", folder.name])
-    if marked := _marked_id(folder):
+    if marked := marked_id(folder):
         return None if folder_of(marked) not in (None, folder) else marked
     # `git clean` takes the marker, and a read-only folder never had one.
     seen = (each for each, known in _known().items() if _is_same_folder(known, folder))
@@ -64,7 +64,7 @@ def ensure_id(project: Place) -> str:
     records.make_private_folder(state_folder())
     with FileLock(state_folder() / "checkouts.lock"):
         checkout, known = known_id(project) or secrets.token_hex(8), _known()
-        if project.is_whole and _marked_id(folder) != checkout:
+        if project.is_whole and marked_id(folder) != checkout:
             with suppress(OSError):
                 (folder / MARKER).parent.mkdir(exist_ok=True)
                 (folder / MARKER).with_name(".gitignore").write_text("*\n", encoding="ascii")
@@ -81,11 +81,11 @@ def folder_of(checkout: str) -> Path | None:
     if not (known := _known().get(checkout)):
         return None
     folder = Path(known["folder"])
-    marked = _marked_id(folder)
+    marked = marked_id(folder)
     return folder if marked == checkout or (not marked and _is_same_folder(known, folder)) else None
 
 
-def _marked_id(folder: Path) -> str | None:
+def marked_id(folder: Path) -> str | None:
     with suppress(OSError):
         return str(records.load(folder / MARKER).get("id") or "") or None
     return None

@@ -76,7 +76,9 @@ class Registry:
         return is_named_alike and self.name == slug(job["project"])
 
     def claim(self, remote: Remote, layout: Layout, dialogue: Dialogue) -> str:
+        marked, before = checkout.marked_id(self._project.folder), self._own_claim()
         own_id, folder = checkout.ensure_id(self._project), self._project.folder
+        before = before or next((each for each in reversed(self._claims) if each.checkout == marked), None)
         for _ in range(MAX_TRIES):
             name, own = self.name, self._own_claim()
             # One that was made before the first commit is made again, for clones to find.
@@ -87,7 +89,19 @@ class Registry:
             append = script(__file__, "claim.sh", FOLDER=f"{layout.root}/projects", LINE=line)
             query = registry_query(self._settings, quote(layout.root))
             self._load(_sections(remote.run(f"{append}\n{query}").check("record the project")))
-            if not own and self.name == name:
+            if before and before.name != name == self.name:
+                other = checkout.folder_of(before.checkout) if before.checkout != own_id else None
+                was = (
+                    f"Its copy in {other} is the project {before.name}"
+                    if other
+                    else f"It was called {before.name}"
+                )
+                dialogue.tell(
+                    "warning",
+                    f"this folder is now the project {name}. {was}, and the data and jobs stay with that name;"
+                    f" to keep them, put `name: {before.name}` in provision.yaml",
+                )
+            elif not own and self.name == name:
                 self._announce(layout, dialogue)
         raise ProvisionError(f"could not record the project in {layout.root}/projects", "run this again")
 
@@ -157,7 +171,11 @@ class Registry:
         plain = slug(self._project.folder.name)
         first = next(each for each in self._claims if each.name == self.name)
         if first.checkout != checkout.known_id(self._project):
-            dialogue.tell("note", f"This is the project {self.name}, first used from {first.folder}.")
+            dialogue.tell(
+                "note",
+                f"This is the project {self.name}, first used from {first.folder}."
+                " If it is another, give it a `name:` of its own in provision.yaml.",
+            )
         elif (
             self.name != plain and _has_letters(self._project.folder.name) and not self._settings.project.name
         ):

@@ -15,11 +15,13 @@ from provision.helpers.tree import Entry
 from provision.laptop.home import state_folder
 from provision.projects import checkout
 
+_IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS agreed (
     local BLOB, cluster TEXT, remote BLOB, size INTEGER, mtime_ns INTEGER, digest TEXT,
     PRIMARY KEY (local, cluster, remote)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS scripts ON agreed (cluster) WHERE {_IS_SCRIPT};
 CREATE TABLE IF NOT EXISTS results (name BLOB, digest TEXT, PRIMARY KEY (name, digest)) WITHOUT ROWID;
 PRAGMA user_version = {records.FORMAT};
 """
@@ -54,6 +56,20 @@ class History:
         with _database() as database:
             rows = [database.execute(query, self._key(pair)).fetchone() for pair in pairs]
         return [row and Version(*row) for row in rows]
+
+    def edited_scripts(self, project_folder: str) -> list[str]:
+        """The project's that have been copied to their place on the cluster, and have changed here since."""
+        query = f"SELECT local, remote, size, mtime_ns FROM agreed WHERE cluster = ? AND {_IS_SCRIPT}"
+        with _database() as database:
+            rows = database.execute(query, (self._cluster,)).fetchall()
+        found = []
+        for local, remote, size, mtime_ns in rows:
+            name = remote.decode(errors="surrogateescape").removeprefix(f"{project_folder}/")
+            path = self.project.folder / name
+            if local == self._key((self._top + name, ""))[0] and path.is_file():
+                now = path.stat()
+                found += [name] * (now.st_size != size or not same_time(now.st_mtime_ns, mtime_ns))
+        return found
 
     def other_copies(self, local: str, digest: str) -> list[str]:
         """Where on the cluster this content went, or came from."""

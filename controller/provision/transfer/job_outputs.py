@@ -21,7 +21,7 @@ from provision.transfer.history import History, Pair, Version, record_results
 from provision.transfer.moving import Moved, ferry_for, local_path, sole_writer
 from provision.transfer.pulled_links import refuse_pulled_links
 from provision.transfer.sides import Ferry
-from provision_agent.work_folder import Given
+from provision_agent.supervisor.work_folder import Given
 
 CLOCK_SLACK_S = 2
 
@@ -124,11 +124,7 @@ def _pull_part(
 def _written_by(ferry: Ferry, history: _JobHistory, job: UserJob) -> Callable[[Entry], bool]:
     if job.record["script_folder"]:  # it ran among other files, so only their times can tell
         start = job.record["created"] if job.restarts else job.began or 0
-        end = (
-            (job.began or 0) + (job.elapsed_s or 0)
-            if job.is_over and job.elapsed_s is not None
-            else float("inf")
-        )
+        end = (job.is_over and job.ended) or float("inf")
         return lambda entry: entry.kind == "file" and start <= entry.mtime_ns / 1e9 <= end + CLOCK_SLACK_S
     if (given := history.given[job.work]) is None:
         return _newer_than_ready(ferry, job)

@@ -117,7 +117,7 @@ class Mirror:
             name for name, entry in found.items() if entry.kind != "absent" and name not in unchanged
         ]:
             self._ferry.dialogue.tell(
-                "warning", f"{some(edited)} is gone here, but was edited on the cluster and is kept"
+                "warning", f"not in this folder, but edited on the cluster and so kept: {some(edited)}"
             )
         self._remove(sorted(unchanged))
         for name in gone:
@@ -133,7 +133,7 @@ class Mirror:
             place = f"{self._aside}/{time.strftime('%Y%m%d-%H%M%S')}"
             self._there.do("move", [[self._path(name), f"{place}/{name}"] for name in aside])
             self._ferry.dialogue.tell(
-                "note", f"{some(aside)} is gone here, so the cluster's copy is now in {place}."
+                "note", f"Not in this folder, so moved on the cluster to {place}: {some(aside)}."
             )
         emptied = {*owners.notes.get("empty_folders", [])} - {*files.empty_folders}
         folders = emptied.union(*map(folders_above, [*names, *emptied])) - {*files.empty_folders}

@@ -23,14 +23,15 @@ from provision.layout import Layout
 from provision.projects.registry import Registry
 from provision.transfer.choices import Choices
 from provision.transfer.copying import Copy, Tally
+from provision.transfer.credentials import with_earlier_env_files
 from provision.transfer.hazards import acts_by_itself
 from provision.transfer.project_files import LITTER, left_out_of_push
 from provision.transfer.project_folder import ProjectFolder
 from provision.transfer.sides import Ferry, Side, open_ferry
 from provision.wording import some
 
-MAY_BE_SECRET = "it may hold secrets; to send it, push it by name"
-THIS_MACHINES = "it is version control's or an environment's; to send it, push it by name"
+MAY_BE_SECRET = "what may hold secrets is sent only by name"
+THIS_MACHINES = "version control, environments and pulled jobs are sent only by name"
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,8 @@ def _without_private(
     """History, this machine's environments and credentials go only where the command names them."""
     named = {name for pattern in choices.include for name in pattern.split("/")}
     left_out = []
-    for path, is_secret in left_out_of_push(source, settings.env_files) if source.is_dir() else ():
+    env_files = with_earlier_env_files(settings.checkout, settings.env_files)
+    for path, is_secret in left_out_of_push(source, env_files) if source.is_dir() else ():
         name = path.relative_to(source).as_posix()
         if path.name not in named:
             left_out.append(name)

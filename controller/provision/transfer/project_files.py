@@ -11,6 +11,7 @@ from provision.config.place import Place
 from provision.errors import BadInput
 from provision.helpers.tree import PART_SUFFIX, Entry
 from provision.laptop import home
+from provision.safe_words import is_minted_id
 from provision.transfer.credentials import holds_credentials, is_dotenv
 from provision.transfer.ignored import Ignored
 from provision.wording import some
@@ -84,6 +85,8 @@ class _Walk:
             is_secret = path in self.env_files or holds_credentials(folder, entry.name, is_folder)
             if not is_tracked and (is_ignored or is_secret):
                 self._pass_over(entry, name, is_secret, is_ignored)
+            elif is_folder and not is_tracked and _is_pulled_job(entry):
+                continue
             elif is_folder and not is_this_machines(inner := Path(entry.path)):
                 self.enter(inner, f"{name}/", ignored.within(inner), is_ignored or is_secret)
             elif entry.is_symlink() or entry.is_file():
@@ -112,13 +115,20 @@ def left_out_of_push(
     ignored = ignored or Ignored.at(folder)
     for entry in _entries(folder) if os.access(folder, os.R_OK | os.X_OK) else ():
         is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name in VERSION_CONTROL or (is_folder and is_this_machines(Path(entry.path))):
+        if entry.name in VERSION_CONTROL or (
+            is_folder and (is_this_machines(Path(entry.path)) or _is_pulled_job(entry))
+        ):
             yield Path(entry.path), False
         elif holds_credentials(folder, entry.name, entry.is_dir()) or entry.path in map(str, env_files):
             if f"{folder.as_posix()}/{entry.name}" not in ignored.tracked:
                 yield Path(entry.path), True
         elif is_folder and entry.name not in LITTER:
             yield from left_out_of_push(inner := Path(entry.path), env_files, ignored.within(inner))
+
+
+def _is_pulled_job(folder: "os.DirEntry[str]") -> bool:
+    ignore = Path(folder.path, ".gitignore")
+    return is_minted_id(folder.name) and ignore.is_file() and ignore.read_bytes().strip() == b"*"
 
 
 def private_among(project: Path, entries: list[Entry]) -> set[str]:

@@ -24,7 +24,7 @@ from provision.transfer.project_files import LITTER, VERSION_CONTROL, ProjectFil
 from provision.transfer.sides import Ferry
 from provision.transfer.snapshot import Snapshot
 from provision.wording import some
-from provision_agent.work_folder import looks_like_output
+from provision_agent.supervisor.work_folder import looks_like_output
 
 UNLOCK_TIMEOUT_S = 1800
 
