@@ -19,6 +19,7 @@ from provision.remote.script import quote
 from provision.schedulers.base import Scheduler
 from provision.schedulers.board import JobBoard
 from provision.schedulers.direct import Direct
+from provision.schedulers.site_policy import SitePolicy
 from provision.schedulers.slurm import Slurm
 from provision.sources import Sources
 
@@ -31,6 +32,7 @@ class Cluster:
     site: Site
     dialogue: Dialogue
     node: str | None = None  # the bare node that it is seen from, if not from its host
+    partition: str | None = None  # a job's, in place of the usual one
     jobs: JobBoard = field(init=False)
     scheduler: Scheduler = field(init=False)
 
@@ -92,8 +94,7 @@ class Cluster:
         )
 
     def in_partition(self, partition: str) -> "Cluster":
-        slurm = self.settings.playbook.slurm.model_copy(update={"partition": partition})
-        return replace(self, settings=self.settings.changed(slurm=slurm))
+        return replace(self, partition=partition)
 
     def with_env(self, name: str) -> "Cluster":
         env = self.settings.playbook.env.model_copy(update={"name": name})
@@ -103,7 +104,10 @@ class Cluster:
         playbook, site = self.settings.playbook, self.site
         if playbook.scheduler in (None, "slurm"):
             if site.partitions:
-                return Slurm(self.remote, playbook.slurm, site.partitions)
+                policy = SitePolicy(
+                    self.remote, playbook.slurm, self.dialogue, self.layout.slurm_rules, site.slurm_rules
+                )
+                return Slurm(self.remote, playbook.slurm, site.partitions, policy, self.partition)
             if site.slurm_error:
                 hint = "run this again later; where Slurm is not to be used, set `scheduler: ssh`"
                 raise NotYet(f"Slurm does not answer: {site.slurm_error}", hint, "scheduler")

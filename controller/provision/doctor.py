@@ -81,8 +81,9 @@ def _check_scheduler(cluster: Cluster) -> str:
         return "there is none: jobs run directly"
     pools = scheduler.pools()
     probe = JobSpec("probe", "", "", minutes=2, pool=pools[0] if pools else None)
-    scheduler.check_accepts(scheduler.options(probe, "provision-test"))
-    return f"Slurm would take a job on {scheduler.partition}"
+    scheduler.check_accepts(scheduler.request_for(probe, "provision-test"))
+    rules = ", ".join(map(str, scheduler.policy.learned))
+    return f"Slurm would take a job on {scheduler.partition}" + f", if provision {rules}" * bool(rules)
 
 
 def _check_disk(cluster: Cluster) -> str:

@@ -37,6 +37,10 @@ class Layout:
     def excluded(self) -> str:
         return f"{self.root}/excluded"
 
+    @property
+    def slurm_rules(self) -> str:
+        return f"{self.root}/slurm-rules.json"
+
     def project(self, name: str) -> str:
         return f"{self.root}/projects/{name}"
 

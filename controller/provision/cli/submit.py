@@ -1,6 +1,6 @@
 """`provision submit`."""
 
-from collections.abc import Iterator
+from collections import deque
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
@@ -40,8 +40,9 @@ class _SubmitCommand(click.Command):
             return super().parse_args(context, words)
         options = [each for each in self.get_params(context) if isinstance(each, click.Option)]
         takes_value = {name: not option.is_flag for option in options for name in option.opts}
-        ours, theirs, positional, rest = [], [], [], iter(words)
-        for word in rest:
+        ours, theirs, positional, rest = [], [], [], deque(words)
+        while rest:
+            word = rest.popleft()
             name = word.partition("=")[0]
             if word == "--":
                 break
@@ -54,7 +55,7 @@ class _SubmitCommand(click.Command):
             ):
                 raise click.UsageError(f"there is no {name}: did you mean {close[0]}?", context)
             else:
-                theirs += [word, *(_next(rest, word) if sbatch.takes_next_word(word) else [])]
+                theirs += [word, *(_next(rest, word) if _sbatch_takes_next(word, rest) else [])]
         left = super().parse_args(context, ours)
         script, *arguments = positional or [""]
         context.params |= {"script": script or None, "command": [*arguments, *rest], "passed_on": theirs}
@@ -67,8 +68,15 @@ class _SubmitCommand(click.Command):
         return ["[OPTIONS] [SBATCH OPTIONS] (SCRIPT [-- ARGUMENTS] | -- COMMAND...)"]
 
 
-def _next(words: Iterator[str], option: str) -> list[str]:
-    value = next(words, "--")
+def _sbatch_takes_next(word: str, rest: deque[str]) -> bool:
+    """After a plug-in's switch may come the script."""
+    following = rest[0] if rest else None
+    is_script = following and "--" not in rest and following.endswith((".sh", ".sbatch", ".slurm", ".py"))
+    return sbatch.takes_next_word(word, None if is_script else following)
+
+
+def _next(words: deque[str], option: str) -> list[str]:
+    value = words.popleft() if words else "--"
     if value.startswith("--"):
         raise click.UsageError(f"{option} needs a value, or is no option; the program's own go after --")
     return [value]

@@ -83,6 +83,10 @@ Folder = Annotated[
     Line, matching(r"(/|~/|\$\{?\w+\}?/).+|\$\{?\w+\}?", "a path that starts with /, ~/ or $VARIABLE")
 ]
 Duration = Annotated[str, _readable_by(units.seconds)]
+Omissible = Literal[
+    "partition", "mem", "memory", "cpus", "cpus-per-task", "time", "nodes", "ntasks", "exclude"
+]
+_OPTION_NAME = BeforeValidator(lambda value: value.lower().lstrip("-") if isinstance(value, str) else value)
 InProject = Annotated[
     Line,
     AfterValidator(lambda path: path.replace("\\", "/").removeprefix("./").rstrip("/")),
@@ -103,6 +107,10 @@ class Slurm(Section):
     account: Word | None = None
     qos: Word | None = None
     options: Annotated[list[Annotated[Line, matching(r"-.+", "an sbatch option")]], ONE_OR_MORE] = []
+    omit: Annotated[list[Annotated[Omissible, _OPTION_NAME]], _WORDS] = []
+    gpu_option: Annotated[Literal["gres", "gpus-per-node", "gpus"], _OPTION_NAME] | None = None
+    typed_gpus: bool | None = None
+    min_time: Duration | None = None
 
 
 class Mirrors(Section):

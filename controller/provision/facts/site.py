@@ -43,6 +43,7 @@ class Site:
     is_exposed: bool  # another user owns the root, or anyone may write in it
     partitions: dict[str, Partition]
     slurm_error: str | None
+    slurm_rules: Record
     agent: tuple[str, int]  # the deployed version, and how many files it has
     tickets: dict[str, Job]
     slurmd_started: dict[str, int]  # by probe job: when Slurm last started on the node it ran on
@@ -97,6 +98,7 @@ def parse_site(output: Output) -> Site:
         is_exposed=bool(facts["exposed"]),
         partitions=parse_sinfo(sinfo),
         slurm_error=_slurm_error(sinfo),
+        slurm_rules=records.decode(output.section("rules")),
         agent=(facts["agent"], whole_number(facts["agent_files"].strip()) or 0),
         tickets={
             ticket: job

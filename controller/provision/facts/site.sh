@@ -41,6 +41,9 @@ grep '# added by provision$' "$HOME/.bashrc" 2>/dev/null
 section excluded
 (cd "$root/excluded" && grep -aH "" -- *) 2>/dev/null
 
+section rules
+cat "$root/slurm-rules.json" 2>/dev/null
+
 section node
 describe_node
 

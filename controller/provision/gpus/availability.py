@@ -12,11 +12,16 @@ from provision.gpus import bare_nodes
 from provision.remote.script import Output
 from provision.schedulers.slurm import QUEUE_FUNCTION, Slurm
 from provision.schedulers.slurm_output import Node, Partition, parse_gres
-from provision.schedulers.slurm_queue import QueueEntry, parse_squeue
+from provision.schedulers.slurm_queue import QueueEntry, parse_gpus_by_job_or_task, parse_squeue
 from provision.schedulers.slurm_reasons import in_plain_words
 
 MAX_NODES_OF_JOB = 10_000
 _WHOLE_QUEUE = f"{QUEUE_FUNCTION}\nread_queue --all"
+# The usual columns have only the GPUs that are asked for by node. These need Slurm 19.05, as the options do.
+_OTHER_GPUS = (
+    "section other-gpus; limited 30 squeue -h -a"
+    " -O JobArrayID:200,NumNodes:20,NumTasks:20,tres-per-job:200,tres-per-task:200 2>/dev/null"
+)
 _GPUS_IN_USE = "section used; limited 40 sinfo -h -N -O NodeList:200,GresUsed:400 2>/dev/null"
 Usage = dict[str, dict[str | None, int]]  # by node and type
 
@@ -55,15 +60,17 @@ def whole_queue(cluster: Cluster) -> list[dict[str, Any]]:
             {"user": user, "state": "RUNNING", "gpus": count, "nodes": node}
             for (node, user), count in held.items()
         ]
+    output = cluster.remote.run(f"{_WHOLE_QUEUE}\n{_OTHER_GPUS}")
+    others = parse_gpus_by_job_or_task(output.section("other-gpus"))
     return [
         {
             "slurm_id": entry.id,
             **{name: getattr(entry, name) for name in ("user", "name", "state", "partition", "nodes")},
-            "gpus": entry.gpus_per_node,
+            "gpus": entry.gpus_per_node or others.get(entry.id, 0),
             "time": entry.elapsed,
             "reason": in_plain_words(entry.reason) if entry.state == "PENDING" else None,
         }
-        for entry in _live_entries(cluster.remote.run(_WHOLE_QUEUE))
+        for entry in _live_entries(output)
     ]
 
 

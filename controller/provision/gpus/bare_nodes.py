@@ -16,7 +16,7 @@ from provision.remote.base import Remote
 from provision.remote.script import Output, script
 from provision.schedulers.allocation import names_type
 
-TURN_FUNCTIONS = script(__file__, "gpus.sh", "turns.sh")
+GPU_FUNCTIONS = script(__file__, "gpus.sh")
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class Journal:
         with self.changing() as state:
             ended, told = [job for job in jobs if job.is_over], set(state["jobs_told"])
             for job in ended:
-                ended_at = (job.began or job.record["created"]) + (job.elapsed_s or 0)
+                ended_at = job.ended or job.began or job.record["created"]
                 is_by_user = job.state == "CANCELLED" and "stopped" not in job.notes
                 is_news = job.id not in told and ended_at > state["since"] - JUST_SUBMITTED_S
                 if is_news and not (job.role or job.record["request"]["smoke_s"] or is_by_user):

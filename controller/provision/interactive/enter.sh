@@ -8,5 +8,6 @@ shift
 [ $# != 0 ] || exec bash --rcfile <(printf '%s\n' '[ ! -r ~/.bashrc ] || . ~/.bashrc' "$provision_prepare") -i
 provision_enter() { eval "$provision_prepare"; }
 provision_enter >&2 </dev/null
+SHLVL=$((SHLVL + 1)) # exec takes it back, and at 0 a `bash -c` would read .bashrc as sshd's does
 [ "$(type -t -- "$1")" != file ] || exec "$@"
 "$@" # `module` is a function

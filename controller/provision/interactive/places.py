@@ -32,7 +32,7 @@ class Place:
             raise kind(f"{job.id} is {following.progress(job)}", "only a running job can be entered")
         node = job.notes["host"]
         if job.record["scheduler"] == "slurm":
-            return cls(node, None, hop_into_job(job.notes["slurm_job_id"]))
+            return cls(node, None, hop_into_job(job.notes["slurm_job_id"], job.record["options"]))
         if job.record["node"] in expand_nodes(tracker.connector.settings.playbook.nodes):
             return cls(node, job.record["node"], None)
         return cls(node, None, hop_to_host(node))

@@ -6,7 +6,7 @@ cd "$JOB_FOLDER" || exit
 export PROVISION_RESULT=$ATTEMPT/result
 if [ -n "$USES_GPU" ]; then
     write_file "$ATTEMPT/node" "$(describe_node)"
-    [ -z "$AGENT_PYTHON" ] || start_agent ''
+    [ -z "$AGENT_PYTHON" ] || start_agent
 fi
 
 trap 'kill -TERM "$command" 2>/dev/null' TERM

@@ -11,7 +11,6 @@ from provision.records import Record
 from provision.remote.script import LIBRARY, script
 
 STATE_FUNCTIONS = script(__file__, "state.sh")
-WRAPPER_FUNCTIONS = script(__file__, "state.sh", "wrapper.sh")
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class JobSpec:
     memory_mb: int = 1024
     files: Mapping[str, str] = field(default_factory=dict)
     about: Record = field(default_factory=dict)
+    stated: tuple[str, ...] = ()  # of `cpus-per-task` and `mem`, those that the user has given
     agent: tuple[str, str] | None = None  # a Python, and the folder that holds the agent
 
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every job's run.sh does: claims an attempt, keeps its lease, runs the agent, and records the end.
+# What a set-up job's run.sh does: claims an attempt, keeps its lease, runs the agent, and records the end.
 
 PATH=$PATH${PROVISION_INHERITED_PATH:+:$PROVISION_INHERITED_PATH}
 export PYTHONUNBUFFERED=1
@@ -40,17 +40,16 @@ end_attempt() {
 # pause SECONDS: a signal to the whole job must not put "Terminated" in its log.
 pause() { { sleep "$1"; } 2>/dev/null; }
 
-# start_agent NAME ARGUMENTS...: it stops when descriptor 9 closes, which the program must therefore not get.
+# It stops when descriptor 9 closes, which the program must therefore not get.
 start_agent() {
-    agent_files=$ATTEMPT/agent${1:+-$1}
-    shift
+    agent_files=$ATTEMPT/agent
     exec 9> >(
         trap '' HUP INT TERM USR1 USR2
-        exec >"$agent_files.log" 2>&1 8>&-
+        exec >"$agent_files.log" 2>&1
         cd / # or the project's modules would hide Python's
         [ -x "$AGENT_PYTHON" ] || AGENT_PYTHON=$(find_python "${JOB_FOLDER%/jobs/*}" 7)
         for _ in {1..5}; do # one that is killed is started again, and takes up where it was
-            PROVISION_AGENT=$AGENT_SETTINGS PYTHONPATH=$AGENT_FOLDER "$AGENT_PYTHON" -sS -m provision_agent $$ "$@"
+            PROVISION_AGENT=$AGENT_SETTINGS PYTHONPATH=$AGENT_FOLDER "$AGENT_PYTHON" -sS -m provision_agent $$
             (($? > 128)) || break
         done
         touch "$agent_files-stopped"
@@ -59,6 +58,6 @@ start_agent() {
 
 stop_agent() {
     [ -n "${agent_files-}" ] || return 0
-    exec 8>&- 9>&-
+    exec 9>&-
     for _ in {1..100}; do [ -e "$agent_files-stopped" ] || pause 0.05; done
 }

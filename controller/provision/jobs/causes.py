@@ -68,7 +68,7 @@ CAUSES = [
         "ending",
         r"DUE TO TIME LIMIT",
         "It reached its time limit.",
-        "Raise --time, or save a checkpoint on a signal and go on with --requeue N.",
+        "--from JOB goes on from what it saved. Raise --time, or save on a signal and use --requeue N.",
     ),
     Cause(
         "preempted",
@@ -198,6 +198,20 @@ CAUSES = [
         r"(?:FileNotFoundError.*directory:|can't open file) ('[^']*')",
         "There is no file {} on the cluster.",
         "Check the path; what .gitignore lists is not sent with the code.",
+    ),
+    Cause(
+        "permission_denied",
+        "error",
+        r"PermissionError.*denied: ('[^']*')",
+        "It may not open {}.",
+        "Large data from the project's folder is read-only to jobs: change it with `run`, or list it in `datasets`.",
+    ),
+    Cause(
+        "git_repository_missing",
+        "error",
+        r"fatal: [Nn]ot a git repository|InvalidGitRepositoryError",
+        "It asked git about its code, and .git is not sent with a job.",
+        "Pass what it needs from here, as in `export COMMIT=$(git rev-parse HEAD)` and --secret COMMIT.",
     ),
     Cause(
         "crashed",

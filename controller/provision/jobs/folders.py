@@ -19,6 +19,11 @@ class Attempt:
     exit_code: int | None = None
     is_running: bool = False  # known only where there is no scheduler
 
+    @property
+    def ran_s(self) -> int:
+        began, ended = (whole_number(self.notes.get(name, "")) for name in ("began", "ended"))
+        return max(0, ended - began) if began and ended else 0
+
 
 @dataclass
 class Folder:
@@ -55,7 +60,8 @@ def parse_folders(output: Output) -> dict[str, Folder]:
     for path in output.section("new").splitlines():
         folders[path.partition("/")[0]].is_new = True
     for name, number in re.findall(r"(?m)^(.+)/attempt-(\d{1,9})$", output.section("running")):
-        folders[name].attempts[int(number)].is_running = True
+        alive = folders[name].attempts[int(number)]
+        alive.is_running = alive.exit_code is None
     return dict(folders)
 
 

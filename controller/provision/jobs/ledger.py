@@ -96,6 +96,7 @@ class _Ledger:
             start,
             task,
             is_cancelled=job.is_cancelled,
+            earlier_s=sum(each.ran_s for each in own.attempts.values() if each is not attempt),
         )
 
 

@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2086
 # What the jobs that match PATTERN have written of themselves, in a few processes however many there are.
-case $ROOT in '$'*) load_login_environment "$SITE_SETUP" 2>/dev/null ;; esac
-root=$(expand_folder "$ROOT") || exit
+set -- "$ROOT" # the profile may export a ROOT of its own
+case $1 in '$'*) load_login_environment "$SITE_SETUP" 2>/dev/null ;; esac
+root=$(expand_folder "$1") || exit
 section root
 printf '%s\n' "$root"
 eval "$READ_PROJECTS"
@@ -22,7 +23,8 @@ section running
 # shellcheck disable=SC2231  # it is a glob
 for attempt in $PATTERN/attempt-*; do
     # Slurm knows which of its own jobs are alive.
-    [ -e "$attempt/exit" ] || [ -e "${attempt%/*}/submitted" ] || [ -e "${attempt%_*}/submitted" ] ||
-        ! is_running "$attempt" || printf '%s\n' "$attempt"
+    [ ! -e "${attempt%/*}/submitted" ] && [ ! -e "${attempt%_*}/submitted" ] || continue
+    # One that has ended counts too: it may have done so since its files were read.
+    if [ -e "$attempt/exit" ] || is_running "$attempt" || [ -e "$attempt/exit" ]; then printf '%s\n' "$attempt"; fi
 done
 exit 0

@@ -31,6 +31,7 @@ class UserJob:
     point: sweep.Point | None = None
     tasks: tuple["UserJob", ...] = ()
     is_cancelled: bool = False  # by `cancel`, though it may not have gone yet
+    earlier_s: int = 0  # how long the attempts before the latest ran
     is_ours: bool | None = None  # whether it is of the project that the user stands in, if they stand in one
 
     @property
@@ -78,9 +79,22 @@ class UserJob:
         return min(self._times("began"), default=None)
 
     @property
-    def elapsed_s(self) -> int | None:
-        end = max(self._times("ended"), default=None) if self.is_over else int(time.time())
+    def ended(self) -> int | None:
+        is_waiting_again = self.state == "PENDING" and not self.tasks
+        return max(self._times("ended"), default=None) if self.is_over or is_waiting_again else None
+
+    @property
+    def attempt_s(self) -> int | None:
+        """How long the latest attempt has run."""
+        end = self.ended or (None if self.is_over or self.state == "PENDING" else int(time.time()))
         return max(0, end - self.began) if self.began and end else None
+
+    @property
+    def elapsed_s(self) -> int | None:
+        """Over all its attempts. An array's is its longest task's at least."""
+        own = self.attempt_s if not self.earlier_s else self.earlier_s + (self.attempt_s or 0)
+        times = [own, *(task.elapsed_s for task in self.tasks)]
+        return max((each for each in times if each is not None), default=None)
 
     def _times(self, note: str) -> list[int]:
         times = (whole_number(each.notes.get(note, "")) for each in self.tasks or [self])

@@ -128,7 +128,11 @@ class _Run:
             self._dialogue.tell(
                 "warning", "the root is on AFS, whose tokens expire under jobs: set `root` elsewhere"
             )
-        if isinstance(cluster.scheduler, Slurm) and not cluster.settings.playbook.slurm.partition:
+        if isinstance(cluster.scheduler, Slurm) and self._options.refresh and not self._options.dry_run:
+            cluster.scheduler.policy.forget()
+        if isinstance(cluster.scheduler, Slurm) and not (
+            cluster.partition or cluster.settings.playbook.slurm.partition
+        ):
             self._dialogue.tell(
                 "note", f"Using the partition {cluster.scheduler.partition}; --partition names another."
             )

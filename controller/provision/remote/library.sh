@@ -68,6 +68,9 @@ load_login_environment() {
     PATH=$PATH:$inherited_path
 }
 
+# A script's own variables may have replaced the user's exported ones, which their programs must get as they were.
+restore_environment() { command eval "${provision_environment-}" 2>/dev/null || :; }
+
 # Output formats must be Slurm's defaults, whatever the user prefers.
 use_slurm() {
     have sbatch || load_login_environment "${SITE_SETUP-}" 2>/dev/null || load_login_environment 2>/dev/null

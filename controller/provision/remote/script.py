@@ -86,7 +86,7 @@ class Frame:
 
     def wrap(self, body: str, reads_input: bool) -> bytes:
         # The shell parses the whole brace group before it runs any of it, so a cut link runs nothing.
-        values = f"MARKER={self._marker} READS_INPUT={quote(reads_input)}"
+        values = f"provision_environment=$(export -p)\nMARKER={self._marker} READS_INPUT={quote(reads_input)}"
         return f"{{\n{values}\n{LIBRARY}\nprovision_main() {{\n{body}\n}}\n{_FRAME}}}\n".encode()
 
     def unwrap(self, received: bytes) -> Output:

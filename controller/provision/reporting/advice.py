@@ -58,21 +58,22 @@ def _divergence(job: UserJob, training: dict[str, Curve]) -> Iterator[Advice]:
 
 
 def _time(job: UserJob, remaining_s: float | None) -> Iterator[Advice]:
-    limit, elapsed = sbatch.time_limit_s(job.record["options"]), job.elapsed_s or 0
+    limit, elapsed = sbatch.time_limit_s(job.record["options"]), job.attempt_s or 0
     if not limit or job.role:
         return
     allowed = limit * (1 + max(0, job.record["request"]["requeue"] - job.restarts))
     remedy = "Ask for more time, or save checkpoints and go on with --requeue."
     if job.state == "TIMEOUT" or (job.state == "RUNNING" and remaining_s and elapsed + remaining_s > allowed):
-        needs = elapsed + remaining_s if remaining_s else None
+        needs = job.earlier_s + elapsed + remaining_s if remaining_s else None
         finding = (
             f"At its pace it needs {span(needs)}, and its limit is {span(limit)}."
             if needs
             else "It ran out of time."
         )
-        yield Advice(
-            "will_not_finish", finding, remedy, {"time": _rounded_up(needs * 1.2 if needs else limit * 2)}
-        )
+        changes = {"time": _rounded_up(needs * 1.2 if needs else limit * 2)}
+        if job.state == "TIMEOUT" and job.record["snapshot"] and job.task is None:
+            remedy, changes["from"] = f"--from goes on from what it saved. {remedy}", job.id
+        yield Advice("will_not_finish", finding, remedy, changes)
     elif (
         job.state == "COMPLETED"
         and not job.restarts

@@ -52,11 +52,7 @@ def show_job(tracker: Tracker, job: UserJob, whole_cluster: bool = False) -> Sho
         recorded(tracker, runs_of(job))
         send(Copy(tracker.name, job.layout.root), own_prometheus(str(prometheus.url())), budget_s=20)
     start = first.record["created"] if first.restarts else first.began
-    end = (
-        first.began + first.elapsed_s
-        if first.is_over and first.began and first.elapsed_s is not None
-        else None
-    )
+    end = first.ended if first.is_over else None
     link = (
         grafana.link(url, None, None, None, None)
         if whole_cluster

@@ -81,7 +81,7 @@ class Follower:
 
 def described(scene: Scene, configuration: Configuration) -> Record:
     def ended_at(job: UserJob) -> float:
-        return float((job.began or job.record["created"]) + (job.elapsed_s or 0))
+        return float(job.ended or job.began or job.record["created"])
 
     waiting = [job for job in scene.jobs if not job.is_over and (job.tasks or job.state != "RUNNING")]
     ended = [

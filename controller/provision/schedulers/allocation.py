@@ -37,7 +37,9 @@ def allocate(
     if gpus is None and stated is None and (gpu_type or not is_script):
         gpus = int(any(node.gpus for node in _nodes(slurm, options.get("partition") or slurm.partition)))
     count = gpus if gpus is not None else stated[0] if stated else 0
-    partition = options.get("partition") or _partition_for(slurm, site, count, gpu_type)
+    partition = options.get("partition") or _partition_for(
+        slurm, site, count, gpu_type or (stated and stated[1])
+    )
     options = sbatch.overridden(site_options(site), options | {"partition": partition})
     nodes = _nodes(slurm, partition)
     if gpu_type and count:
@@ -48,15 +50,15 @@ def allocate(
     if count > most and "gpus" not in options:
         hint = "use --nodes for more, or another --partition; `provision gpus` lists them"
         raise BadInput(f"no node of {partition} has {count} GPU{'s' * (count > 1)}: the most is {most}", hint)
-    limits = [sbatch.limit_in_seconds(each.time_limit) for each in slurm.named(partition)]
-    longest = None if None in limits else max(filter(None, limits))
+    longest = slurm.longest_s(partition)
     # A QoS may lift the limit. Without one, Slurm may take the job and never start it.
     if longest and (sbatch.time_limit_s(options) or 0) > longest and "qos" not in options:
         hint = "ask for less, and go on past it with --requeue"
         raise BadInput(
             f"the time {options['time']} is over {partition}'s limit of {sbatch.clock(longest)}", hint
         )
-    return options if is_script else sbatch.overridden(_default_size(nodes, count, longest), options)
+    size = _default_size(nodes, count, longest, sbatch.tasks_per_node(options))
+    return options if is_script else sbatch.overridden(size, options)
 
 
 def avoiding(slurm: Slurm, options: Options, excluded: list[str]) -> tuple[Options, list[str]]:
@@ -145,7 +147,7 @@ def _with_type(options: Options, count: int, wanted: str, nodes: list[Node]) -> 
     return sbatch.with_gpus(options, count, None) | {"constraint": constraint}, fitting
 
 
-def _default_size(nodes: list[Node], gpus: int, longest_s: int | None) -> Options:
+def _default_size(nodes: list[Node], gpus: int, longest_s: int | None, tasks: int = 1) -> Options:
     """No more than the job's share of the smallest node that could take it, so that any of them can."""
     fitting = [node for node in nodes if sum(node.gpus.values()) >= gpus] or nodes
     units = max(gpus, 1)
@@ -153,7 +155,7 @@ def _default_size(nodes: list[Node], gpus: int, longest_s: int | None) -> Option
     cpus = min(CPUS_PER_GPU * units, *(int(node.cpus * share) for node, share in shares))
     memory = min(MIB_PER_GPU * units, *(int(node.memory_mib * share * 0.9) for node, share in shares))
     size: Options = {
-        "cpus-per-task": str(max(cpus, 1)),
+        "cpus-per-task": str(max(cpus // tasks, 1)),
         "time": sbatch.clock(min(DEFAULT_TIME_S, longest_s or DEFAULT_TIME_S)),
     }
     if memory > 1:  # a site that does not count memory says that each node has 1 MiB

@@ -18,3 +18,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def refusal(self, said: str) -> ProvisionError: ...
+
+    def learn(self, spec: JobSpec, said: str) -> bool:
+        """After a refusal: whether the job would now be asked for in another way."""
+        return False

@@ -41,11 +41,14 @@ class JobBoard:
                 REPLACES=known.id if known else None,
             ),
         )
-        output = scheduler.remote_for(spec).run(f"{claim}\n{scheduler.launch_script(spec, job_id)}")
-        output.check(f"start a job under {self._layout.root}")
+        for is_last_try in (False, True):
+            output = scheduler.remote_for(spec).run(f"{claim}\n{scheduler.launch_script(spec, job_id)}")
+            refusal = output.check(f"start a job under {self._layout.root}").section("refused")
+            if not refusal:
+                break
+            if is_last_try or not scheduler.learn(spec, refusal):
+                raise scheduler.refusal(refusal)
         job_id = output.section("holder")
-        if refusal := output.section("refused"):
-            raise scheduler.refusal(refusal)
         record = {"scheduler": scheduler.name}
         self.by_ticket[spec.ticket] = Job(job_id, "waiting", None, "", record, "", "", "")
 

@@ -7,12 +7,13 @@ if ! have bash; then
     exit 0
 fi
 trap - PIPE
-export PROVISION_INHERITED_PATH="$PATH"
-# The job gets a process group of its own; macOS has no setsid, but job control does the same.
-if have setsid; then
-    setsid bash -l "$folder/run.sh" </dev/null >>"$folder/output.log" 2>&1 &
-else
-    bash -c 'set -m; bash -l "$0" &' "$folder/run.sh" </dev/null >>"$folder/output.log" 2>&1
-fi
+(
+    exec </dev/null >>"$folder/output.log" 2>&1
+    set -- "$folder/run.sh"
+    restore_environment
+    export PROVISION_INHERITED_PATH="$PATH"
+    # The job gets a process group of its own; macOS has no setsid, but job control does the same.
+    if have setsid; then setsid bash -l "$1" & else bash -c 'set -m; bash -l "$0" &' "$1"; fi
+)
 section accepted
 uname -n

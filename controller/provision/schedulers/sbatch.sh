@@ -1,9 +1,7 @@
 # shellcheck shell=sh
-# shellcheck disable=SC2154  # $folder is set by the script before this one
+# shellcheck disable=SC2154  # the scripts before this one set $folder and $status
 # Prints the job's number as `accepted`, or Slurm's words as `refused` or `unconfirmed`.
-use_slurm
-export PROVISION_INHERITED_PATH="$PATH"
-eval "set -- $OPTIONS"
+export PROVISION_SCRIPT="$folder/run.sh"
 
 accept() {
     write_file "$folder/scheduler-id" "$1"
@@ -15,14 +13,15 @@ accept() {
 
 # Prints the number of the oldest job that runs this script, and cancels any other that is waiting to.
 sole_copy() {
+    use_slurm
     queue=$(limited 30 squeue -h -a -t all -u "$(id -u)" -o '%F|%o' 2>/dev/null) || return
-    copies=$(printf '%s\n' "$queue" | grep -F "|$folder/run.sh" | cut -d '|' -f 1 | sort -nu)
+    copies=$(printf '%s\n' "$queue" | grep -F "|$PROVISION_SCRIPT" | cut -d '|' -f 1 | sort -nu)
     for spare in $(echo "$copies" | tail -n +2); do limited 30 scancel --state=PENDING "$spare" >&2; done
     echo "$copies" | head -n 1
 }
 
 # The sbatch of a try whose link was cut may still be under way.
-while [ $(($(date +%s) - $(modified_at "$folder/submitting" || echo 0))) -lt 100 ]; do sleep 1; done
+while [ $(($(date +%s) - $(modified_at "$folder/submitting" || echo 0))) -lt 130 ]; do sleep 1; done
 
 # After a time-out the job may exist all the same, so it is looked for before each further try.
 said="Slurm does not answer"
@@ -35,11 +34,10 @@ for try in 1 2 3; do
         [ -z "$id" ] || accept "$id"
     fi
     touch "$folder/submitted" "$folder/submitting"
-    said=$(limited 90 sbatch --parsable "$@" "$folder/run.sh" 2>&1)
-    status=$?
+    login_sbatch "--parsable $OPTIONS \"\$PROVISION_SCRIPT\""
     # Sites print banners with digits in them: the id is the last line that is nothing else.
     id=$(printf '%s\n' "$said" | sed -n -E 's/^(Submitted batch job )?([0-9]+)(;[^ ]+)?$/\2/p' | tail -n 1)
-    if [ $status = 0 ] && [ -n "$id" ]; then
+    if [ "$status" = 0 ] && [ -n "$id" ]; then
         [ $try = 1 ] || ! first=$(sole_copy) || id=${first:-$id} # the try that timed out may have come through late
         accept "$id"
     fi

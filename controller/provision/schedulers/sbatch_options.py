@@ -1,6 +1,7 @@
 """sbatch's options as data: by long name, in order, with None for one that takes no value. Pure."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 
 from provision.config import units
@@ -8,6 +9,7 @@ from provision.errors import BadInput
 
 Options = dict[str, str | None]
 MAX_TASKS = 10_000
+SIGNAL_NAMES = {"1": "HUP", "2": "INT", "10": "USR1", "12": "USR2", "15": "TERM", "23": "URG"}  # on Linux
 
 _SHORT = dict(
     pair.split("=")
@@ -21,10 +23,14 @@ _SWITCHES = frozenset(
     """contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable
     propagate quiet reboot requeue spread-job test-only use-min-nodes verbose wait""".split()  # noqa: SIM905
 )
-_LONG_ONLY = """comment cores-per-socket cpus-per-gpu deadline export gpu-bind gpus-per-node gpus-per-socket
+_LONG_ONLY = """acctg-freq bb bbf comment container cores-per-socket cpu-freq cpus-per-gpu deadline export
+    export-file gpu-freq mem-bind network ntasks-per-core ntasks-per-socket prefer priority profile sockets-per-node
+    switches wait-all-nodes wckey
+    gpu-bind gpus-per-node gpus-per-socket
     gpus-per-task gres gres-flags hint mail-type mail-user mem mem-per-cpu mem-per-gpu mincpus
     ntasks-per-gpu ntasks-per-node open-mode reservation signal threads-per-core time-min tmp wrap""".split()  # noqa: SIM905
 _KNOWN = {*_SHORT.values(), *_SWITCHES, *_LONG_ONLY}
+_ALIASES = {"workdir": "chdir", "tasks-per-node": "ntasks-per-node"}
 _GPU_COUNTS = ("gpus-per-node", "gpus", "gpus-per-task", "gpus-per-socket")
 GPU_OPTIONS = (*_GPU_COUNTS, "gres")
 # Slurm refuses two of a kind.
@@ -45,28 +51,41 @@ def is_known(word: str) -> bool:
     return _split(word)[0] in _KNOWN
 
 
-def takes_next_word(word: str) -> bool:
+def takes_next_word(word: str, following: str | None) -> bool:
+    """An option that sbatch itself lacks may be a plug-in's switch."""
     name, value = _split(word)
-    return value is None and name not in _SWITCHES
+    has_none = following is None or following.startswith("-")
+    return value is None and name not in _SWITCHES and (name in _KNOWN or not has_none)
 
 
-def parse_options(words: Iterable[str], place: str) -> Options:
-    options: Options = {}
-    rest = iter(words)
-    for word in rest:
+def parse_options(words: Iterable[str], place: str, earlier: Options | None = None) -> Options:
+    options, rest = dict(earlier or {}), deque(words)
+    while rest:
+        word = rest.popleft()
         if not re.match(r"--?[A-Za-z]", word) or (word[1] != "-" and word[1] not in _SHORT):
             raise BadInput(f"{place}: '{word}' is not an sbatch option", "write it as --name=value")
         name, value = _split(word)
-        if takes_next_word(word) and (value := next(rest, None)) is None:
-            raise BadInput(f"{place}: {word} is no option, or needs a value", "write it as --name=value")
+        if takes_next_word(word, rest[0] if rest else None):
+            if not rest:
+                raise BadInput(f"{place}: {word} needs a value", "write it as --name=value")
+            value = rest.popleft()
         if name in _INSTEAD:
             raise BadInput(f"{place}: --{name} cannot be passed on", _INSTEAD[name])
         if not (value or "").isprintable():
             raise BadInput(
                 f"{place}: the value of --{name} is not one line of text", "remove the odd character"
             )
-        options[name] = value
+        _add(options, name, value)
     return options
+
+
+def _add(options: Options, name: str, value: str | None) -> None:
+    """Of a repeated option sbatch takes the last, except for mail. A plug-in may take them all."""
+    if (before := options.get(name)) and value and name == "mail-type":
+        value = ",".join(dict.fromkeys(f"{before},{value}".split(",")))
+    elif before and name not in _KNOWN:
+        options[f"{name}={options.pop(name)}"] = None
+    options[name] = value
 
 
 def _split(word: str) -> tuple[str, str | None]:
@@ -75,7 +94,7 @@ def _split(word: str) -> tuple[str, str | None]:
     name, equals, value = word[2:].partition("=")
     # sbatch takes any unambiguous start of a name. Before 17.11, --chdir was --workdir.
     longer = [known for known in _KNOWN if known.startswith(name)]
-    name = longer[0] if len(longer) == 1 else {"workdir": "chdir"}.get(name, name)
+    name = longer[0] if len(longer) == 1 else _ALIASES.get(name, name)
     return name, value if equals else None
 
 
@@ -102,17 +121,47 @@ def gpu_request(options: Options) -> tuple[int, str | None] | None:
     if name == "gpus":
         count = -(-count // node_count(options))
     elif name == "gpus-per-task":
-        count *= _number(options, "ntasks-per-node") or -(
-            -(_number(options, "ntasks") or 1) // node_count(options)
-        )
+        count *= _stated_tasks_per_node(options) or 1
     return count, (words[0] or None) if words else None
 
 
-def with_gpus(options: Options, count: int, gpu_type: str | None) -> Options:
+def with_gpus(options: Options, count: int, gpu_type: str | None, option: str = "gres") -> Options:
+    """`count` is for each node."""
+    amount = ":".join(
+        filter(None, [gpu_type, str(count * node_count(options) if option == "gpus" else count)])
+    )
     gres = [each for each in _gres(options) if not _is_gpu(each)]
-    gres += [":".join(filter(None, ["gpu", gpu_type, str(count)]))] if count else []
+    gres += [f"gpu:{amount}"] if count and option == "gres" else []
     kept = {name: value for name, value in options.items() if name not in GPU_OPTIONS}
-    return kept | ({"gres": ",".join(gres)} if gres else {})
+    return (
+        kept
+        | ({"gres": ",".join(gres)} if gres else {})
+        | ({option: amount} if count and option != "gres" else {})
+    )
+
+
+def tasks_per_node(options: Options) -> int:
+    per_gpu, gpus = _number(options, "ntasks-per-gpu") or 0, (gpu_request(options) or (0, None))[0]
+    return _stated_tasks_per_node(options) or per_gpu * gpus or 1
+
+
+def _stated_tasks_per_node(options: Options) -> int:
+    return _number(options, "ntasks-per-node") or -(-(_number(options, "ntasks") or 0) // node_count(options))
+
+
+def whole_node_step(options: Options) -> list[str]:
+    """srun's options for a step of one task on each node, which would otherwise get one task's GPUs."""
+    gpus, gpu_type = gpu_request(options) or (0, None)
+    is_by_task = gpus and {"gpus-per-task", "ntasks-per-gpu", "gpu-bind"} & {*options}
+    return as_words(with_gpus({}, gpus, gpu_type) | {"gpu-bind": "none"}) if is_by_task else []
+
+
+def signal_request(text: str) -> tuple[str | None, int | None]:
+    """The name and the seconds ahead in a --signal."""
+    found = re.search(r"(?:SIG)?([A-Z]+\d?|\d+)(?:@(\d{1,9}))?$", text.upper())
+    if not found:
+        return None, None
+    return SIGNAL_NAMES.get(found[1], found[1]), int(found[2]) if found[2] else None
 
 
 def node_count(options: Options) -> int:

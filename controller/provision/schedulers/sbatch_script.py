@@ -8,16 +8,21 @@ from dataclasses import dataclass, field
 from provision.config.text_file import UNREADABLE, decode_text
 from provision.config.units import whole_number
 from provision.errors import BadInput
-from provision.schedulers.sbatch_options import Options, parse_options, short_time_caution
+from provision.schedulers.sbatch_options import SIGNAL_NAMES, Options, parse_options, short_time_caution
 
 MAX_DIRECTIVE_CHARACTERS = 64_000
 # What is quoted, or a comment, is meant as it stands.
 _AS_TYPED = r"""(?P<kept>"[^"]*"|'[^']*'|#.*)"""
 _LOOKS_LIKE_DIRECTIVE = re.compile(r"(?i)\s*(#!?\s*)?(SBATCH|SBTACH|SBACTH|SBATH)\s+[-\u2013\u2014]")
 _BASH_ONLY = re.compile(r"(?m)^[ \t]*(source|module|function|declare|conda activate)\s|\[\[|&>|<<<|\w=\(")
+_TRAP = re.compile(r"""\btrap +(?:-- +)?(?:'[^']*'|"(?:\\.|[^"\\])*"|[^\s'"]+)((?:[ \t]+\w+)+)""")
 _ACTIVATES = re.compile(
     r"\b(conda|mamba|micromamba|source) +activate\b|/activate\b|\bworkon |\b(conda|uv|pixi|poetry) run\b"
-    r"|\b(apptainer|singularity) (exec|run)\b"
+)
+CONTAINER_OPTIONS = {"container-image", "container-name", "container", "image", "environment"}
+STARTS_CONTAINER = re.compile(
+    r"\b(apptainer|singularity|podman|podman-hpc|docker|sarus|enroot)( +-\S+)* +(exec|run|start)\b"
+    r"|(?<![\w/.-])(shifter|ch-run) |(?<!\S)--container-(image|name)\b|\bsrun\b.* --(container|environment)[= ]"
 )
 
 
@@ -41,7 +46,7 @@ class BatchScript:
 
     @property
     def activates_environment(self) -> bool:
-        return bool(_ACTIVATES.search(self.commands))
+        return bool(_ACTIVATES.search(self.commands) or STARTS_CONTAINER.search(self.commands))
 
     @property
     def expects_conda(self) -> bool:
@@ -52,7 +57,19 @@ class BatchScript:
         )
 
     def traps(self, signal: str) -> bool:
-        return bool(re.search(rf"(?m)^(?=.*\btrap\b).*\b(SIG)?{signal}\b", self.commands))
+        names = (
+            word.upper().removeprefix("SIG")
+            for words in _TRAP.findall(self.commands)
+            for word in words.split()
+        )
+        return signal in (SIGNAL_NAMES.get(name, name) for name in names)
+
+    def counts_on(self, variable: str) -> bool:
+        """It reads that variable, and has no default for it."""
+        reads = rf"\${variable}\b|\$\{{{variable}\}}" if self.is_shell else rf"""\[["']{variable}["']\]"""
+        return bool(re.search(reads, self.commands)) and not re.search(
+            rf"\$\{{{variable}:?[-=]", self.commands
+        )
 
 
 def read_batch_script(data: bytes, name: str) -> BatchScript:
@@ -75,10 +92,12 @@ def read_batch_script(data: bytes, name: str) -> BatchScript:
     for index, line in enumerate(lines):
         place = f"{name}:{index + 1}"
         if index < first_command and line.startswith("#SBATCH"):
-            script.options |= _directive(line, place, script.warnings)
+            script.options = parse_options(_words_of(line, place, script.warnings), place, script.options)
             continue
         if index < first_command and index != shebang and line.strip():
             script.comments.append(line)
+        if re.match(r"#(PBS|BSUB)\s+-", line) and not any("#PBS" in each for each in script.warnings):
+            script.warnings.append(f"{place}: #PBS and #BSUB lines are not passed on; write them as #SBATCH")
         if _LOOKS_LIKE_DIRECTIVE.match(line) and not line.lstrip().startswith("sbatch"):
             script.warnings.append(f"{place}: Slurm ignores `{line.strip()}`: {_why_ignored(line)}")
     script.body = "\n".join(lines[first_command:])
@@ -95,7 +114,7 @@ def _why_ignored(line: str) -> str:
     )
 
 
-def _directive(line: str, place: str, warnings: list[str]) -> Options:
+def _words_of(line: str, place: str, warnings: list[str]) -> list[str]:
     typed = line.removeprefix("#SBATCH")
     text = _repaired(typed, r"[\u201c\u201d\u2018\u2019]", lambda m: '"' if m[0] in "\u201c\u201d" else "'")
     text = _repaired(
@@ -112,7 +131,7 @@ def _directive(line: str, place: str, warnings: list[str]) -> Options:
         raise BadInput(f"{place}: {str(error).lower()}", "close the quote") from error
     if words[:1] in (["hetjob"], ["packjob"]):
         raise BadInput(f"{place}: heterogeneous jobs are not supported", "submit this one with sbatch")
-    return parse_options(words, place)
+    return words
 
 
 def _repaired(text: str, mistake: str, repair: Callable[[re.Match[str]], str]) -> str:

@@ -47,7 +47,7 @@ class QueueEntry:
 
     @property
     def gpus_per_node(self) -> int:
-        return sum(parse_gres(re.sub(r"gres[:/]", "", self.gres).replace("=", ":")).values())
+        return _gpus_in(self.gres)
 
     def __str__(self) -> str:
         why = f": {in_plain_words(self.reason)}" if self.state == "PENDING" else ""
@@ -70,6 +70,19 @@ def parse_squeue(text: str) -> list[QueueEntry] | None:
         return None
     rows = (line.split("|", 11) for line in text.split("\n"))
     return [QueueEntry(*cells) for cells in rows if len(cells) == 12 and cells[0][:1].isdigit()]
+
+
+def parse_gpus_by_job_or_task(text: str) -> dict[str, int]:
+    """Each job's for a node, from lines of its id, nodes, tasks, and what it asks for by job and by task."""
+    rows = re.findall(r"(?m)^(\S+) +([1-9]\d{0,8})\S* +(\d{1,9}) +(\S+) +(\S+)", text)
+    return {
+        job: -(-(_gpus_in(by_job) or _gpus_in(by_task) * int(tasks)) // int(nodes))
+        for job, nodes, tasks, by_job, by_task in rows
+    }
+
+
+def _gpus_in(tres: str) -> int:
+    return sum(parse_gres(re.sub(r"gres[:/]", "", tres).replace("=", ":")).values())
 
 
 def liveliest(entries: list[QueueEntry]) -> QueueEntry | None:

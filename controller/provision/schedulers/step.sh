@@ -1,7 +1,10 @@
 # shellcheck shell=sh
 # Becomes a shell inside the running job NUMBER, beside whatever that is doing.
-use_slurm
-overlap=$(srun --help | grep -om 1 -e --overlap)
-# shellcheck disable=SC2016,SC2086
-exec srun --jobid="$NUMBER" $overlap --nodes=1 --ntasks=1 --cpu-bind=none --mpi=none --export=ALL --chdir=/ \
-    --unbuffered --quiet --job-name=provision sh -c 'printf %s "$0"; exec sh -s' "$READY"
+eval "set -- --jobid=\"\$NUMBER\" $OPTIONS"
+have srun || use_slurm
+! srun --help | grep -q -e --overlap || set -- "$@" --overlap
+provision_ready=$READY
+[ -n "${login_output-}" ] || restore_environment
+# shellcheck disable=SC2016
+exec srun "$@" --nodes=1 --ntasks=1 --cpu-bind=none --mpi=none --export=ALL --chdir=/ \
+    --unbuffered --quiet --job-name=provision sh -c 'printf %s "$0"; exec sh -s' "$provision_ready"

@@ -11,11 +11,14 @@ from provision.steps.step import Step
 
 
 def agent_files() -> dict[str, bytes]:
-    paths = sorted(Path(provision_agent.__file__).parent.glob("*.py"))
+    own = Path(provision_agent.__file__).parent
     nvml = find_spec("pynvml")
     assert nvml and nvml.origin
     # Inside the package, where it cannot hide a pynvml that the user installs.
-    files = {f"provision_agent/{path.name}": path.read_bytes() for path in [*paths, Path(nvml.origin)]}
+    files = {"provision_agent/pynvml.py": Path(nvml.origin).read_bytes()}
+    files |= {
+        path.relative_to(own.parent).as_posix(): path.read_bytes() for path in sorted(own.rglob("*.py"))
+    }
     client = find_spec("prometheus_client")
     assert client and client.origin
     top = Path(client.origin).parent

@@ -36,13 +36,15 @@ def run_install(
         PYPI=sources.pypi,
         **values,
     )
+    job = cluster.settings.playbook.job
     spec = JobSpec(
         kind="install",
         ticket=ticket,
         command=f"{job_setup(cluster)}\n{body}",
         minutes=240 if compiles else 120,
-        cpus=int(cluster.settings.playbook.job.cpus or 4) if compiles else 2,
-        memory_mb=mebibytes(cluster.settings.playbook.job.memory or "16G") if compiles else 6144,
+        cpus=int(job.cpus or 4) if compiles else 2,
+        memory_mb=mebibytes(job.memory or "16G") if compiles else 6144,
+        stated=("cpus-per-task",) * bool(compiles and job.cpus) + ("mem",) * bool(compiles and job.memory),
         files=files,
     )
     return cluster.jobs.run(spec, cluster.scheduler if compiles else cluster.installer, queue_wait_s)

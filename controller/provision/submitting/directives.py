@@ -2,9 +2,11 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from provision.jobs.user_job import log_path
 from provision.schedulers.sbatch_options import Options
+from provision.schedulers.site_rules import SbatchRequest
 from provision.submitting.plan import Plan, name_of
 from provision.submitting.secret_values import CARRIER
 
@@ -20,36 +22,66 @@ _SLURMS_OWN = {
 
 @dataclass(frozen=True)
 class Directives:
-    options: Options
+    request: SbatchRequest
+    options: Options  # as the site's rules have them
     log: str  # in full, with Slurm's % patterns still in it
     error_log: str
     warnings: list[str]
 
     @property
+    def has_own_logs(self) -> bool:
+        """Slurm makes no folder for a log, and fails the job without a word. The supervisor can, as it starts."""
+        return _has_pattern_in_folder(self.log, self.error_log)
+
+    @property
     def folders(self) -> list[str]:
-        """Slurm makes no folder for a log, and fails the job without a word."""
-        return sorted(
-            {folder for log in (self.log, self.error_log) if "%" not in (folder := posixpath.dirname(log))}
-        )
+        return [] if self.has_own_logs else sorted({*map(posixpath.dirname, (self.log, self.error_log))})
 
 
 def directives_of(plan: Plan) -> Directives:
     options, warnings = _with_paths_expanded(plan)
+    usual_log = f"{plan.folder}/output{'-%a' if plan.array else ''}.log"
     if plan.request.requeue or not options.get("output"):
         options["open-mode"] = "append"
-    options["output"] = options.get("output") or f"{plan.folder}/output{'-%a' if plan.array else ''}.log"
-    options = {**options, "job-name": name_of(plan.request, plan.program)}
-    options = _shape(plan, options) | options | _conduct(plan, options)
+    options |= {"output": options.get("output") or usual_log, "job-name": _slurms_name(plan)}
+    shape = {name: value for name, value in _shape(plan, options).items() if name not in options}
+    options = shape | options | _conduct(plan, options)
     if plan.request.requeue:
         options.pop("no-requeue", None)
     start_in = posixpath.join(plan.start_in, options.get("chdir") or "")
+    known = {"x": options["job-name"], "u": plan.placement.cluster.site.user}
     log, error_log = (
-        posixpath.normpath(posixpath.join(start_in, str(options.get(name) or options["output"])))
+        posixpath.normpath(
+            posixpath.join(start_in, log_path(str(options.get(name) or options["output"]), known))
+        )
         for name in ("output", "error")
     )
-    if "%" in posixpath.dirname(log) + posixpath.dirname(error_log):
-        warnings.append("the log's folder has a % in it, and only Slurm 23.02 and later make such a folder")
-    return Directives(options, log, error_log, warnings)
+    request = plan.placement.request or SbatchRequest({})
+    if _has_pattern_in_folder(log, error_log):
+        options.pop("error", None)
+        options |= {"output": usual_log, "open-mode": "append"}
+    if _needs_no_partition(plan, request):
+        del options["partition"]
+    request = replace(request, options=options, chosen=request.chosen | {*shape})
+    return Directives(request, plan.placement.in_sites_form(request), log, error_log, warnings)
+
+
+def _has_pattern_in_folder(*logs: str) -> bool:
+    return any("%" in posixpath.dirname(log) for log in logs)
+
+
+def _slurms_name(plan: Plan) -> str:
+    """sbatch names a job after its script, ending and all."""
+    batch, is_named = plan.program.batch, "job-name" in plan.placement.options or plan.request.smoke_s
+    return posixpath.basename(batch.name) if batch and not is_named else name_of(plan.request, plan.program)
+
+
+def _needs_no_partition(plan: Plan, request: SbatchRequest) -> bool:
+    """A script is left to the site's default, or to its routing, unless an environment has to fit its GPUs."""
+    partition = plan.placement.cluster.site.partitions.get(request.options.get("partition") or "")
+    is_default = bool(partition and partition.is_default and "partition" in request.chosen)
+    has_our_env = plan.request.use_env and not plan.program.brings_environment(request.options)
+    return is_default and bool(plan.program.batch) and not (plan.placement.gpus and has_our_env)
 
 
 def _with_paths_expanded(plan: Plan) -> tuple[Options, list[str]]:
@@ -87,7 +119,12 @@ def _conduct(plan: Plan, options: Options) -> Options:
         added["kill-on-invalid-dep"] = "yes"
     if plan.secrets and "ALL" not in (exported := options.get("export") or "ALL").split(","):
         added["export"] = ",".join([*([] if exported in ("NONE", "NIL") else [exported]), CARRIER])
+    if "container-image" in options:  # Pyxis starts the batch script itself in the container
+        root = plan.placement.cluster.layout.root
+        added["container-mounts"] = ",".join(
+            filter(None, [options.get("container-mounts"), f"{root}:{root}"])
+        )
     if plan.request.requeue:
-        # To the wrapper alone, which passes on the signal that the program listens for.
+        # To the supervisor alone, which passes on the signal that the program listens for.
         added |= {"requeue": None, "signal": f"B:USR1@{plan.warning[1]}"}
     return added

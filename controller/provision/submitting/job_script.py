@@ -1,18 +1,13 @@
-"""A job's two scripts: job.sh is the user's program, to be read; run.sh looks after it. Pure."""
+"""job.sh, which is the user's program and is meant to be read, and what its folder is filled from."""
 
-import json
 import re
 import shlex
 from pathlib import PurePosixPath
 
 from provision import records
-from provision.gpus.bare_nodes import TURN_FUNCTIONS
-from provision.job_folder.spec import WRAPPER_FUNCTIONS
 from provision.jobs import sweep
-from provision.remote.script import LIBRARY, quote, script
-from provision.schedulers.sbatch_options import Options, gpu_request
-from provision.schedulers.slurm import IN_JOB_FUNCTIONS
-from provision.submitting import agent_settings
+from provision.remote.script import quote, script
+from provision.schedulers.sbatch_options import Options
 from provision.submitting.plan import Plan
 from provision.submitting.surroundings import surroundings
 from provision.transfer.history import pulled_results
@@ -79,47 +74,6 @@ def work_files(plan: Plan) -> dict[str, str]:
     return {"work.json": records.encode(about)}
 
 
-def wrapper(plan: Plan, agent_folder: str) -> str:
-    placement, request, batch = plan.placement, plan.request, plan.program.batch
-    layout, (signal, lead_s) = placement.cluster.layout, plan.warning
-    functions = script(
-        __file__,
-        "program.sh",
-        "work_folder.sh",
-        "staging.sh",
-        "preflight.sh",
-        ROOT=layout.root,
-        JOB_FOLDER=plan.folder,
-        STAGED=[part for name in plan.staged for part in (name, plan.datasets[name])],
-        LOCAL_SCRATCH=placement.cluster.settings.playbook.env.tmpdir,
-        AGENT_PYTHON=plan.env.python if plan.env else None,
-        AGENT_FOLDER=agent_folder,
-        AGENT_SETTINGS=json.dumps(agent_settings.job_settings(plan)),
-        PREFLIGHT=agent_settings.has_preflight(plan),
-        GPU_TYPE=(gpu_request(placement.options) or (0, None))[1],
-        UNDER_SLURM=placement.under_slurm,
-        GPUS=placement.gpus,
-        ON_EACH_NODE=plan.runs_on_each_node,
-        MAKES_STEPS=plan.program.makes_steps,
-        TASKS=[*map(str, plan.tasks)],
-        IS_SWEEP=bool(plan.points),
-        PARALLEL=plan.parallel,
-        REQUEUES=request.requeue,
-        WARNING=signal,
-        LEAD_S=lead_s,
-        SCRIPT_TRAPS=bool(batch and batch.traps(signal)),
-        SMOKE_S=request.smoke_s,
-        LIMIT_S=plan.time_s or 0,
-        AFTER_OK=[*plan.earlier.ok],
-        AFTER_ANY=[*plan.earlier.any],
-        FITTING_GPUS=[*map(str, placement.fitting)],
-    )
-    own = IN_JOB_FUNCTIONS if placement.under_slurm else TURN_FUNCTIONS
-    return _text(
-        "#!/bin/bash -l", LIBRARY, WRAPPER_FUNCTIONS, functions, own, script(__file__, "user_job.sh")
-    )
-
-
 def _surroundings(plan: Plan) -> list[str]:
     chdir, about = plan.placement.options.get("chdir"), f"activates {plan.env.name}, and " if plan.env else ""
     lines = [
@@ -131,7 +85,7 @@ def _surroundings(plan: Plan) -> list[str]:
         lines.append(f'cd "$PROVISION_WORK"/{quote(plan.subfolder)} || exit')
     if chdir and not plan.placement.under_slurm:
         lines.append(f"cd {quote(chdir)} || exit")
-    return [*lines, "export PYTHONUNBUFFERED=1"]
+    return [*lines, 'export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"']
 
 
 def _start(plan: Plan, first: list[str]) -> list[str]:

@@ -12,11 +12,16 @@ from provision.schedulers.sbatch_options import as_words
 from provision.schedulers.slurm import Slurm, sbatch_script
 from provision.submitting import secret_values
 from provision.submitting.directives import Directives
-from provision.submitting.job_script import code_files, program_files, work_files, wrapper
+from provision.submitting.job_script import code_files, program_files, work_files
 from provision.submitting.plan import Plan
+from provision.submitting.supervision import supervisor_files
 from provision.wording import some
 
 SUBMIT_TIMEOUT_S = 600  # three tries at a Slurm that times out, after waiting for an earlier one
+
+
+class Refused(Exception):
+    """With the scheduler's words. Nothing of the job is left."""
 
 
 def send_code(plan: Plan) -> tuple[str | None, int]:
@@ -33,7 +38,7 @@ def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: s
     cluster, project = plan.placement.cluster, plan.snapshot.project_name if plan.snapshot else None
     record = plan.as_record() | {"log": directives.log, "error_log": directives.error_log}
     # job.json comes last: it says that the folder is whole.
-    files = program_files(plan, directives.options) | {"run.sh": wrapper(plan, agent_folder)}
+    files = program_files(plan, directives.options) | supervisor_files(plan, directives, agent_folder)
     files |= work_files(plan) | code_files(plan)
     files["job.json"] = records.encode(record)
     prepare = folder_script(
@@ -58,7 +63,7 @@ def launch(plan: Plan, directives: Directives, code: str | None, agent_folder: s
     output = cluster.remote.run(body, SUBMIT_TIMEOUT_S, secret_values.as_input(plan.secrets) or None)
     output.check(f"write the job in {plan.folder}")
     if refusal := output.section("refused"):
-        raise cluster.scheduler.refusal(refusal)
+        raise Refused(refusal)
     if not output.section("accepted"):
         raise NotYet(
             f"Slurm did not confirm the job: {last_line(output.section('unconfirmed'))}", "", "scheduler"
@@ -80,7 +85,7 @@ def estimate(plan: Plan, directives: Directives) -> str | None:
     slurm = plan.placement.cluster.scheduler
     if not isinstance(slurm, Slurm):
         return None
-    said = re.search(r"to start at (\S+) .*?(on nodes .*)", slurm.check_accepts(as_words(directives.options)))
+    said = re.search(r"to start at (\S+) .*?(on nodes .*)", slurm.check_accepts(directives.request))
     if not said:
         return None
     is_timestamp = re.fullmatch(r"[0-9]{1,11}", said[1])

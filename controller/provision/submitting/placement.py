@@ -9,7 +9,8 @@ from provision.gpus import bare_nodes
 from provision.schedulers import allocation
 from provision.schedulers import sbatch_options as sbatch
 from provision.schedulers.sbatch_options import Options
-from provision.schedulers.slurm import Slurm
+from provision.schedulers.site_rules import GPUS, SbatchRequest
+from provision.schedulers.slurm import Slurm, site_options
 from provision.submitting.program import Program
 from provision.submitting.request import Request
 
@@ -24,6 +25,11 @@ class Placement:
     node: str | None = None  # one with no scheduler
     fitting: list[int] = field(default_factory=list)  # the GPUs there that it may take
     warnings: list[str] = field(default_factory=list)
+    request: SbatchRequest | None = None  # the options, and which of them a site's rules may change
+
+    def in_sites_form(self, request: SbatchRequest | None = None) -> Options:
+        slurm, request = self.cluster.scheduler, request or self.request or SbatchRequest(self.options)
+        return slurm.policy.form_of(request) if isinstance(slurm, Slurm) else request.options
 
     @property
     def under_slurm(self) -> bool:
@@ -68,14 +74,21 @@ def _in_partition(
 ) -> Placement:
     site, gpus = host.settings.playbook.slurm, _wanted_gpus(host, request, program, options)
     options = options | ({"nodelist": request.node} if request.node else {})
+    stated = site_options(site) | options
+    has_own_gpus = gpus is None and not request.gpu_type and sbatch.gpu_request(stated)
     options = allocation.allocate(slurm, site, options, gpus, request.gpu_type, bool(program.batch))
     count = (sbatch.gpu_request(options) or (0, None))[0]
     # The environment follows the GPUs; a trial has to use the one that the real job will.
     cluster = host.in_partition(str(options["partition"])) if count else host
     if request.smoke_s:
         options, count = allocation.for_trial(slurm, site, options, count, request.smoke_s)
+        stated, has_own_gpus = (
+            {name: stated.get(name) for name in ("account", "qos", "array", "chdir", "export")},
+            None,
+        )
     options, warnings = allocation.avoiding(slurm, options, [*host.site.excluded] if count else [])
-    return Placement(cluster, options, count, warnings=warnings)
+    chosen = {*options} - {*stated, *sbatch.GPU_OPTIONS} | (set() if has_own_gpus else {GPUS})
+    return Placement(cluster, options, count, warnings=warnings, request=slurm.request_of(options, chosen))
 
 
 def _on_bare_node(host: Cluster, request: Request, program: Program, options: Options) -> Placement:

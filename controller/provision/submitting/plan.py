@@ -1,6 +1,5 @@
 """A job worked out in full, with nothing yet written."""
 
-import re
 import secrets
 import time
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from provision.fingerprint import fingerprint
 from provision.jobs import sweep
 from provision.records import Record
 from provision.schedulers import sbatch_options as sbatch
+from provision.submitting.elsewhere import other_folder
 from provision.submitting.placement import Placement
 from provision.submitting.program import Program
 from provision.submitting.readiness import JobEnv
@@ -61,6 +61,12 @@ class Plan:
         return self.program.folder or f"{self.folder}/work/{self.subfolder}".removesuffix("/.")
 
     @property
+    def other_folder(self) -> str | None:
+        """Where a script that is sent from here goes to run, if that is not among the code sent with it."""
+        commands = self.program.batch.commands if self.program.batch and self.program.batch.is_shell else ""
+        return other_folder(commands, self.placement.options.get("chdir")) if self.snapshot else None
+
+    @property
     def nodes(self) -> int:
         return sbatch.node_count(self.placement.options)
 
@@ -70,7 +76,7 @@ class Plan:
 
     @property
     def time_s(self) -> int | None:
-        return sbatch.time_limit_s(self.placement.options)
+        return sbatch.time_limit_s(self.placement.in_sites_form())
 
     @cached_property
     def points(self) -> list[sweep.Point]:
@@ -100,13 +106,10 @@ class Plan:
     @cached_property
     def warning(self) -> tuple[str, int]:
         """The signal, and how long before the time limit it comes. A script's own --signal is the default."""
-        own = re.search(
-            r"(?:SIG)?([A-Z]+\d?|\d+)(?:@(\d+))?$", (self.placement.options.get("signal") or "").upper()
-        )
-        named = own and {"10": "USR1", "12": "USR2", "15": "TERM"}.get(own[1], own[1])
+        named, own_lead_s = sbatch.signal_request(self.placement.options.get("signal") or "")
         signal = self.request.warn_signal or (named if named in WARNING_SIGNALS else None) or "USR1"
         usual = min(DEFAULT_LEAD_S, (self.time_s or DEFAULT_LEAD_S * 4) // 4)
-        lead_s = self.request.warn_before_s or int((own and own[2]) or usual)
+        lead_s = self.request.warn_before_s or own_lead_s or usual
         if self.request.requeue and self.time_s and lead_s >= self.time_s:
             raise BadInput(f"a warning {lead_s} s ahead comes before the job starts", "lower --warn-before")
         return signal, lead_s
@@ -127,6 +130,7 @@ class Plan:
 
     def as_record(self) -> Record:
         placement, settings = self.placement, self.placement.cluster.settings
+        planned = {name: value for name, value in placement.options.items() if name == "partition"}
         return {
             "kind": "user",
             "name": name_of(self.request, self.program),
@@ -136,7 +140,7 @@ class Plan:
             "command": self.program.typed,
             "gpus": placement.gpus,
             "node": placement.node,
-            "options": placement.options,
+            "options": planned | placement.in_sites_form(),
             "array": self.array,
             "env": self.env and self.env.name,
             "env_versions": self.env.versions if self.env else [],

@@ -1,5 +1,6 @@
 """Working a request out into a plan, with the environment ready for it."""
 
+import re
 from dataclasses import replace
 
 from provision.cluster import Cluster
@@ -11,10 +12,14 @@ from provision.submitting import placement
 from provision.submitting.datasets import locate_datasets, names_to_stage
 from provision.submitting.dependencies import find_earlier
 from provision.submitting.directives import Directives, directives_of
+from provision.submitting.elsewhere import other_copy
 from provision.submitting.plan import Plan
 from provision.submitting.program import Program
 from provision.submitting.readiness import ensure_env
 from provision.submitting.request import Request
+from provision.transfer.credentials import with_earlier_env_files
+from provision.transfer.history import History
+from provision.transfer.ownership import is_under
 from provision.transfer.project_files import read_project
 from provision.transfer.snapshot import Snapshot
 
@@ -28,7 +33,14 @@ def snapshot_for(cluster: Cluster, request: Request, program: Program, project_n
 def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: list[str]) -> Snapshot:
     settings = cluster.settings
     datasets, env_files = (*settings.project.datasets,), request.all_env_files(settings)
-    files = read_project(settings.checkout, words, datasets, env_files)
+    files = read_project(
+        settings.checkout, words, datasets, with_earlier_env_files(settings.checkout, env_files)
+    )
+    # One that git ignores was pushed as data, and a program must not run that older copy.
+    edited = History(settings).edited_scripts(cluster.layout.project(project_name))
+    files = replace(
+        files, names=sorted({*files.names, *(name for name in edited if not is_under(name, datasets))})
+    )
     for note in files.notes(env_files):
         cluster.dialogue.tell("note", note)
     return Snapshot(files, project_name, datasets)
@@ -78,7 +90,7 @@ def plan_job(
     _check_staging(plan)
     directives = directives_of(plan)  # whatever is wrong with it should show before an install, not after
     warnings += [*placed.warnings, *_cautions(plan)]
-    if request.use_env and not program.brings_environment and not unchecked:
+    if request.use_env and not program.brings_environment(request.options) and not unchecked:
         env = ensure_env(placed, wanted, dry_run)
         return replace(plan, env=env), directives, warnings + env.warnings
     return plan, directives, warnings
@@ -101,4 +113,31 @@ def _cautions(plan: Plan) -> list[str]:
         cautions.append(f"{batch.name} uses srun, and there is no Slurm here")
     if request.requeue and not plan.time_s and not plan.placement.under_slurm:
         cautions.append("with no --time and no scheduler, there is nothing to requeue it for")
-    return cautions
+    return cautions + _about_the_code(plan)
+
+
+def _about_the_code(plan: Plan) -> list[str]:
+    if not plan.snapshot:
+        return []
+    batch, name = plan.program.batch, plan.program.batch.name if plan.program.batch else "the command"
+    commands, found = batch.commands if batch else plan.program.typed, []
+    if folder := plan.other_folder:
+        found.append(
+            f"{name} works in {folder}, so the code there is what runs, and not the code that is sent from here;"
+            " to run this, take out its cd or --chdir"
+        )
+    elif path := other_copy(commands, plan.snapshot.files.names):
+        found.append(
+            f"{name} runs {path}, and not the code that is sent from here; to run this, use a relative path"
+        )
+    elif re.search(r"\bgit (rev-parse|describe|log|diff|status|show|branch)\b", commands):
+        found.append(f"{name} calls git, which fails in the job's folder: .git is not sent")
+    if re.search(r"scontrol .*Command=", commands):
+        found.append(
+            f"{name} looks itself up by Slurm's Command=, which is not its path here; use $SLURM_SUBMIT_DIR"
+        )
+    if batch and re.search(r"(?<![\w./-])sbatch ", commands):
+        found.append(
+            f"{name} calls sbatch: the jobs that it submits are not listed, waited for or cancelled with it"
+        )
+    return found

@@ -11,7 +11,13 @@ from provision.config.text_file import MAX_BYTES, read_bytes
 from provision.errors import BadInput
 from provision.remote.base import Remote
 from provision.remote.script import script
-from provision.schedulers.sbatch_script import BatchScript, read_batch_script
+from provision.schedulers.sbatch_options import Options
+from provision.schedulers.sbatch_script import (
+    CONTAINER_OPTIONS,
+    STARTS_CONTAINER,
+    BatchScript,
+    read_batch_script,
+)
 from provision.submitting.request import Request
 
 _PASS_THROUGH = (
@@ -62,9 +68,12 @@ class Program:
             re.search(r"\b(srun|mpirun|mpiexec)\b", self.batch.commands if self.batch else self.typed)
         )
 
-    @property
-    def brings_environment(self) -> bool:
-        return bool(self.batch and self.batch.activates_environment)
+    def brings_environment(self, flags: Options) -> bool:
+        if CONTAINER_OPTIONS & {*flags, *(self.batch.options if self.batch else ())}:
+            return True
+        if self.batch:
+            return self.batch.activates_environment
+        return PurePosixPath(self.words[0]).name != "python" and bool(STARTS_CONTAINER.search(self.typed))
 
 
 def find_program(request: Request, remote: Remote) -> Program:

@@ -23,7 +23,7 @@ class Submission:
 
     def as_json(self) -> dict[str, Any]:
         plan, options = self.plan, self.directives.options
-        known = {"j": self.slurm_id if not plan.array else None, "A": self.slurm_id, "x": options["job-name"]}
+        known = {"j": self.slurm_id if not plan.array else None, "A": self.slurm_id}
         return {
             "job": None if self.dry_run else plan.id,
             "cluster": plan.placement.cluster.settings.name,
@@ -33,12 +33,12 @@ class Submission:
             "gpus": plan.placement.gpus,
             "nodes": plan.nodes,
             "time_s": plan.time_s,
-            "partition": options.get("partition"),
+            "partition": plan.placement.in_sites_form().get("partition"),
             "node": plan.placement.node,
             "tasks": len(plan.tasks),
             "env": plan.env and plan.env.name,
-            "folder": plan.start_in,
-            "log": log_path(self.directives.log, known | {"u": plan.placement.cluster.site.user}),
+            "folder": plan.other_folder or plan.start_in,
+            "log": log_path(self.directives.log, known),
             "files_sent": self.sent,
             "estimate": self.estimate,
             "refusal": self.refusal,

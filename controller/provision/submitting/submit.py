@@ -10,6 +10,7 @@ from provision.laptop import clusters
 from provision.monitoring.watching import watch_cluster
 from provision.projects.checkout import known_id
 from provision.requirements.wanted import Wanted
+from provision.schedulers.slurm import Slurm
 from provision.steps.agent import ensure_agent
 from provision.submitting import launch
 from provision.submitting.directives import directives_of
@@ -68,6 +69,7 @@ def rehearse(host: Cluster, request: Request, wanted: Wanted) -> Submission:
     try:
         plan, directives, warnings = plan_job(host, request, program, wanted, job_id, dry_run=True)
         estimate = launch.estimate(plan, directives)
+        directives = directives_of(plan)  # the site may have wanted another form
     except BadInput as error:
         if not program.batch or request.options or request.gpus or request.gpu_type:
             raise
@@ -94,12 +96,25 @@ def _send(draft: Submission, intent: Intent) -> Submission:
             draft = replace(draft, plan=plan, directives=directives_of(plan))
     intent.declare(plan.id, plan.placement.node, plan.contents)
     try:
-        with cluster.dialogue.step("Submitting"):
-            slurm_id = launch.launch(plan, draft.directives, code, agent_folder)
+        draft = _launch(draft, code, agent_folder)
     except (NotYet, NeedsLogin) as error:
         error.hint = _AGAIN
         raise
     except ProvisionError:
         intent.settle()
         raise
-    return replace(draft, slurm_id=slurm_id, sent=sent)
+    return replace(draft, sent=sent)
+
+
+def _launch(draft: Submission, code: str | None, agent_folder: str, may_learn: bool = True) -> Submission:
+    cluster = draft.plan.placement.cluster
+    try:
+        with cluster.dialogue.step("Submitting"):
+            return replace(draft, slurm_id=launch.launch(draft.plan, draft.directives, code, agent_folder))
+    except launch.Refused as refusal:
+        scheduler, said = cluster.scheduler, str(refusal)
+    if may_learn and isinstance(scheduler, Slurm) and scheduler.policy.learn(draft.directives.request, said):
+        return _launch(
+            replace(draft, directives=directives_of(draft.plan)), code, agent_folder, may_learn=False
+        )
+    raise scheduler.refusal(said)

@@ -37,7 +37,7 @@ def update(host: Cluster, word: str, news: Request, wanted: Wanted) -> UserJob:
         raise BadInput(f"{job.id} has already {'started' if job.began else 'ended'}", _TOO_LATE)
     plan = _plan_anew(host, job, news)
     cluster = plan.placement.cluster
-    if job.record["env"] and news.use_env and not plan.program.brings_environment:
+    if job.record["env"] and news.use_env and not plan.program.brings_environment(job.record["options"]):
         placement = replace(plan.placement, cluster=cluster.with_env(job.record["env"]))
         plan = replace(plan, env=ensure_env(placement, wanted, dry_run=False))
     code, _ = send_code(plan)

@@ -50,7 +50,7 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
             for ticket, job in cluster.site.tickets.items()
             if _JOB.fullmatch(f"jobs/{job.id}")
         ]
-        doomed += ["conda-base", "agent/current", "jobs/locks"]
+        doomed += ["conda-base", "agent/current", "jobs/locks", "slurm-rules.json"]
     else:
         _refuse_if_busy({path for path in inventory.busy if _is_install(path)})
         doomed = [path for path in inventory.paths if _is_spare(cluster, path, inventory)]

@@ -11,6 +11,7 @@ is_ours() {
     package-cache/uploads) has_installed || [ -d agent/current/provision_agent ] ;;
     package-cache/*) has_installed ;;
     agent/*) [ -e "$1/provision_agent/__main__.py" ] ;;
+    slurm-rules.json) is_record "$1" learned_at ;;
     jobs/locks) has_installed ;;
     jobs/*) is_record "$1/job.json" kind ;;
     tickets/*) has_ticket "$name" ;;
@@ -28,7 +29,7 @@ is_ours() {
     esac
 }
 section paths
-for path in conda-base package-cache/conda package-cache/micromamba package-cache/other package-cache/pip \
+for path in conda-base slurm-rules.json package-cache/conda package-cache/micromamba package-cache/other package-cache/pip \
     package-cache/tmp package-cache/uploads package-cache/uv agent/* jobs/locks jobs/*-*-*-* tickets/* envs/*/* \
     envs/*/versions/* snapshots/*/* turns/*/* tools/* standing/* excluded/*; do
     if [ -e "$path" ] || [ -L "$path" ] && is_ours "$path"; then printf '%s\n' "$path"; fi

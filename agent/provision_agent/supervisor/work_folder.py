@@ -1,23 +1,26 @@
 """Fills the folder that a job runs in: its code, an earlier job's outputs, and the project's data.
 
-Nothing in it may lead to a file that the job could overwrite for another. It runs under Python 3.6, by its path.
+Nothing in it may lead to a file that the job could overwrite for another.
 """
 
 import collections
 import hashlib
-import json
 import os
 import re
 import shutil
 import stat
-import sys
+import time
+from contextlib import suppress
 from typing import Any, Deque, Dict, Iterator, List, Optional, Set, Tuple
+
+from .attempt import Attempt
+from .files import read_json, read_text, say, write_json
 
 MIB = 1 << 20
 MAX_ENTRIES = 2000  # of data; a folder that would take the job past this is one link
 SMALL_FILE, SMALL_FILES_IN_ALL, OUTPUTS_IN_ALL = 10 * MIB, 64 * MIB, 2048 * MIB
 _LIKE_OUTPUT = re.compile(
-    r"(?i)checkpoint|ckpt|^out(puts?)?$|^results?$|^runs$|(^|[\W_])logs?$|^wandb$|^mlruns$|^saved?|^exp(eriment)?s$"
+    r"(?i)checkpoint|ckpt|^out(puts?)?([-_]|$)|^results?$|^runs$|(^|[\W_])logs?$|^wandb$|^mlruns$|^saved?|^exp(eriment)?s$"
 )
 _REWRITTEN = re.compile(r"(?i)(^|[\W_])(last|latest|best)([\W_]|$)|^(checkpoint|ckpt)\.")
 _LITTER = ("__pycache__", ".git", ".ipynb_checkpoints")
@@ -27,6 +30,23 @@ Given = Dict[str, Optional[List[Any]]]
 
 def looks_like_output(name: str) -> bool:
     return bool(_LIKE_OUTPUT.search(name))
+
+
+def prepare(job_folder: str, work: str, attempt: Attempt) -> None:
+    """It is filled once, though the tasks of a script's own array share it, and start together."""
+    plan = {**read_json(f"{job_folder}/work.json"), **read_json(f"{job_folder}/code.json")}
+    while not os.path.exists(work + ".ready"):
+        try:
+            os.symlink(attempt.path, work + ".lock")
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if not Attempt.at(os.readlink(work + ".lock")).is_running:
+                    os.remove(work + ".lock")
+            time.sleep(0.5)
+        else:
+            WorkFolder(work, plan).fill(os.path.realpath(f"{job_folder}/code"))
+            open(work + ".ready", "w").close()
+    lock_linked_data(work, os.path.join(plan["locks"], os.path.basename(attempt.folder)))
 
 
 class WorkFolder:
@@ -41,7 +61,12 @@ class WorkFolder:
         )
 
     def fill(self, code: str) -> None:
-        plan, manifest = self._plan, _read_json(os.path.join(os.path.dirname(code), "manifest.json"))["files"]
+        plan, manifest = (
+            self._plan,
+            read_json(os.path.join(os.path.dirname(code), "manifest.json")).get("files"),
+        )
+        if manifest is None:
+            raise OSError("its code is gone")
         os.makedirs(self.path, exist_ok=True)
         outputs = self._take_outputs(plan["from"], manifest) if plan["from"] else set()
         for name, content in manifest.items():
@@ -56,7 +81,7 @@ class WorkFolder:
             if not os.path.lexists(self._own(name)):
                 self._make_room(name)
                 os.makedirs(self._own(name))
-        _write_json(self.path + ".given", {"format": 1, "files": self._given, "linked": self._linked})
+        write_json(self.path + ".given", {"format": 1, "files": self._given, "linked": self._linked})
 
     def _own(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.path, name))
@@ -74,7 +99,7 @@ class WorkFolder:
                 continue
             elif name in manifest and name not in pulled and not _is_as_given(name, given, manifest):
                 if _content(source) != manifest[name][1:]:
-                    _say(f"you have changed {name}, so it replaces the earlier job's")
+                    say(f"you have changed {name}, so it replaces the earlier job's")
             else:
                 self._copy_output(source, name, earlier)
                 taken.add(name)
@@ -92,15 +117,18 @@ class WorkFolder:
     def _share_data(self) -> None:
         """Folders are real, so that new files are the job's own. A file is a copy, or a link to a read-only one."""
         project, plan = self._plan["project"], self._plan
-        record = _read_json(plan["record"])
+        record = read_json(plan["record"])
         code = set(record.get("code") or (row[0] for row in record.get("sent", []) if row[0].endswith(".py")))
-        waiting: Deque[str] = collections.deque(_read_text(plan["shared"]).split("\n")[:-1])
+        waiting: Deque[str] = collections.deque(read_text(plan["shared"]).split("\n")[:-1])
         while waiting:
             name = waiting.popleft()
             source, own = os.path.join(project, name), self._own(name)
             is_output = any((name + "/").startswith(each + "/") for each in plan["outputs"])
             if is_output or name in code or os.path.basename(name) in _LITTER or self._is_blocked(name):
                 continue
+            if os.path.islink(own) and not os.path.exists(own) and os.path.exists(source):
+                os.remove(own)  # a link to a place on the laptop, whose contents have been pushed
+                self._given.pop(name, None)
             if os.path.isdir(source) and not os.path.islink(source):
                 waiting.extend(self._share_folder(source, name))
             elif os.path.lexists(source) and not os.path.lexists(own):
@@ -115,6 +143,9 @@ class WorkFolder:
         if os.path.lexists(own) and not _is_real_folder(own):
             return []
         children = sorted(each for each in os.listdir(source) if not each.endswith(".provision-part"))
+        if "__init__.py" in children and name + ".py" in self._given:
+            say(f"the project's folder has a package {name}, which is left out: it would hide {name}.py")
+            return []
         must_be_real = os.path.exists(own) or any(map(looks_like_output, name.split("/")))
         if len(children) > self._entries_left and not must_be_real:
             self._link(source, name, locks=True)
@@ -185,7 +216,7 @@ class WorkFolder:
 
 def lock_linked_data(work: str, lock: str) -> None:
     """For each attempt. `push` and sessions undo it when no job that is named beside `lock` runs."""
-    linked = _read_json(work + ".given").get("linked", [])
+    linked = read_json(work + ".given").get("linked", [])
     if not linked:
         return
     os.makedirs(os.path.dirname(lock), mode=0o700, exist_ok=True)
@@ -211,11 +242,11 @@ def _lock(path: str) -> None:
 
 def _given_to(work: str) -> Given:
     """A folder from before there was such a record has only a list of names, and the time when it was ready."""
-    given: Given = _read_json(work + ".given").get("files", {})
+    given: Given = read_json(work + ".given").get("files", {})
     if not os.path.exists(work + ".given"):
         job = re.sub(r"(-[0-9a-f]{6})_\d+$", r"\1", os.path.dirname(work))
-        manifest = _read_json(os.path.join(os.path.realpath(os.path.join(job, "code")), "../manifest.json"))
-        ready_ns, listed = os.stat(work + ".ready").st_mtime_ns, set(_read_text(work + ".code").split("\0"))
+        manifest = read_json(os.path.join(os.path.realpath(os.path.join(job, "code")), "../manifest.json"))
+        ready_ns, listed = os.stat(work + ".ready").st_mtime_ns, set(read_text(work + ".code").split("\0"))
         for name, found in _walk(work):
             if "./" + name in listed:
                 is_changed = stat.S_ISREG(found.st_mode) and found.st_mtime_ns > ready_ns
@@ -262,49 +293,3 @@ def _content(path: str) -> str:
 
 def _is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
-
-
-def _read_text(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read())
-    except FileNotFoundError:
-        return ""
-
-
-def _read_json(path: str) -> Dict[str, Any]:
-    """Names are UTF-8 on the disk, whatever the job's locale takes them for."""
-    text = json.dumps(json.loads(_read_text(os.path.normpath(path)) or "{}"), ensure_ascii=False)
-    found: Dict[str, Any] = json.loads(os.fsdecode(text.encode("utf-8", "surrogateescape")))
-    return found
-
-
-def _write_json(path: str, record: Dict[str, Any]) -> None:
-    text = os.fsencode(json.dumps(record, ensure_ascii=False)).decode("utf-8", "surrogateescape")
-    with open(path, "w") as file:
-        json.dump(json.loads(text), file)
-
-
-def _say(text: str) -> None:
-    print("provision: " + ascii(text)[1:-1], file=sys.stderr)
-
-
-def main(action: str, job_folder: str, work: str, job: str) -> None:
-    plan = _read_json(os.path.join(job_folder, "work.json"))
-    plan.update(_read_json(os.path.join(job_folder, "code.json")))
-    try:
-        if action == "fill":
-            WorkFolder(work, plan).fill(os.path.realpath(os.path.join(job_folder, "code")))
-        else:
-            lock_linked_data(work, os.path.join(plan["locks"], job))
-    except (OSError, KeyError) as error:
-        _say(
-            "could not prepare {}: {}".format(
-                work, error if isinstance(error, OSError) else "its code is gone"
-            )
-        )
-        sys.exit(1)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

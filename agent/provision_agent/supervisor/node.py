@@ -1,0 +1,69 @@
+"""One node's part of a job on several, as a task of srun."""
+
+import os
+import select
+import sys
+from contextlib import suppress
+
+from .agent_process import AgentProcess
+from .attempt import Attempt
+from .files import read_json, write_text
+from .job import TICK_S
+from .program import Program
+from .settings import Settings
+from .signals import Inbox, ignore_all
+from .staging import staged_data
+from .warning import EndWarning
+
+
+def watch_node(settings: Settings) -> None:
+    """Beside the tasks that a script starts itself: an agent, and someone to warn them."""
+    ignore_all()
+    attempt = _attempt()
+    if attempt.notes.get("host") != os.uname().nodename:
+        agent = AgentProcess(settings, attempt, dict(os.environ), "agent-" + os.environ["SLURM_NODEID"], [])
+        warning = EndWarning(settings, attempt)
+        while not select.select([sys.stdin], [], [], 2 * TICK_S)[0]:
+            if settings.requeues and attempt.has("warned"):
+                warning.begin()
+                warning.deliver(None)
+        agent.stop()
+
+
+def run_on_node(settings: Settings) -> None:
+    attempt, inbox, rank = _attempt(), Inbox(), os.environ["SLURM_NODEID"]
+    work, is_first = os.environ["PROVISION_WORK"], rank == "0"
+    environment = {
+        **os.environ,
+        "NODE_RANK": rank,
+        **({"RANK": rank, "LOCAL_RANK": "0"} if settings.gpus <= 1 else {}),
+    }
+    warning = EndWarning(settings, attempt)
+    with staged_data(settings, attempt, work, restores_links=is_first):
+        words = [work, *read_json(attempt / "logs.json")["logs"]] if is_first else []
+        agent = AgentProcess(settings, attempt, environment, "agent" if is_first else f"agent-{rank}", words)
+        program = Program([f"{settings.folder}/job.sh"], environment, attempt.path)
+        while program.is_running:
+            numbers = inbox.wait(TICK_S)
+            for number in numbers:
+                program.relay(number)
+            if not numbers:
+                program.forget_signals()
+            agent.keep_running()
+            if settings.requeues and attempt.has("warned"):
+                warning.begin()
+                warning.deliver(program)
+        returned = program.end()
+        agent.stop()
+    status = returned if returned >= 0 else 128 - returned
+    if (
+        status and warning.is_caught
+    ):  # srun ends the other nodes at the first failure, and they may still be saving
+        with suppress(OSError):
+            write_text(attempt / "failed", str(status))
+            status = 0
+    sys.exit(status)
+
+
+def _attempt() -> Attempt:
+    return Attempt.at(os.path.dirname(os.environ["PROVISION_SPOOL"]))

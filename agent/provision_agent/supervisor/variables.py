@@ -1,0 +1,76 @@
+"""The variables that a job gets besides its own. docs/jobs.md lists them."""
+
+import os
+import re
+import shlex
+from typing import Dict, Mapping
+
+from .attempt import Attempt
+from .files import read_text
+from .program import MARK
+from .settings import Settings
+
+_INHERITED_PATH = "PROVISION_INHERITED_PATH"
+# Named one by one, since the environment may hold secrets.
+_FOR_SESSIONS = re.compile(
+    r"PROVISION_(ROOT|JOB|RESTARTS|WORK|DONE|SPOOL|TASK)|PYTHONPATH|MASTER_(ADDR|PORT)|NNODES|NODE_RANK|NPROC_PER_NODE"
+)
+
+
+def restore_path() -> None:
+    """A profile may have dropped folders that the login itself had."""
+    folders = os.environ.get("PATH", os.defpath).split(":")
+    inherited = os.environ.pop(_INHERITED_PATH, "").split(":")
+    os.environ["PATH"] = ":".join([*folders, *(each for each in inherited if each and each not in folders)])
+
+
+def job_environment(
+    own: Mapping[str, str], settings: Settings, attempt: Attempt, work: str, restarts: int
+) -> Dict[str, str]:
+    nodes = int(own.get("SLURM_JOB_NUM_NODES", 1)) if settings.under_slurm else 1
+    defaults = {
+        "NNODES": str(nodes),
+        "NPROC_PER_NODE": str(max(settings.gpus, 1)),
+        "MASTER_ADDR": os.uname().nodename if nodes > 1 else "127.0.0.1",
+        "MASTER_PORT": str(_free_port(int(own.get("SLURM_JOB_ID", os.getpid())))),
+    }
+    if nodes == 1:  # on several, every task of a script's srun would take itself for the first
+        defaults["NODE_RANK"] = "0"
+    if settings.on_each_node:
+        defaults["WORLD_SIZE"] = str(nodes * max(settings.gpus, 1))
+    ours = {
+        "PROVISION_ROOT": settings.root,
+        "PROVISION_JOB": os.path.basename(attempt.folder),
+        "PROVISION_RESTARTS": str(restarts),
+        "PROVISION_WORK": work,
+        "PROVISION_DONE": attempt / "done",
+        "PROVISION_SPOOL": attempt / "spool",
+        "PYTHONPATH": ":".join(filter(None, [own.get("PYTHONPATH"), settings.agent_folder])),
+    }
+    if (
+        own.get("SHLVL") == "0"
+    ):  # every shell so far was replaced, and a `bash -c` would take itself for sshd's
+        ours["SHLVL"] = "1"
+    if settings.exports_all and "SLURM_EXPORT_ENV" in own:  # or --export=NONE hides the environment from srun
+        ours["SLURM_EXPORT_ENV"] = "ALL"
+    return {**{name: value for name, value in defaults.items() if name in settings.rendezvous}, **own, **ours}
+
+
+def session_lines(environment: Dict[str, str], settings: Settings, attempt: Attempt) -> str:
+    """For a session that enters the job."""
+    gpus = () if settings.under_slurm else ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES")
+    values = {
+        name: value for name, value in environment.items() if _FOR_SESSIONS.fullmatch(name) or name in gpus
+    }
+    return "".join(
+        f"export {name}={shlex.quote(value)}\n" for name, value in {**values, MARK: attempt.path}.items()
+    )
+
+
+def _free_port(seed: int) -> int:
+    """Below the range that the kernel hands out. Starting from the job's number keeps apart two that start together."""
+    taken = set(
+        re.findall(r"(?m)^ *\d+: \w+:(\w{4}) ", read_text("/proc/net/tcp") + read_text("/proc/net/tcp6"))
+    )
+    ports = (20000 + (seed + 101 * step) % 12000 for step in range(12000))
+    return next(port for port in ports if f"{port:04X}" not in taken)
