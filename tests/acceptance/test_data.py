@@ -159,5 +159,5 @@ def test_a_job_cannot_write_to_the_large_data_that_it_shares(anywhere):
     assert anywhere.output(anywhere.shell("wc -c <data/corpus.bin")) == f"{len(large)}\n"
     laptop.write("data/corpus.bin", large + "1")
     laptop.run("push", "data")
-    laptop.run("run", "--no-env", "--", "sh", "-c", "printf 2 >>data/corpus.bin")
+    assert not laptop.run("run", "--no-env", "--", "bash", "-c", "printf 2 >>data/corpus.bin").stdout
     assert anywhere.output(anywhere.shell("tail -c 3 data/corpus.bin")) == "012"

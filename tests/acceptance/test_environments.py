@@ -1,5 +1,7 @@
 """What goes into an environment, and looking after it. All of these reuse the one CUDA install's cache."""
 
+import pytest
+
 from tests.lab import internet, slurm
 from tests.lab.machines import run
 
@@ -11,6 +13,7 @@ def python_says(user, document, code):
     return user.run(f"{document['activate']} && python - <<'PYTHON'\n{code}\nPYTHON").stdout.strip()
 
 
+@pytest.mark.long
 def test_requirements_export_rollback_rebuild_and_removal(provisioned, veteran):
     user = provisioned.user
     (veteran.folder / "requirements.txt").write_bytes(
@@ -72,6 +75,7 @@ def test_a_dependency_that_wants_an_older_torch_gets_it_only_with_a_word(laptop)
     assert "xformers" in laptop.run(*arguments, "--torch", "2.7", expect=2).error()
 
 
+@pytest.mark.long
 def test_a_virtualenv_on_a_module_with_all_that_the_guides_do_by_hand(provisioned, veteran):
     user, repository = provisioned.user, veteran.folder / "practical.git"
     git = ["git", "-C", repository, "-c", "user.name=n", "-c", "user.email=e@example.edu"]
@@ -153,6 +157,7 @@ def test_an_existing_environment_is_used_as_it_is(provisioned, veteran, gpus):
     assert "not for the NVIDIA B200" in veteran.run("--cluster", "site", expect=1).error()
 
 
+@pytest.mark.long
 def test_a_cuda_extension_is_compiled_in_a_cpu_job_with_a_matching_toolkit(provisioned, veteran):
     provisioned.user.run(
         """mkdir -p extension && cd extension
@@ -179,6 +184,7 @@ END"""
     provisioned.user.run("rm -r extension")
 
 
+@pytest.mark.long
 def test_a_mixed_partition_gets_one_build_or_one_for_each_gpu(lab, provisioned, veteran, gpus):
     arguments = ["--cluster", "login", "--partition", "mixed", *UNPROVEN]
     assert [build["torch"] for build in veteran.json(*arguments)["builds"]] == ["2.7.1"]
@@ -190,10 +196,10 @@ def test_a_mixed_partition_gets_one_build_or_one_for_each_gpu(lab, provisioned, 
         ("2.16.0", ["NVIDIA B200"]),
     ]
     for gpu_type, build in zip(("gtx1060", "a100"), document["builds"], strict=True):
-        picked = provisioned.user.run(
-            f"srun -p mixed --gres=gpu:{gpu_type}:1 bash -c '{document['activate']}; command -v python'"
-        )
-        assert picked.stdout.strip() == build["env_python"]
+        for visible in ("$CUDA_VISIBLE_DEVICES", "7", "MIG-5c1f0e2a"):
+            look = f"CUDA_VISIBLE_DEVICES={visible}; {document['activate']}; command -v python"
+            picked = provisioned.user.run(f"srun -p mixed --gres=gpu:{gpu_type}:1 bash -c '{look}'")
+            assert picked.stdout.strip() == build["env_python"]
 
 
 def test_conda_packages_that_need_torch_come_from_pip_instead(provisioned, veteran):

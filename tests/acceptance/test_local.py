@@ -11,6 +11,7 @@ from tests.acceptance.laptop import Laptop
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows itself cannot be provisioned")
+@pytest.mark.long
 def test_this_machine_from_nothing_to_metrics_and_back(tmp_path):
     laptop = Laptop(tmp_path / "a folder with spaces")
     try:

@@ -177,6 +177,7 @@ def test_a_preempted_job_is_warned_and_comes_back(lab, on_slurm):
         assert "starting from 7 on attempt 1" in on_slurm.output(job)
 
 
+@pytest.mark.long
 def test_the_time_limit_is_named_when_slurm_has_forgotten_the_job(on_slurm):
     job = on_slurm.shell("sleep 600", "--time", "1")
     time.sleep(60)

@@ -11,6 +11,7 @@ def conda_step(document):
     return next(step["detail"] for step in document["steps"] if step["name"] == "conda")
 
 
+@pytest.mark.long
 def test_a_cluster_with_no_internet_and_then_removing_everything(user, laptop):
     root = user.home / "work"
     user.run(

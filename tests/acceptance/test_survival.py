@@ -119,6 +119,7 @@ def test_a_disk_that_fills_during_an_install(user, laptop):
         on("bare", f"umount -l {folder}")
 
 
+@pytest.mark.long
 def test_a_full_gpu_queue_never_blocks_the_set_up(lab, provisioned, veteran):
     user = provisioned.user
     user.run("rm -f .provision/tickets/probe-*")
@@ -162,6 +163,7 @@ def test_a_changed_driver_is_noticed_on_the_next_run(veteran, gpus):
         veteran.run(*arguments, "--refresh")
 
 
+@pytest.mark.long
 def test_a_proof_that_another_build_would_cure_moves_on_and_is_remembered(provisioned, veteran, gpus):
     arguments = ["--cluster", "bare", "--env", "cured", "--torch", "<2.8", *QUIET, "--json"]
     with gpus.cuda_driver("bare", version=11040):  # older than nvidia-smi claims, as in a half-done upgrade

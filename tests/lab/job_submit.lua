@@ -13,7 +13,10 @@ end
 local rules = {}
 
 function rules.no_partition(job)
-    return job.partition and "Do not choose a partition: jobs are routed by the resources that they ask for."
+    if job.partition then
+        return "Do not choose a partition: jobs are routed by the resources that they ask for."
+    end
+    job.partition = gpu_requests(job):match("a100") or "gtx1060"
 end
 
 function rules.no_mem(job)

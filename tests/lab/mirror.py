@@ -93,3 +93,14 @@ def serve_wheels(variant, python, pins):
                 f'<a href="{wheel.name}#sha256={wheel.sha256}">{wheel.name}</a>'
             )
     return f"{URL}/whl"
+
+
+def old_python():
+    """Python 3.6, which is all that a node with CentOS 7 or RHEL 8 has. Returns its path in the lab."""
+    prefix = STATE / "shared/software/python3.6"
+    with FileLock(CACHE / "python3.6.lock"):
+        records = conda_packages.solve(["python=3.6"], MACHINE, "conda-forge", cache=CACHE / "python3.6")
+        asyncio.run(
+            rattler.install(records, prefix, cache_dir=CACHE / "python3.6/packages", show_progress=False)
+        )
+    return "/srv/lab/software/python3.6/bin/python3.6"

@@ -8,7 +8,7 @@ import pytest
 from provision.helpers.tree import part_of
 from provision.laptop import system
 from provision.transfer.sides import There
-from provision_agent.work_folder import looks_like_output
+from provision_agent.supervisor.work_folder import looks_like_output
 from tests.trust.conftest import files_in, plant_job, put
 
 ACTING = [

@@ -8,6 +8,7 @@ from provision.job_folder.spec import JobSpec
 from provision.remote.base import LocalRemote
 from provision.remote.script import Output
 from provision.schedulers.job_status import parse_jobs
+from provision.schedulers.sbatch_options import as_words
 from provision.schedulers.slurm import Slurm
 from provision.schedulers.slurm_output import parse_gres, parse_sinfo
 
@@ -51,7 +52,8 @@ def test_the_partition_with_gpus_is_chosen_and_each_kind_of_node_is_a_pool():
 
 def test_options_keep_within_the_partitions_limit():
     scheduler = slurm(partition="debug", account="lab1", options=["-C fast", "--comment=two words"])
-    options = scheduler.options(JobSpec("proof", "", "", minutes=10, pool=scheduler.pools()[0]), "id")
+    spec = JobSpec("proof", "", "", minutes=10, pool=scheduler.pools()[0])
+    options = as_words(scheduler.request_for(spec, "id").options)
     assert {"--time=1", "--gres=gpu:a100:1", "--account=lab1"} <= set(options)
     assert options[-2:] == ["--constraint=fast", "--comment=two words"]
 
@@ -63,10 +65,11 @@ def test_options_keep_within_the_partitions_limit():
         ("echo 'sbatch: error: Invalid account' >&2; exit 1", None, True),
     ],
 )
-def test_what_a_sites_sbatch_wrapper_prints(write, tmp_path, sbatch, recorded, refused):
+def test_what_a_sites_sbatch_wrapper_prints(write, tmp_path, monkeypatch, sbatch, recorded, refused):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     write("bin/sbatch", f"#!/bin/sh\n{sbatch}\n").chmod(0o755)
     launch = slurm().launch_script(JobSpec("probe", "", "", minutes=1), "id")
-    output = LocalRemote().run(f"PATH=$PWD/bin:$PATH folder=$PWD; withdraw() {{ :; }}\n{launch}")
+    output = LocalRemote().run(f"folder=$PWD; withdraw() {{ :; }}\n{launch}")
     record = tmp_path / "scheduler-id"
     assert (record.read_text() if record.exists() else None, bool(output.section("refused"))) == (
         recorded,

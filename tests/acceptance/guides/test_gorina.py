@@ -6,6 +6,7 @@ from tests.acceptance.guides.student import address
 from tests.lab import internet, slurm
 from tests.lab.machines import on
 
+pytestmark = pytest.mark.slow
 UENV = """
 uenv() { export LD_LIBRARY_PATH=/srv/lab/software/cuda/lib64; echo "uenv: $*"; }
 export -f uenv

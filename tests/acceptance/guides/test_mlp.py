@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.acceptance.guides.student import address
 from tests.lab import slurm
 from tests.lab.machines import on, run
@@ -31,6 +33,7 @@ def course_repository(folder):
     return str(folder)
 
 
+@pytest.mark.long
 def test_from_dice_to_results_on_the_laptop(student):
     laptop = student.laptop
     student.enrol("mlp", host=["10.88.1.99", address("login")])  # the first head node is down

@@ -1,11 +1,13 @@
 """Durham's NCC: Visdom on the head node, a job that plots to it, and a look at the job's use of its GPU."""
 
+import pytest
 import requests
 
 from tests.acceptance.guides.student import TRAIN, address
 from tests.lab import slurm
 from tests.lab.machines import wait_until
 
+pytestmark = pytest.mark.slow
 PLOT = """
 import time, visdom
 place = {"port": os.environ["VISDOM_PORT"], "base_url": os.environ["VISDOM_BASE_URL"]}

@@ -1,5 +1,7 @@
 """NYU's Prince in 2020: off campus through a bastion, /scratch, modules, and K80s on a driver for CUDA 10.1."""
 
+import pytest
+
 from tests.acceptance.guides.student import address
 from tests.acceptance.test_interactive import execute
 from tests.lab import slurm
@@ -24,6 +26,7 @@ python train.py
 """
 
 
+@pytest.mark.long
 def test_from_off_campus_to_a_gpu_job_and_a_notebook(student, gpus):
     student.enrol("prince", host=address("login"))
     student.laptop.write("demo.s", SCRIPT)

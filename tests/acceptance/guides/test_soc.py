@@ -5,6 +5,7 @@ import pytest
 from tests.acceptance.guides.student import address
 from tests.lab.machines import file_on
 
+pytestmark = pytest.mark.slow
 MESSAGE = "Reserved till 30 Apr 2099 : xgpb0 (FYP)\nReserved 10 Jan 2020 - 7 May 2099 : xgpc5-9 (a course)\n"
 
 
