@@ -139,7 +139,7 @@ def test_each_job_fault_has_its_status(on_slurm, gpus):
     cpu = ["--gpus", "0", "--cpus", "1", "--mem", "512M"]
     slow = "for ((i = 1; ; i++)); do echo step $i/100000 loss: 0.5; sleep 0.3; done"
     hog = "python3 -c \"import time; held = b'x' * (470 << 20); time.sleep(300)\""
-    kill_agent = "for pid in $(pgrep -P $PPID); do kill -9 $(pgrep -P $pid -f provision_agen[t]); done"
+    kill_agent = "pkill -9 -P $PPID -f 'm provision_agen[t]'"
     outlast_restarts = f"for _ in {{1..8}}; do sleep 2; {kill_agent}; done; sleep 300"
     jobs = {
         ("job_gpu_idle", "critical"): on_slurm.shell("sleep 300"),

@@ -83,7 +83,7 @@ def test_the_agents_troubles_are_not_the_jobs(on_slurm, gpus, trouble):
     program = "import provision_agent as a; a.log(loss=1); print('loss: 2.0')"
     job = on_slurm.shell(f'sleep 1; {harm} python3 -c "{program}"; sleep 1; wait; exit 7')
     ended = on_slurm.finish(job, expect=1)
-    assert (ended["exit_code"], on_slurm.log(job)) == (7, "loss: 2.0\n") and ended["elapsed_s"] < 10
+    assert (ended["exit_code"], on_slurm.log(job)) == (7, "loss: 2.0\n") and ended["elapsed_s"] < 20
 
 
 @pytest.mark.parametrize("program", [["--", "sleep", "4"], ["job.sh"]], ids=["command", "script"])

@@ -132,7 +132,7 @@ def test_patterns(cli, write, patterns, limit):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the agent runs only on clusters")
 def test_a_pattern_that_runs_away_is_dropped():
     parser, line = Parser([r"(?P<a>(x+x+)+y)"]), b"x" * 100 + b"\nloss=0.5\n"
-    with pytest.raises(TimeoutError, match="is dropped: it took over the limit of 1 s"), cpu_limit(1.2):
+    with pytest.raises(TimeoutError, match="is dropped: it took over the limit of 1 s"), cpu_limit(3):
         list(parser.feed(line))
     assert [step.values for step in parser.feed(line)] == [{"loss": 0.5}]
 

@@ -8,12 +8,12 @@ if ! have bash; then
 fi
 trap - PIPE
 (
-    exec </dev/null >>"$folder/output.log" 2>&1
     set -- "$folder/run.sh"
     restore_environment
     export PROVISION_INHERITED_PATH="$PATH"
     # The job gets a process group of its own; macOS has no setsid, but job control does the same.
-    if have setsid; then setsid bash -l "$1" & else bash -c 'set -m; bash -l "$0" &' "$1"; fi
-)
+    ! have setsid || exec setsid bash -l "$1"
+    exec bash -c 'set -m; bash -l "$0" &' "$1"
+) </dev/null >>"$folder/output.log" 2>&1 &
 section accepted
 uname -n
