@@ -41,7 +41,7 @@ def lab_laptop(ssh_config="", packages=()):
             lifecycle.up()
             undo.callback(lifecycle.down)
         laptop = Laptop(Path(undo.enter_context(tempfile.TemporaryDirectory())), Lab().add_user())
-        laptop.user.empty_home()  # rsync fails on a .bashrc that prints
+        (laptop.user.home / ".bashrc").unlink()  # rsync fails on a .bashrc that prints
         undo.callback(laptop.user.empty_home)
         undo.enter_context(delayed(laptop.user, DELAY_MS, ssh_config))
         undo.callback(laptop.close)
