@@ -86,7 +86,8 @@ class SideBySide:
         return self.user.run(f"cat {shlex.join(logs)}", check=False).stdout
 
     def _seen(self, number):
-        lines = self._output(number).splitlines()
+        # Whether Slurm's own messages appear depends on how soon the script exits after a signal.
+        lines = [line for line in self._output(number).splitlines() if not line.startswith("slurmstepd")]
         # Which of two free GPUs it got, a job's number, the time, and the script's path and line are not its own.
         lines = [re.sub(r"(CUDA_VISIBLE_DEVICES) '[01]'", r"\1 one", line) for line in lines]
         lines = [
