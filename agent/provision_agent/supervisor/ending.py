@@ -42,10 +42,18 @@ def decide(outcome: Outcome) -> Ending:
     return Ending(state, status or STOPPED, state in ("TIMEOUT", "PREEMPTED") and outcome.requeues_left > 0)
 
 
+def exit_status(returned: int) -> int:
+    """As a shell reports a process that a signal has killed."""
+    return returned if returned >= 0 else 128 - returned
+
+
+def is_preempted(job: Dict[str, str]) -> bool:
+    return job.get("PreemptTime", "")[:1].isdigit()
+
+
 def slurms_ending(job: Dict[str, str], message: str, restarts: int) -> Optional[str]:
     """From `scontrol show job`, and Slurm's line in the log. It writes that line for a mere signal too."""
     is_requeued = job.get("Restarts", str(restarts)) != str(restarts)
-    is_preempted = job.get("PreemptTime", "")[:1].isdigit()
     if job.get("JobState") in _ALIVE and not is_requeued:
         return None
     stated = next((state for words, state in _BY_MESSAGE.items() if words in message), None)
@@ -53,4 +61,4 @@ def slurms_ending(job: Dict[str, str], message: str, restarts: int) -> Optional[
         return stated
     if job.get("Reason") == "TimeLimit" or job.get("JobState") == "TIMEOUT":
         return "TIMEOUT"
-    return "PREEMPTED" if is_preempted else "REQUEUED" if is_requeued else "CANCELLED"
+    return "PREEMPTED" if is_preempted(job) else "REQUEUED" if is_requeued else "CANCELLED"

@@ -11,7 +11,7 @@ from typing import Dict, List, NoReturn, Optional, Set
 from . import variables, work_folder
 from .agent_process import AgentProcess
 from .attempt import Attempt
-from .ending import STOPPED, Ending, Outcome, decide
+from .ending import STOPPED, Ending, Outcome, decide, exit_status
 from .files import make_private, names_in, read_text, say, write_text
 from .program import Program
 from .settings import Settings
@@ -165,7 +165,7 @@ class Job:
             say(f"on {node}, {reason}; there is nowhere else to go, so it runs here")
 
     def _conclude(self, returned: int) -> NoReturn:
-        status, warning = returned if returned >= 0 else 128 - returned, self.warning
+        status, warning = exit_status(returned), self.warning
         if status:
             self._heed_agent()
         if self.stopping == "MOVED":

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from .agent_process import AgentProcess
 from .attempt import Attempt
+from .ending import exit_status
 from .files import read_json, write_text
 from .job import TICK_S
 from .program import Program
@@ -53,9 +54,8 @@ def run_on_node(settings: Settings) -> None:
             if settings.requeues and attempt.has("warned"):
                 warning.begin()
                 warning.deliver(program)
-        returned = program.end()
+        status = exit_status(program.end())
         agent.stop()
-    status = returned if returned >= 0 else 128 - returned
     if (
         status and warning.is_caught
     ):  # srun ends the other nodes at the first failure, and they may still be saving

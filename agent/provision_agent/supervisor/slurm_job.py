@@ -11,7 +11,7 @@ from typing import Dict, List, Optional, Set
 
 from . import slurm
 from .attempt import Attempt
-from .ending import STOPPED, Ending, slurms_ending
+from .ending import STOPPED, Ending, is_preempted, slurms_ending
 from .files import read_text, say, write_json, write_text
 from .job import Job
 from .program import Program
@@ -124,7 +124,7 @@ class SlurmJob(Job):
     def keep_time(self, program: Program) -> None:
         if self._listener and self._listener.poll() is not None:
             self._listener = None
-            self._is_preempted = _is_preempted(self._slurm.fields())
+            self._is_preempted = is_preempted(self._slurm.fields())
             if self._is_preempted:
                 self.warn()
         if not self.settings.on_each_node:
@@ -139,7 +139,7 @@ class SlurmJob(Job):
         may_be_ending = self.inbox.has_had_any or self.settings.requeues or self._slurms_message()
         if may_be_ending and not self._ending:
             fields = self._slurm.fields()
-            self._is_preempted = self._is_preempted or _is_preempted(fields)
+            self._is_preempted = self._is_preempted or is_preempted(fields)
             self._ending = slurms_ending(fields, self._slurms_message(), self.attempt.number)
             if self._ending:  # now, since KILL may follow
                 self.attempt.note("end", self._ending)
@@ -174,10 +174,6 @@ class SlurmJob(Job):
             if avoid:
                 self._slurm.update("ExcNodeList=" + ",".join(sorted(avoid)))
             self.finish(Ending("REQUEUED", STOPPED))
-
-
-def _is_preempted(fields: Dict[str, str]) -> bool:
-    return fields.get("PreemptTime", "")[:1].isdigit()
 
 
 def _start_step(command: List[str], environment: Dict[str, str]) -> "subprocess.Popen[bytes]":

@@ -1,5 +1,6 @@
 """`provision explain`: gathering the evidence on a job or a log file."""
 
+from dataclasses import replace
 from json import detect_encoding
 from pathlib import Path
 
@@ -56,31 +57,32 @@ def explain_job(tracker: Tracker, job: UserJob) -> tuple[UserJob, Diagnosis]:
     output = _evidence(tracker, job.home, logs, job.attempt)
     wanted_gpu = job.record["request"]["gpus"] != 0 and not job.record["request"]["smoke_s"]
     found = diagnose(output.section("log"), job.state, wanted_gpu, job.record["command"])
-    if job.notes.get("disk_full") and found.cause in (
-        "unknown",
-        "python_exception",
-    ):  # so its log was cut short
-        return job, Diagnosis.named("disk_full", "nothing could be written in its folder as it ended")
-    if (
-        found.cause == "time_limit"
-        and job.notes.get("warning_missed")
-        and not job.notes.get("warning_caught")
-    ):
-        summary = f"{found.summary} No process caught the warning, SIG{job.notes['warning_missed']}."
+    found = _with_supervisors_notes(found, job.notes)
+    if found == NOTHING_WRONG and job.is_over and not job.role and set(output.section("gpu_used")) == {"0"}:
+        return job, Diagnosis.named("ran_on_cpu", "its GPU was never busy, and its memory never changed")
+    return job, found
+
+
+def _with_supervisors_notes(found: Diagnosis, notes: dict[str, str]) -> Diagnosis:
+    """They know what a log does not show, or was too full to."""
+    if notes.get("disk_full") and found.cause in ("unknown", "python_exception"):
+        return Diagnosis.named("disk_full", "nothing could be written in its folder as it ended")
+    if found.cause != "time_limit":
+        return found
+    if notes.get("warning_missed") and not notes.get("warning_caught"):
+        summary = f"{found.summary} No process caught the warning, SIG{notes['warning_missed']}."
         advice = (
             "Save a checkpoint on that signal, or name the program's own with --warn-signal."
             " Hugging Face's Trainer needs enable_jit_checkpoint=True and --warn-signal TERM."
         )
-        return job, Diagnosis("time_limit", summary, advice, found.evidence)
-    if found.cause == "time_limit" and job.notes.get("exited_after_warning"):
+        return replace(found, summary=summary, advice=advice)
+    if notes.get("exited_after_warning"):
         summary = "It caught the warning of its time limit and then exited, so it is taken to be unfinished."
         advice = (
             f"{found.advice} A program that has finished after the warning creates the file $PROVISION_DONE."
         )
-        return job, Diagnosis("time_limit", summary, advice, found.evidence)
-    if found == NOTHING_WRONG and job.is_over and not job.role and set(output.section("gpu_used")) == {"0"}:
-        return job, Diagnosis.named("ran_on_cpu", "its GPU was never busy, and its memory never changed")
-    return job, found
+        return replace(found, summary=summary, advice=advice)
+    return found
 
 
 def _evidence(tracker: Tracker, home: str | None, logs: list[str], attempt: str | None) -> Output:

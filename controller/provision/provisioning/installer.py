@@ -15,7 +15,7 @@ from provision.steps.planner import Planner
 from provision.steps.step import Step, StepLog
 from provision.steps.supply import Supply
 from provision.steps.target import Target
-from provision.steps.versions import Selection, finished_versions
+from provision.steps.versions import Selection, current_version
 
 MAX_BUILDS_TRIED = 3
 
@@ -28,7 +28,7 @@ class Installer:
         self._dialogue, self._supply, self._steps = cluster.dialogue, supply, steps
         self._planner = Planner(cluster, wanted, supply, options.upgrade, options.dry_run)
         self._selection = Selection.of(cluster, cluster.env_name)
-        self._current = finished_versions(cluster, cluster.env_name).get(self._selection.default or "")
+        self._current = current_version(cluster, cluster.env_name)
         self.failed_now: frozenset[str] = frozenset()  # the labels of builds that this run has ruled out
 
     @cached_property

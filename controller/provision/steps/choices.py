@@ -13,7 +13,7 @@ from provision.fingerprint import fingerprint
 from provision.records import Record
 from provision.requirements.wanted import Wanted, read_wanted
 from provision.steps.activation import write_env_files
-from provision.steps.versions import Selection, finished_versions
+from provision.steps.versions import Selection, current_version, finished_versions
 
 FILE = "choices.json"
 _OF_BUILD, _OF_HARDWARE = ("torch", "python", "source"), ("gpu", "driver")
@@ -103,6 +103,6 @@ def _stored(cluster: Cluster) -> dict[str, list[Any]]:
         return flags
     # With no record, a CPU build that serves GPUs can only have been asked for.
     selection = Selection.of(cluster, cluster.env_name)
-    current = finished_versions(cluster, cluster.env_name).get(selection.default or "")
+    current = current_version(cluster, cluster.env_name)
     serves_gpus = any(row["version"] == selection.default for row in selection.by_gpu)
     return {"torch": ["cpu", None]} if current and serves_gpus and not current.build.cuda else {}

@@ -4,11 +4,11 @@ from provision.builds.catalogue import Build
 from provision.cluster import Cluster
 from provision.laptop import clusters
 from provision.steps import proof
-from provision.steps.versions import Selection, finished_versions
+from provision.steps.versions import current_version
 
 
 def note_status(cluster: Cluster, name: str) -> None:
-    if current := finished_versions(cluster, name).get(Selection.of(cluster, name).default or ""):
+    if current := current_version(cluster, name):
         note_version(cluster, name, current.build, current.id)
     elif not cluster.settings.playbook.env.existing:
         clusters.forget_env(cluster.settings.reference, name)

@@ -169,3 +169,7 @@ def examine(cluster: Cluster, prefixes: list[str], as_it_is: bool = False) -> di
     )
     output = cluster.remote.run(with_setup(cluster.setup, body), timeout=700 * len(prefixes))
     return {prefix: Examination.parse(said) for prefix, said in output.each("examined").items()}
+
+
+def current_version(cluster: Cluster, name: str) -> Version | None:
+    return finished_versions(cluster, name).get(Selection.of(cluster, name).default or "")

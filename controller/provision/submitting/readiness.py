@@ -12,7 +12,7 @@ from provision.steps.choices import Choices, stand_in_for
 from provision.steps.planner import Planner
 from provision.steps.status import note_status
 from provision.steps.supply import Supply
-from provision.steps.versions import Selection, finished_versions
+from provision.steps.versions import Selection, current_version, finished_versions
 from provision.submitting.placement import Placement
 
 _UNPROVEN = Options(proof="none", monitor=False)
@@ -55,7 +55,7 @@ def envs_by_age(cluster: Cluster) -> list[str]:
     built = [
         (version.record["created"], name)
         for name in cluster.site.versions
-        if (version := finished_versions(cluster, name).get(Selection.of(cluster, name).default or ""))
+        if (version := current_version(cluster, name))
     ]
     return [name for _, name in sorted(built, reverse=True)]
 
