@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measuring import report
-from provision.steps.agent import agent_files
+from provision.metrics.agent import agent_files
 from tests.lab import gpus
 
 INTERVAL_S, SETTLE_S, MEASURED_S = 5, 40, 120
@@ -108,13 +108,13 @@ def log_calls(count=20_000):
     from torch.utils.tensorboard import SummaryWriter
 
     import provision_agent
-    from provision_agent import training
+    from provision_agent import recorder
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PROVISION_SPOOL"], writer, start = folder, SummaryWriter(folder), time.process_time()
         for step in range(count):
             provision_agent.log(step=step, loss=1 / (step + 1), accuracy=step / count, lr=1e-3)
-        training._recorders.pop(os.getpid()).finish()
+        recorder._recorders.pop(os.getpid()).finish()
         middle = time.process_time()
         for step in range(count):
             for name, value in (("loss", 1 / (step + 1)), ("accuracy", step / count), ("lr", 1e-3)):

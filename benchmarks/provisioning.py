@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measuring import lab_laptop, report, seconds
-from provision.steps.payloads import examine
+from provision.environments.payloads import examine
 from tests.acceptance.laptop import COMMAND
 from tests.lab import mirror
 from tests.lab.machines import run

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from packaging.version import Version
 from rattler import Gateway, RepoDataRecord
 
-from provision.builds.catalogue import dotted, numbers
-from provision.builds.hardware import Machine
-from provision.errors import BadInput
-from provision.laptop.conda_packages import solve, subdir
+from provision.core.errors import UsageError
+from provision.core.hardware import Machine
+from provision.core.versions import dotted, numbers
+from provision.environments.install.conda_packages import solve, subdir
 from tools.wheel_rows import Row
 
 # Repodata does not list kernels. These are TORCH_CUDA_ARCH_LIST in conda-forge/pytorch-cpu-feedstock's
@@ -52,5 +52,5 @@ def conda_rows(channel: str, since: Version) -> Iterator[Row]:
 def _try(channel: str, machine: Machine, specs: list[str]) -> list[RepoDataRecord]:
     try:
         return solve(specs, machine, channel, cuda="99")
-    except BadInput:
+    except UsageError:
         return []

@@ -8,8 +8,8 @@ import click
 from packaging.version import Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-from provision.builds.catalogue import DATA, SOURCES
-from provision.sources import PYTORCH_INDEX
+from provision.core.sources import PYTORCH_INDEX, SOURCES
+from provision.environments.builds.catalogue import DATA
 from tools.conda_rows import conda_rows
 from tools.wheel_rows import Row, wheel_rows
 

@@ -14,7 +14,7 @@ from packaging.version import Version
 from pypi_simple import NoSuchProjectError, PyPISimple
 from remotezip import RemoteZip
 
-from provision.builds.catalogue import Numbers, dotted, numbers
+from provision.core.versions import Numbers, dotted, numbers
 
 Row = dict[str, str]
 Platform = tuple[str, str]

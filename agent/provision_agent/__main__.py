@@ -1,4 +1,4 @@
-"""python -m provision_agent [WRAPPER_PID [WORK_FOLDER [LOG OFFSET]...]]: beside a job, or else standing on a node."""
+"""python -m provision_agent [SUPERVISOR_PID [WORK_FOLDER [LOG OFFSET]...]]: beside a job, or else on a node."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ import signal
 import sys
 from pathlib import Path
 
-from provision_agent.sources import Tail
-from provision_agent.spool import FOLDER_VARIABLE, node_name
-from provision_agent.watch import JobWatch, Watch
+from provision_agent.spool import FOLDER_VARIABLE
+from provision_agent.supervisor.schedulers import node_name
+from provision_agent.training.reader import Tail
+from provision_agent.watch import JobAgent, NodeAgent
 
 
-def serve(watch: Watch, folder: str) -> None:
+def serve(watch: NodeAgent, folder: str) -> None:
     from provision_agent.serving import Page
 
     host, port = watch.settings["serve"]
     page = Page(
         node_name(),
         watch.settings.get("dcgm", False),
-        watch.training.latest if isinstance(watch, JobWatch) else dict,
+        watch.training.latest if isinstance(watch, JobAgent) else dict,
     )
     Path(folder).with_name("serving").write_text(f"{host}:{page.serve(host, port)}\n")
     watch.on_reading = page.update
@@ -30,10 +31,12 @@ def main(arguments: list[str]) -> None:
     folder, settings = os.environ[FOLDER_VARIABLE], json.loads(os.environ["PROVISION_AGENT"])
     if arguments:
         logs = [Tail(path, int(offset)) for path, offset in zip(arguments[2::2], arguments[3::2])]
-        watch: Watch = JobWatch(folder, settings, int(arguments[0]), logs, next(iter(arguments[1:]), None))
+        watch: NodeAgent = JobAgent(
+            folder, settings, int(arguments[0]), logs, next(iter(arguments[1:]), None)
+        )
         stop = sys.stdin.fileno()
     else:
-        watch = Watch(folder, settings)
+        watch = NodeAgent(folder, settings)
         stop, ask_to_stop = os.pipe()
         signal.signal(signal.SIGTERM, lambda *_: os.write(ask_to_stop, b"."))
     if settings.get("serve"):

@@ -45,7 +45,7 @@ def describe_process(pid: int) -> tuple[str, str]:
     return "unknown", "unknown"
 
 
-class Family:
+class ProcessTree:
     def __init__(self, head: int) -> None:
         self.members = {head}
         self.ever = {head}

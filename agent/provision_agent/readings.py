@@ -12,6 +12,10 @@ class Readings:
 
     def __init__(self) -> None:
         self._columns: dict[str, tuple[list[Labels], list[float]]] = {}
+        self._whole: list[Any] = []
+
+    def add_tables(self, tables: list[Any]) -> None:
+        self._whole += tables
 
     def add(self, name: str, value: float, labels: Labels = ()) -> None:
         label_sets, values = self._columns.setdefault(name, ([], []))
@@ -22,7 +26,9 @@ class Readings:
         grouped: dict[tuple[Labels, ...], dict[str, list[float]]] = {}
         for name, (label_sets, values) in self._columns.items():
             grouped.setdefault(tuple(label_sets), {})[name] = values
-        return [[[dict(labels) for labels in label_sets], columns] for label_sets, columns in grouped.items()]
+        return self._whole + [
+            [[dict(labels) for labels in label_sets], columns] for label_sets, columns in grouped.items()
+        ]
 
 
 def rows(tables: list[Any]) -> Iterator[tuple[str, dict[str, str], float]]:

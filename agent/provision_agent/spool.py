@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterable
 
+from provision_agent.supervisor.schedulers import node_name
+
 FORMAT = 1
 FOLDER_VARIABLE = "PROVISION_SPOOL"
 MAX_NAMES = 200  # each name is a time series
@@ -19,10 +21,6 @@ MAX_OWED_BYTES = 4 << 20
 SEGMENT_BYTES, MAX_SEGMENTS, MAX_AGE_S = 8 << 20, 32, 30 * 86400
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-
-def node_name() -> str:
-    return os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
 
 
 def plain(value: float) -> float | str:

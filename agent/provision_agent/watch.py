@@ -10,32 +10,41 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
-from provision_agent.event_files import EventFiles
+from provision_agent.collectors.gpu import Activity, GpuCollector
+from provision_agent.collectors.host import JobCollector, NodeCollector
+from provision_agent.collectors.visible_gpus import listed_gpus
 from provision_agent.faults import faults_of
-from provision_agent.gpus import Activity, Driver, listed_gpus
-from provision_agent.host import JobUse, collect_node
-from provision_agent.processes import Family
+from provision_agent.processes import ProcessTree
 from provision_agent.readings import Readings, rows
-from provision_agent.sources import Tail, Training
-from provision_agent.spool import SystemSpool, node_name
+from provision_agent.spool import SystemSpool
+from provision_agent.supervisor.schedulers import node_name
+from provision_agent.training.collector import TrainingCollector
+from provision_agent.training.logged import LoggedReader
+from provision_agent.training.printed import PrintedReader
+from provision_agent.training.reader import Reader, Tail
+from provision_agent.training.tensorboard import TensorBoardReader
+
+if TYPE_CHECKING:
+    from provision_agent.collectors import Collector
 
 FIRST_INTERVAL_S = 1.0  # a short job still gets a picture
-TRAINING_EVERY_S, NODE_EVERY_S = 2.5, 15.0
+TRAINING_EVERY_S = 2.5
 COLLECTOR_TIMEOUT_S = 10.0
 CATCH_UP_S = 3.0  # at the end, with a log that is still unread
 
 
-class Watch:
-    """Of a node. The settings are those of submitting/agent_settings.py."""
+class NodeAgent:
+    """The settings are those of the controller's metrics/agent.py."""
 
     def __init__(self, folder: str, settings: dict[str, Any]) -> None:
         self.settings = settings
-        self._driver = Driver() if settings["gpus"] != 0 else None
+        self._gpu = GpuCollector() if settings["gpus"] != 0 else None
+        self.collectors: dict[str, Collector] = {"gpu": self._gpu} if self._gpu else {}
+        self.collectors["node"] = NodeCollector()
         self._spool = SystemSpool(folder, node_name())
         self._successes: dict[str, bool] = {}
-        self.activity, self._node_due = Activity(), 0.0
         self.on_reading: Callable[[list[Any]], None] = lambda tables: None
         signal.signal(signal.SIGALRM, _time_out)
 
@@ -52,31 +61,20 @@ class Watch:
             if select.select([stop], [], [], max(0, wait if wait < 1.5 * pause else pause))[0]:
                 break
         self.between_readings(is_last=True)
-        self._node_due = 0
         self.read(is_last=True)
-        if self._driver:
-            self._driver.abandon()
 
     def between_readings(self, is_last: bool) -> float:
         """Returns how long it can wait to be called again."""
         return float("inf")
 
-    def collect(self, into: Readings, gpu_tables: list[Any]) -> None:
-        if time.monotonic() >= self._node_due:
-            self._node_due = time.monotonic() + NODE_EVERY_S
-            self.attempt("node", partial(collect_node, into))
-
     def read(self, is_last: bool) -> None:
         readings, now = Readings(), time.time()
-        tables: list[Any] = []
-        if self._driver:
-            self.attempt("gpu", lambda: tables.extend((self._driver and self._driver.read(is_last)) or []))
-            self.activity.note(tables, now, readings)
-        self.collect(readings, tables)
+        for name, collector in self.collectors.items():
+            self.attempt(name, partial(collector.collect, readings, is_last))
         for name, has_worked in self._successes.items():
             readings.add("agent_collector_success", int(has_worked), (("collector", name),))
         readings.add("agent_heartbeat_timestamp_seconds", round(now))
-        tables += readings.tables()
+        tables = readings.tables()
         self.on_reading(tables)
         self.attempt("spool", partial(self._spool.write, tables, now))
 
@@ -96,34 +94,36 @@ class Watch:
             self._successes[name] = True
 
 
-class JobWatch(Watch):
+class JobAgent(NodeAgent):
     def __init__(
         self, folder: str, settings: dict[str, Any], head: int, logs: list[Tail], work: str | None
     ) -> None:
-        """`head` is the wrapper's process. Only one node's agent is given the logs and the job's folder."""
+        """`head` is the supervisor's process. Only one node's agent is given the logs and the job's folder."""
         super().__init__(folder, settings)
         self._attempt_folder, self._began = Path(folder).parent, self._spool.began
         # What the scheduler gave this node, which need not be an even share of what was asked for.
         given = listed_gpus(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
         self._gpus = min(settings["gpus"], len(given))
-        family = Family(head)
-        self._use = JobUse(family)
-        folders = [str(Path(work, each)) for each in ("", *settings.get("tensorboard", []))] if work else []
-        is_ours = family.ever.__contains__ if settings.get("shares_folder") or folders[1:] else None
-        events = EventFiles(folders, self._began - 5, is_ours) if work else None
-        self.training = Training(folder, logs, settings.get("patterns", []), events)
+        tree = ProcessTree(head)
+        readers: list[Reader] = [LoggedReader(folder)]
+        if work:
+            folders = [str(Path(work, each)) for each in ("", *settings.get("tensorboard", []))]
+            is_ours = tree.ever.__contains__ if settings.get("shares_folder") or folders[1:] else None
+            readers.append(TensorBoardReader(folders, self._began - 5, is_ours))
+        readers += [PrintedReader(tail, settings.get("patterns", [])) for tail in logs]
+        self.training = TrainingCollector(folder, readers)
+        self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._awaits_preflight = bool(settings.get("preflight"))
 
     def between_readings(self, is_last: bool) -> float:
-        training, deadline = self.training, time.monotonic() + CATCH_UP_S
-        self.attempt("tensorboard", partial(training.read_events, is_last))
-        self.attempt("log", partial(training.read_logged, is_last))
-        self.attempt("printed", partial(training.read_printed, is_last))
-        while is_last and training.is_behind and time.monotonic() < deadline:
-            self.attempt("printed", partial(training.read_printed, is_last))
+        readers, deadline = self.training.readers, time.monotonic() + CATCH_UP_S
+        while readers:
+            for reader in readers:
+                self.attempt(reader.source, partial(self.training.take, reader, is_last))
+            readers = [each for each in readers if is_last and each.is_behind and time.monotonic() < deadline]
         return TRAINING_EVERY_S
 
-    def collect(self, into: Readings, gpu_tables: list[Any]) -> None:
+    def collect(self, into: Readings, is_last: bool) -> None:
         settings = self.settings
         into.add(
             "job_info", 1, (("job_name", settings.get("name", "")), ("project", settings.get("project", "")))
@@ -132,15 +132,16 @@ class JobWatch(Watch):
         into.add("job_gpus", self._gpus)
         if settings.get("time_limit_s"):
             into.add("job_time_limit_seconds", settings["time_limit_s"])
-        if settings.get("stages") and (self._attempt_folder / f"staging-{node_name()}").exists():
-            self.activity = Activity()  # the program has not begun, so its GPUs are not idle yet
-        self.attempt("rules", partial(self._apply_rules, gpu_tables))
-        self.attempt("job", partial(self._use.collect, into))
-        self.attempt("training", partial(self.training.collect, into))
-        super().collect(into, gpu_tables)
+        if (
+            self._gpu
+            and settings.get("stages")
+            and (self._attempt_folder / f"staging-{node_name()}").exists()
+        ):
+            self._gpu.activity = Activity()  # the program has not begun, so its GPUs are not idle yet
+        self._apply_rules(self._gpu.tables if self._gpu else [])
 
     def _apply_rules(self, gpu_tables: list[Any]) -> None:
-        """The agent only says what it finds. The wrapper acts on it."""
+        """The agent only says what it finds. The supervisor acts on it."""
         now, settings = time.time(), self.settings
         if self._awaits_preflight and (gpu_tables or not self._successes["gpu"]):
             self._awaits_preflight = False
@@ -150,7 +151,7 @@ class JobWatch(Watch):
             ]
             gpus = ",".join(sorted({fault.gpu for fault in bad if fault.gpu})) or "-"
             self._tell(f"preflight-{node_name()}", f"bad {gpus} {bad[0].detail}" if bad else "sound")
-        idle_s = min(self.activity.idle_s, now - (self.training.heard_at or 0))
+        idle_s = min(self._gpu.activity.idle_s if self._gpu else 0, now - (self.training.heard_at or 0))
         if settings.get("stop_if_idle_s") and idle_s >= settings["stop_if_idle_s"]:
             self._tell("stop", f"its GPUs have been idle, and it has reported no step, for {idle_s:.0f} s")
         if settings.get("stop_if_diverged") and self.training.has_diverged(now):

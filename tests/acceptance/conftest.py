@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from provision.dialogue import Dialogue
-from provision.monitoring import prometheus, prometheus_binary
-from provision.sources import PROMETHEUS_FOLDER
+from provision.core.sources import PROMETHEUS_FOLDER
+from provision.core.ui import UI
+from provision.metrics.servers import prometheus, prometheus_binary
 from tests.acceptance.first_install import UID, FirstInstall
 from tests.acceptance.jobs import Submitter
 from tests.acceptance.laptop import Laptop
@@ -42,7 +42,7 @@ def program(tmp_path_factory):
     """A real Prometheus."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PROVISION_HOME", str(tmp_path_factory.mktemp("prometheus")))
-        return prometheus_binary.obtain(PROMETHEUS_FOLDER, None, Dialogue())[0]
+        return prometheus_binary.obtain(PROMETHEUS_FOLDER, None, UI())[0]
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from provision import records
-from provision.laptop import system
+from provision.core import records
+from provision.core.platform import system
 from tests.acceptance.laptop import COMMAND, Laptop
 from tests.conftest import skip_or_fail
 from tests.lab.machines import wait_until

@@ -8,7 +8,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from provision.laptop import clusters
+from provision.core import cluster_state
 from tests.acceptance.laptop import COMMAND, Laptop, snapshot
 from tests.conftest import skip_or_fail
 from tests.lab import lifecycle
@@ -52,7 +52,7 @@ def used_laptop(tmp_path, monkeypatch):
     laptop.playbook("labyrinth", extends="local")
     monkeypatch.setenv("PROVISION_HOME", str(laptop.home))
     for job in ("train-3fa9c1", "train-b71e04"):
-        clusters.remember_job("ssh://used.invalid:22", job, mail=None, checkout=None)
+        cluster_state.remember_job("ssh://used.invalid:22", job, mail=None, checkout=None)
     return laptop
 
 

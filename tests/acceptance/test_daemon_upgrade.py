@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from provision import records
+from provision.core import records
 from tests.acceptance.local import (  # noqa: F401
     NOBODY,
     before_upgrade,

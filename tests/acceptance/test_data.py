@@ -6,7 +6,7 @@ import shlex
 import shutil
 import signal
 
-from provision.fingerprint import sha256_of
+from provision.core.fingerprint import sha256_of
 from tests.acceptance.jobs import ODD_ARGUMENTS, PRINT_ARGUMENTS
 from tests.lab import hub
 from tests.lab.machines import on, wait_until

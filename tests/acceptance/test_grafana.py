@@ -20,18 +20,19 @@ import pytest
 import requests
 from ruamel.yaml import YAML
 
-from provision.dialogue import Dialogue
-from provision.errors import ProvisionError
-from provision.fingerprint import sha256_of
-from provision.laptop import system
-from provision.laptop.home import override
-from provision.monitoring import grafana, grafana_binary, grafana_check, grafana_settings, sending
-from provision.monitoring.copies import Copy
-from provision.monitoring.destinations import own_prometheus
-from provision.monitoring.fetching import fetch
-from provision.monitoring.remote_write import STALE, encode_labels
-from provision.remote.base import LocalRemote
-from provision.resources import shipped_folder
+from provision.core.errors import ProvisionError
+from provision.core.fingerprint import sha256_of
+from provision.core.home import override
+from provision.core.platform import system
+from provision.core.shipped import shipped_folder
+from provision.core.ui import UI
+from provision.metrics import sending
+from provision.metrics.cache import SpoolCache
+from provision.metrics.destinations import own_prometheus
+from provision.metrics.fetching import fetch
+from provision.metrics.remote_write import STALE, encode_labels
+from provision.metrics.servers import grafana, grafana_binary, grafana_check, grafana_settings
+from provision.ssh.remote import LocalRemote
 from provision_agent.catalogue import METRICS
 from provision_agent.readings import Readings
 from provision_agent.spool import SystemSpool, TrainingSpool
@@ -125,7 +126,7 @@ def test_every_query_has_data_for_a_job_that_has_ended(url, tmp_path):
     start, destination = int(time.time()) - 600, own_prometheus(url)
     for job, nodes in {"job-1": ["a", "b"], "job-2": ["a"]}.items():  # two agents see the GPUs of node a
         write_job(tmp_path / f"root/jobs/{job}/attempt-0/spool", start, 70, nodes)
-    fetch(copy := Copy("c.edu", str(tmp_path / "root")), LocalRemote())
+    fetch(copy := SpoolCache("c.edu", str(tmp_path / "root")), LocalRemote())
     sending.send(copy, destination)
     ended = {
         encode_labels(each): [((start + 100) * 1000, STALE)]
@@ -213,7 +214,7 @@ def test_it_is_downloaded_started_adopted_and_follows_prometheus(url, publish, m
     monkeypatch.setattr(grafana_binary, "STABLE_RELEASE", publish().rpartition("/")[0] + "/stable")
     monkeypatch.setenv("GF_SERVER_HTTP_PORT", "1")
     assert grafana.url() is None
-    address = grafana.ensure(url, None, Dialogue())
+    address = grafana.ensure(url, None, UI())
     folder, password = grafana.password_file().parent, grafana.password_file().read_text().strip()
     process, settings = (folder / "process.json").read_text(), (folder / "grafana.ini").read_text()
     assert (
@@ -222,10 +223,8 @@ def test_it_is_downloaded_started_adopted_and_follows_prometheus(url, publish, m
     assert {path.stat().st_mode & 0o077 for path in (grafana.password_file(), folder / "grafana.ini")} == {0}
     assert 'grafana/data/plugins-bundled"""' in settings and 'preinstall_disabled = """true"""' in settings
     (tmp_path / "served" / "stable").unlink()
-    assert (
-        grafana.ensure(url, None, Dialogue()) == address and (folder / "process.json").read_text() == process
-    )
-    assert grafana.ensure(url.replace("127.0.0.1", "localhost"), None, Dialogue()) == address
+    assert grafana.ensure(url, None, UI()) == address and (folder / "process.json").read_text() == process
+    assert grafana.ensure(url.replace("127.0.0.1", "localhost"), None, UI()) == address
     assert (folder / "process.json").read_text() != process
     assert grafana.password_file().read_text().strip() == password
     assert (grafana.stop(), grafana.stop(), grafana.url()) == (True, False, None)
@@ -233,14 +232,14 @@ def test_it_is_downloaded_started_adopted_and_follows_prometheus(url, publish, m
     monkeypatch.setenv("NO_PLUGIN", "1")
     monkeypatch.setattr(grafana_check, "PATIENCE_S", 0)
     with pytest.raises(ProvisionError, match=r"cannot query Prometheus.*Plugin not registered"):
-        grafana.ensure(url, None, Dialogue())
+        grafana.ensure(url, None, UI())
     assert grafana.url() is None
 
 
 @pytest.mark.parametrize("has_unix_sockets", [True, False], ids=["socket", "as on Windows"])
 def test_another_user_gets_neither_dashboards_nor_queries(url, publish, monkeypatch, has_unix_sockets):
     monkeypatch.setattr(grafana_settings, "HAS_UNIX_SOCKETS", has_unix_sockets)
-    address = grafana.ensure(url, publish(), Dialogue())
+    address = grafana.ensure(url, publish(), UI())
     monkeypatch.setenv("PATH", os.defpath)
     asking = {
         "/api/dashboards/uid/provision-job": [],
@@ -278,13 +277,13 @@ def test_one_on_path_comes_first_unless_too_old(on_path, program, home, write, t
         (tmp_path / on_path).parent.mkdir()
         (tmp_path / on_path).symlink_to(tmp_path / program)
     monkeypatch.setenv("PATH", str((tmp_path / on_path).parent))
-    assert grafana_binary.obtain(None, Dialogue()) == grafana_binary.Installation(
+    assert grafana_binary.obtain(None, UI()) == grafana_binary.Installation(
         tmp_path / program, tmp_path / home
     )
     write(program, stand_in("10.4.0"))
     started = time.monotonic()
     with pytest.raises(ProvisionError, match=r"no Grafana could be had: 127\.0\.0\.1 does not answer"):
-        grafana_binary.obtain(None, Dialogue())
+        grafana_binary.obtain(None, UI())
     assert time.monotonic() - started < 3
 
 
@@ -300,19 +299,19 @@ def test_an_archive_that_cannot_be_checked_is_never_run(publish, tmp_path, file,
     mirror, path = publish(), next((tmp_path / "served").glob(file))
     path.write_text(content) if content else path.unlink()
     with pytest.raises(ProvisionError, match=cause):
-        grafana_binary.obtain(mirror, Dialogue())
+        grafana_binary.obtain(mirror, UI())
     assert not [*(tmp_path / "provision-home").rglob("bin")]
 
 
 def test_an_archive_writes_nothing_outside_its_folder(publish, tmp_path):
     for name in ("grafana/../../../escaped", str(tmp_path / "escaped")):
         with pytest.raises(ProvisionError, match="unsafe path"):
-            grafana_binary.obtain(publish(tarfile.TarInfo(name)), Dialogue())
+            grafana_binary.obtain(publish(tarfile.TarInfo(name)), UI())
     with pytest.raises(ProvisionError, match=r"holds no Grafana of 11\.1"):
-        grafana_binary.obtain(publish(version="9.5.0"), Dialogue())
+        grafana_binary.obtain(publish(version="9.5.0"), UI())
     link = tarfile.TarInfo("grafana/link")
     link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
-    home = grafana_binary.obtain(publish(link, tarfile.TarInfo("grafana/link/escaped")), Dialogue()).home
+    home = grafana_binary.obtain(publish(link, tarfile.TarInfo("grafana/link/escaped")), UI()).home
     assert not (tmp_path / "escaped").exists() and not (home / "link").is_symlink()
 
 
@@ -376,7 +375,7 @@ def test_the_compose_files_prometheus_asks_for_its_password(program, write, tmp_
 def test_real_grafana_shows_the_dashboards_and_has_no_default_password(url):
     if not REAL.has_prometheus_source():
         pytest.skip("this Grafana would download its Prometheus plugin")
-    address = grafana.ensure(url, None, Dialogue())
+    address = grafana.ensure(url, None, UI())
     for dashboard in dashboards().values():
         served = requests.get(f"{address}/api/dashboards/uid/{dashboard['uid']}", timeout=30).json()
         assert served["dashboard"]["title"] == dashboard["title"] and not served["meta"]["canSave"]

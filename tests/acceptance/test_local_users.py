@@ -13,9 +13,9 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from provision.laptop import browser as own_browser
-from provision.laptop import socket_owner
-from provision.monitoring import prometheus
+from provision.core.platform import browser as own_browser
+from provision.core.platform import socket_owner
+from provision.metrics.servers import prometheus
 from tests.acceptance.local import (  # noqa: F401
     NOBODY,
     as_user,
@@ -153,7 +153,7 @@ def test_an_unprivileged_owner_is_told_from_another():
     for uid, is_own in ((NOBODY, True), (NOBODY - 1, False), (0, True)):
         with connection_from(uid) as (connection, _):
             check = (
-                "import os, socket; from provision.laptop import socket_owner; import encodings.ascii; "
+                "import os, socket; from provision.core.platform import socket_owner; import encodings.ascii; "
                 f"os.setuid({NOBODY}); print(socket_owner.is_own(socket.socket(fileno=0)))"
             )
             said = subprocess.run(

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from provision.config.schema import Playbook
-from provision.dialogue import Dialogue
-from provision.remote.login import Links
-from provision.remote.route import route_to
-from provision.remote.ssh_remote import SshRemote
+from provision.core.ui import UI
+from provision.ssh.login import Links
+from provision.ssh.route import route_to
+from provision.ssh.ssh_remote import SshRemote
 from tests.acceptance.laptop import COMMAND
 from tests.lab import sshd, topology
 from tests.lab.machines import run, wait_until
@@ -80,7 +80,7 @@ def test_each_shell_with_a_chatty_rc_file_and_no_sftp(lab, shell, rc):
     awkward = 'it\'s a "name" with $HOME `id` ! \\ 12_[1-3]\nand a second line'
     links = Links()
     try:
-        remote = SshRemote(links.log_in(route_to(Playbook(host=["login"]), user.ssh_config), Dialogue()))
+        remote = SshRemote(links.log_in(route_to(Playbook(host=["login"]), user.ssh_config), UI()))
         remote.put(f"/home/{user.name}/{awkward}", {"data": bytes(range(256))})
         assert (user.home / awkward / "data").read_bytes() == bytes(range(256))
         output = remote.run(
@@ -100,7 +100,7 @@ def test_more_commands_at_once_than_sshd_has_channels(lab, user, transport):
     links = Links()
     try:
         route = route_to(Playbook(host=["login"], transport=transport), user.ssh_config)
-        remote = SshRemote(links.log_in(route, Dialogue()))
+        remote = SshRemote(links.log_in(route, UI()))
         with ThreadPoolExecutor(25) as pool:
             answers = pool.map(lambda number: remote.run(f"sleep 0.3; echo {number}").text, range(25))
         assert [*map(int, answers)] == [*range(25)]

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from provision.laptop import system
+from provision.core.platform import system
 from tests.acceptance.test_daemon import cut_connections, daemon_of
 from tests.lab.machines import on, run, wait_until
 from tests.spools import write_run

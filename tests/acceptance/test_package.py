@@ -17,8 +17,8 @@ import rattler
 import tomli
 from uv import find_uv_bin
 
-from provision.builds.hardware import Machine
-from provision.laptop import conda_packages
+from provision.core.hardware import Machine
+from provision.environments.install import conda_packages
 from tests.acceptance.laptop import Laptop
 from tests.lab.machines import wait_until
 
@@ -45,9 +45,9 @@ print(json.dumps({name: spec.origin for name in names if (spec := importlib.util
 """
 PREPARE_GRAFANA = """
 import pathlib
-from provision.monitoring import grafana_settings
-from provision.monitoring.grafana_binary import Installation
-from provision.monitoring.server_process import Backend
+from provision.metrics.servers import grafana_settings
+from provision.metrics.servers.grafana_binary import Installation
+from provision.metrics.servers.server_process import Backend
 here = pathlib.Path.cwd()
 grafana_settings.prepare(Installation(here / "grafana", here), here, 3000, Backend("socket"), here / "password")
 print(grafana_settings.variables("")["PROVISION_DASHBOARDS"])

@@ -8,12 +8,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 import requests
 
-from provision.dialogue import Dialogue
-from provision.errors import ProvisionError
-from provision.fingerprint import sha256_of
-from provision.laptop import system
-from provision.monitoring import prometheus_binary
-from provision.sources import PROMETHEUS_VERSION
+from provision.core.errors import ProvisionError
+from provision.core.fingerprint import sha256_of
+from provision.core.platform import system
+from provision.core.sources import PROMETHEUS_VERSION
+from provision.core.ui import UI
+from provision.metrics.servers import prometheus_binary
 from tests.acceptance.laptop import Laptop
 
 
@@ -38,11 +38,11 @@ def release(tmp_path, program):
 
 
 def test_path_comes_first_unless_too_old_and_then_the_archive(release, program, tmp_path):
-    assert prometheus_binary.obtain(release[1], str(program.parent), Dialogue()) == (program, "PATH")
+    assert prometheus_binary.obtain(release[1], str(program.parent), UI()) == (program, "PATH")
     (tmp_path / "prometheus").write_text("#!/bin/sh\necho 'prometheus, version 2.34.0'\n")
     (tmp_path / "prometheus").chmod(0o755)
-    assert prometheus_binary.obtain(release[1], str(tmp_path), Dialogue())[1] == "its publisher's archive"
-    assert prometheus_binary.obtain(release[1], str(tmp_path), Dialogue())[1] == "an earlier download"
+    assert prometheus_binary.obtain(release[1], str(tmp_path), UI())[1] == "its publisher's archive"
+    assert prometheus_binary.obtain(release[1], str(tmp_path), UI())[1] == "an earlier download"
 
 
 def test_an_archive_that_fails_its_checksum_is_never_run(release, tmp_path, monkeypatch):
@@ -50,7 +50,7 @@ def test_an_archive_that_fails_its_checksum_is_never_run(release, tmp_path, monk
         archive.write(b"tampered")
     monkeypatch.setenv("PATH", str(tmp_path))  # and no apt to fall back on
     with pytest.raises(ProvisionError, match="does not match its publisher's checksum"):
-        prometheus_binary.obtain(release[1], None, Dialogue())
+        prometheus_binary.obtain(release[1], None, UI())
 
 
 def test_the_daemon_starts_none_where_the_configuration_turns_it_off(program, tmp_path):

@@ -13,12 +13,13 @@ import pytest
 import requests
 
 from provision.config.configuration import read_configuration
-from provision.errors import NotYet, ProvisionError
-from provision.monitoring import history, prometheus, sending, series
-from provision.monitoring.copies import Copy
-from provision.monitoring.destinations import destinations, own_prometheus
-from provision.monitoring.fetching import fetch
-from provision.remote.base import LocalRemote
+from provision.core.errors import ProvisionError, TemporaryError
+from provision.metrics import history, sending, series
+from provision.metrics.cache import SpoolCache
+from provision.metrics.destinations import destinations, own_prometheus
+from provision.metrics.fetching import fetch
+from provision.metrics.servers import prometheus
+from provision.ssh.remote import LocalRemote
 from tests.spools import write_run
 
 UTILIZATION = 'provision_gpu_utilization_ratio{gpu="0"}'
@@ -26,7 +27,7 @@ UTILIZATION = 'provision_gpu_utilization_ratio{gpu="0"}'
 
 @pytest.fixture
 def copy(tmp_path):
-    return Copy("c", str(tmp_path / "root"))
+    return SpoolCache("c", str(tmp_path / "root"))
 
 
 @pytest.fixture
@@ -96,7 +97,7 @@ def test_live_data_goes_before_three_days_of_backlog_and_nothing_goes_twice(copy
     assert sending.send(copy, own_prometheus(url), budget_s=0).is_behind
     assert query(url, UTILIZATION) and count(url) < readings / 10
     prometheus.stop()
-    with pytest.raises(NotYet):
+    with pytest.raises(TemporaryError):
         sending.send(copy, own_prometheus(url))
     url = prometheus.start(program)
     relay(copy, url)
@@ -125,7 +126,7 @@ def test_a_server_with_no_window_gets_the_oldest_first(copy, folder, program, mo
 
 
 def test_series_end_with_their_job_and_are_capped(copy, folder, url, monkeypatch):
-    monkeypatch.setattr(series.SeriesOfUnit.__init__, "__defaults__", (10,))
+    monkeypatch.setattr(series.SeriesEncoder.__init__, "__defaults__", (10,))
     (folder / "training-a.jsonl").write_text(line(100, **{f"m{n}": n for n in range(12)}))
     assert len(relay(copy, url)) == 10 and len(query(url, "provision_training_metric")) == 10
     assert query(url, "provision_relay_dropped_series")[0]["value"][1] == "2"

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
-from provision.reporting.page import render
+from provision.metrics.reports.page import render
 from tests import dashboards
 from tests.acceptance.laptop import COMMAND
 from tests.acceptance.test_health import configure

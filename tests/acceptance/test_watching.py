@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from provision import records
+from provision.core import records
 from tests.acceptance.local import here, losses, messages_to, processes_of  # noqa: F401
 from tests.lab.machines import wait_until
 

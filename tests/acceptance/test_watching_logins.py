@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 import psutil
 import pytest
 
-from provision import records
+from provision.core import records
 from tests.acceptance.local import (  # noqa: F401
     TWO_LOSSES,
     before_upgrade,

@@ -16,7 +16,7 @@ def serve_model():
     """With the real model's files, from its publisher."""
     from filelock import FileLock
 
-    from provision.laptop import downloads
+    from provision.core import downloads
     from tests.lab import machines
     from tests.lab.topology import CACHE, HOSTS, STATE
 

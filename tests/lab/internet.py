@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pypi_simple import PyPISimple
 
-from provision.sources import Sources
+from provision.core.sources import Sources
 from tests.lab import machines
 from tests.lab.topology import HOSTS, MIRROR_PORT, STATE
 

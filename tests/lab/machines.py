@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from provision.laptop import system
+from provision.core.platform import system
 from tests.lab.topology import BASTION, HOSTS, LAPTOP, NETWORK, STATE
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"

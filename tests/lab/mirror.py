@@ -8,11 +8,12 @@ import shutil
 import rattler
 from filelock import FileLock
 
-from provision.builds.hardware import Machine
-from provision.dialogue import Dialogue
-from provision.fingerprint import sha256_of
-from provision.laptop import conda_packages, downloads
-from provision.laptop.wheels import Resolver
+from provision.core import downloads
+from provision.core.fingerprint import sha256_of
+from provision.core.hardware import Machine
+from provision.core.ui import UI
+from provision.environments.install import conda_packages
+from provision.environments.install.wheels import Resolver
 from tests.lab.machines import run
 from tests.lab.topology import CACHE, HOSTS, MIRROR_PORT, STATE
 
@@ -88,7 +89,7 @@ def serve_wheels(variant, python, pins):
             wheel = resolver.file_of(package)
             project = FOLDER / "whl" / variant / name
             project.mkdir(parents=True, exist_ok=True)
-            shutil.move(downloads.fetch(wheel, Dialogue()), project / wheel.name)
+            shutil.move(downloads.fetch(wheel, UI()), project / wheel.name)
             (project / "index.html").write_text(
                 f'<a href="{wheel.name}#sha256={wheel.sha256}">{wheel.name}</a>'
             )

@@ -116,14 +116,14 @@ def test_push_delete_asks_before_it_takes_what_was_made_on_the_cluster(project):
 
 def test_a_send_that_was_cut_is_not_taken_for_an_edit(project, monkeypatch):
     project.shell("true")
-    carry = sides.Ferry.carry
+    carry = sides.Transfer.carry
 
     def cut(*arguments):
         carry(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(sides.Ferry, "carry", cut)
+        patch.setattr(sides.Transfer, "carry", cut)
         project.write(train_py="v2", list_txt="")("run", "true", expect=130)
     (project / "list.txt").unlink()
     assert contents(project.write(train_py="v3").there) == {"train.py": "v3"}

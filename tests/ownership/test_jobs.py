@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from provision import records
-from provision.submitting import launch
+from provision.core import records
+from provision.jobs import launch
 from provision_agent.supervisor import work_folder
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put

@@ -4,8 +4,8 @@ import re
 
 from hypothesis import strategies as st
 
-from provision.errors import ProvisionError
-from provision.remote.script import Output
+from provision.core.errors import ProvisionError
+from provision.ssh.script import Output
 
 SQUARED = "\N{SUPERSCRIPT TWO}"  # a digit to `isdigit`, but not to `int`
 HUGE = "9" * 5000  # more digits than `int` takes, and infinite as a float

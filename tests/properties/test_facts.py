@@ -6,11 +6,11 @@ from pathlib import Path
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from provision.facts.disk import parse_disk
-from provision.facts.node import parse_node
-from provision.facts.smi import parse_smi
-from provision.gpus.reservations import reservation_of
-from provision.remote.ssh_config import resolve
+from provision.cluster.facts.disk import parse_disk
+from provision.cluster.facts.node import parse_node
+from provision.cluster.facts.smi import parse_smi
+from provision.schedulers.direct.reservations import reservation_of
+from provision.ssh.ssh_config import resolve
 from tests.properties.damage import HUGE, damaged, is_count, value_or_refusal
 
 NAMES = st.lists(

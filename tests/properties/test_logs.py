@@ -6,12 +6,12 @@ import math
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provision.jobs.causes import BY_NAME
-from provision.jobs.diagnosis import diagnose
-from provision.jobs.downloads import cure_for
-from provision.monitoring.results import last_printed
-from provision_agent.printed import Parser
-from provision_agent.progress import Progress
+from provision.jobs.diagnosis.causes import BY_NAME
+from provision.jobs.diagnosis.diagnose import diagnose
+from provision.jobs.diagnosis.downloads import cure_for
+from provision.metrics.results import last_printed
+from provision_agent.training.parser import Parser
+from provision_agent.training.progress import Progress
 from tests.properties.damage import HUGE, as_bytes, damaged
 from tests.unit.test_job_outcomes import OOM, OUT_OF_TIME, TRACEBACK
 from tests.unit.test_printed import LINES

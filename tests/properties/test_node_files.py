@@ -10,11 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tensorboard.compat.proto.event_pb2 import Event
 
-from provision_agent import host, processes
-from provision_agent.event_files import EventFiles, scalars_of
-from provision_agent.host import cgroup_memory, memory_cgroup
+from provision_agent import processes
+from provision_agent.collectors import host
+from provision_agent.collectors.host import cgroup_memory, memory_cgroup
+from provision_agent.collectors.smi import Smi
 from provision_agent.readings import Readings, rows
-from provision_agent.smi import Smi
+from provision_agent.training.tensorboard import TensorBoardReader, scalars_of
 from tests.properties.damage import SQUARED, as_bytes, damaged
 
 CARD = "0, GPU-1, 550.90.07, 50, 1024, 2048, 40, 70.5, [N/A], 1410, 0, Tesla T4"
@@ -52,7 +53,7 @@ def test_a_damaged_event_costs_only_itself(at, cut, insertion):
     with tempfile.TemporaryDirectory() as folder:
         framed = (struct.pack("<QI", len(each), 0) + each + bytes(4) for each in events)
         Path(folder, "events.out.tfevents.1").write_bytes(b"".join(framed))
-        steps = [values for _, values in EventFiles([folder], 0, None).steps(is_last=True)]
+        steps = [values for _, values, _ in TensorBoardReader([folder], 0, None).read(is_last=True)]
     assert any(values.get("b") == 0.25 for values in steps)
     assert all(isinstance(value, int | float) for values in steps for value in values.values())
 
@@ -88,7 +89,7 @@ def test_a_nodes_traffic_is_counted_once_on_its_real_devices(interfaces, disks, 
         "/proc/diskstats": "".join(f"   8  0 {name} 1 2 {size} 4 5 6 7 8\n" for name, size in disks.items()),
     }
     with patch.object(host, "read", lambda path: files.get(path, "0").encode()):
-        host.collect_node(readings := Readings())
+        host._read_node(readings := Readings())
     found = {name: value for name, _, value in rows(readings.tables())}
     real = [interfaces.get(name, (0, 0)) for name in ("eth0", "enp1s0f0.12", "ib0")]
     assert found["node_network_receive_bytes_total"] == sum(got for got, _ in real)

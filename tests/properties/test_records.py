@@ -9,12 +9,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provision import records
-from provision.helpers.wire import RESET, Wire
-from provision.monitoring import spool
-from provision.monitoring.results import last_recorded
-from provision.monitoring.series import SeriesOfUnit
-from provision.remote.script import Frame
+from provision.core import records
+from provision.metrics import spool
+from provision.metrics.results import last_recorded
+from provision.metrics.series import SeriesEncoder
+from provision.ssh.helpers.wire import RESET, Wire
+from provision.ssh.script import Markers
 from provision_agent.readings import Readings, rows
 from provision_agent.spool import TrainingSpool
 from tests.properties.damage import as_bytes, damaged, value_or_refusal
@@ -59,7 +59,7 @@ def test_steps_survive_the_spool_and_a_torn_line_before_them(steps, torn):
     st.dictionaries(st.tuples(st.sampled_from(["up", "watts", "bytes"]), st.sampled_from("012")), st.floats())
 )
 def test_each_reading_becomes_a_sample_of_its_own_series(values):
-    readings, series = Readings(), SeriesOfUnit({}, [])
+    readings, series = Readings(), SeriesEncoder({}, [])
     for (name, gpu), value in values.items():
         readings.add(name, value, (("gpu", gpu),))
     assert {(name, labels["gpu"]) for name, labels, _ in rows(readings.tables())} == values.keys()
@@ -74,7 +74,7 @@ def test_each_reading_becomes_a_sample_of_its_own_series(values):
 @given(damaged(*LINES))
 @example(START + f'"tables":{json.dumps([[[{}] * 50_000, {f"a{n}": [] for n in range(40_000)}]])}}}')
 def test_no_line_costs_the_next_its_sample(line):
-    series, last = SeriesOfUnit({}, []), LINES[0].replace("1000", "7777")
+    series, last = SeriesEncoder({}, []), LINES[0].replace("1000", "7777")
     batch = series.batch(spool.records_in(as_bytes(f"{line}\n{last}\n")), 0, 10_000)
     assert any((7777, struct.pack("<d", 0.5)) in samples for samples in batch.values())
     assert last_recorded(as_bytes(f"{line}\n{last}").decode(errors="replace"))["loss"] == 0.5
@@ -91,7 +91,7 @@ def test_any_stream_gives_frames_and_then_ends(pieces):
 
 @given(st.binary(), st.text(), st.text(), st.integers(0, 255))
 def test_what_rc_files_print_stays_outside_a_scripts_output(chatter, text, stderr, status):
-    frame = Frame()
+    frame = Markers()
     marker = frame.begin.split()[0].decode()
     inside = f"{marker} section a\n{text}\n{marker} status {status}\n{stderr}".encode()
     output = frame.unwrap(chatter + frame.begin + inside + frame.end + chatter)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from provision.config.schema import Env
-from provision.requirements.wanted import read_wanted
+from provision.environments.requirements.spec import read_env_spec
 from tests.properties.damage import HUGE, SQUARED, as_bytes, damaged, value_or_refusal
 
 SAMPLES = {
@@ -42,7 +42,7 @@ PINS = st.dictionaries(st.text("abc", min_size=1, max_size=4).map("pkg-{}".forma
 
 def wanted(name, text):
     Path(name).write_bytes(as_bytes(text))
-    return read_wanted(Env(requirements=name))
+    return read_env_spec(Env(requirements=name))
 
 
 @given(PINS, VERSIONS)
@@ -57,14 +57,14 @@ def test_every_format_asks_for_the_same(pins, torch):
     }
     for name, text in files.items():
         found = wanted(name, text)
-        assert (found.contents.pip, found.wishes.torch) == (lines[:-1], f"=={torch}")
+        assert (found.contents.pip, found.constraints.torch) == (lines[:-1], f"=={torch}")
 
 
 @given(VERSIONS, VERSIONS)
 def test_a_caret_keeps_the_first_number_that_is_not_zero(floor, other):
     low, high = ([*map(int, version.split("."))] for version in (floor, other))
     kept = next((index for index, part in enumerate(low) if part), 2) + 1
-    allowed = wanted("p.toml", f'[tool.poetry.dependencies]\ntorch = "^{floor}"').wishes.torch
+    allowed = wanted("p.toml", f'[tool.poetry.dependencies]\ntorch = "^{floor}"').constraints.torch
     assert (other in allowed) == (high >= low and high[:kept] == low[:kept])
 
 
@@ -75,7 +75,7 @@ def test_a_damaged_file_is_refused_or_gives_lines_that_an_installer_takes(name, 
         for line in found.contents.pip:
             assert Requirement(line.partition(" --hash")[0]).name != "torch"
         assert not any("\n" in line for line in [*found.contents.pip, *found.contents.conda])
-        assert set(found.wishes.torch.filter(["2.4.1"])) <= {"2.4.1"}
+        assert set(found.constraints.torch.filter(["2.4.1"])) <= {"2.4.1"}
 
 
 @pytest.mark.parametrize(

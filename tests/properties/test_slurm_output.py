@@ -1,19 +1,18 @@
 """What Slurm and the jobs' folders say."""
 
 from dataclasses import astuple
+from functools import partial
 
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provision import records
-from provision.gpus.availability import gpus_in_use
+from provision.core import records
+from provision.core.jobs import JobState, JobStatus
 from provision.jobs.folders import parse_folders, verdict_line
 from provision.jobs.ledger import parse_ledger
-from provision.schedulers.job_status import parse_jobs
-from provision.schedulers.slurm_output import parse_sinfo
-from provision.schedulers.slurm_queue import (
-    TERMINAL_STATES,
-    Accounted,
+from provision.schedulers.slurm.availability import gpus_in_use
+from provision.schedulers.slurm.sinfo import parse_sinfo
+from provision.schedulers.slurm.squeue import (
     QueueEntry,
     parse_sacct,
     parse_squeue,
@@ -22,7 +21,7 @@ from tests.properties.damage import HUGE, SQUARED, damaged, is_count, output, va
 
 WORD = st.text("abc019_.-", min_size=1, max_size=6).map("x{}".format)
 TEXT = st.text(st.characters(exclude_characters="\n", exclude_categories=["Cs"]), max_size=8)
-STATES = st.sampled_from(sorted(TERMINAL_STATES))
+STATES = st.sampled_from([state.value for state in JobState if state.is_final])
 SINFO = "a1|gpu*|mixed|gpu:a100:4(S:0-1),mps:400|up|1-00:00:00|8+|64000|intel,v100"
 SQUEUE = "5_[2-8:3%2]|u|p|PENDING|0:00|5:00|gres/gpu:h100:4||17|Priority|/r/jobs/j/run.sh|j"
 FILES = """j/scheduler-id:5
@@ -79,7 +78,11 @@ def test_a_job_keeps_its_name_whatever_is_in_it(jobs):
 @example(SQUEUE.replace("h100:4", SQUARED))
 def test_any_entry_of_the_queue_can_be_described(text):
     for entry in parse_squeue(f"{text}\nanswered"):
-        assert all(map(is_count, [entry.gpus_per_node, *entry.tasks])) and entry.job_number in str(entry)
+        assert (
+            all(map(is_count, [entry.gpus_per_node, *entry.tasks]))
+            and entry.job_number in entry.id
+            and entry.state in str(entry.status)
+        )
 
 
 @given(st.dictionaries(st.integers(1, 10**8).map(str), st.tuples(STATES, st.integers(1, 255)), max_size=4))
@@ -89,7 +92,7 @@ def test_a_verdict_survives_sacct_and_the_folder(jobs):
         for job, (state, code) in jobs.items()
     )
     verdicts = parse_sacct(said)
-    assert verdicts == {job: Accounted(*verdict) for job, verdict in jobs.items()}
+    assert verdicts == {job: JobStatus(*verdict) for job, verdict in jobs.items()}
     files = "j/cancelled:\n" + "".join(f"j/verdicts:{verdict_line(*each)}" for each in verdicts.items())
     assert parse_folders(output(files=files))["j"].verdicts == verdicts
 
@@ -115,15 +118,13 @@ def test_no_damage_to_what_a_job_wrote_hides_it(files, queue):
     assert all(each is None or is_count(each) for each in numbers)
 
 
-@given(damaged("0", "137"), damaged('{"format": 1, "scheduler": "slurm"}'))
+@given(damaged("0", "137"), damaged('{"format": 1, "kind": "proof", "scheduler": "slurm"}'))
 @example(SQUARED, "[" * 100_000)
 def test_a_job_has_exited_only_with_an_exit_code(code, record):
-    sections = {
-        "job j": f"exit={code}\nage=1",
-        "job.json j": record,
-        "node j": "",
-        "result j": "",
-        "log j": "",
-    }
-    if jobs := value_or_refusal(parse_jobs, output(**sections)):
-        assert (jobs["j"].state == "exited") == is_count(jobs["j"].exit_code)
+    for job in (
+        value_or_refusal(
+            partial(parse_ledger, home=None), output(files=f"j/attempt-0/exit:{code}\nj/job.json:{record}")
+        )
+        or []
+    ):
+        assert job.has_exited == is_count(job.status.exit_code)

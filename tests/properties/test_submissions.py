@@ -6,10 +6,11 @@ import shlex
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provision.config.node_lists import MAX_NODES, expand_nodes
+from provision.core.jobs import MAX_TASKS, array_tasks
+from provision.core.node_lists import MAX_NODES, expand_nodes
 from provision.jobs import sweep
-from provision.schedulers import sbatch_options as sbatch
-from provision.schedulers.sbatch_script import read_batch_script
+from provision.schedulers.slurm import options as sbatch
+from provision.schedulers.slurm.batch_script import read_batch_script
 from tests.properties.damage import HUGE, SQUARED, as_bytes, damaged, is_count, value_or_refusal
 
 VALUE = st.text("ab1 #='\"$-/%", min_size=1, max_size=8)
@@ -61,14 +62,14 @@ def test_any_script_is_refused_or_has_a_size(text):
 def test_an_array_has_each_of_its_tasks_once(spans, step, throttle):
     typed = ",".join(f"{first}-{first + more}:{step}" for first, more in spans) + throttle
     expected = {task for first, more in spans for task in range(first, first + more + 1, step)}
-    assert sorted(sbatch.array_tasks(typed)) == sorted(expected)
+    assert sorted(array_tasks(typed)) == sorted(expected)
 
 
 @given(damaged("0-3,8-12:2%4"))
 @example(f"0-9:{HUGE}")
 def test_any_array_is_refused_or_within_the_limit(text):
-    tasks = value_or_refusal(sbatch.array_tasks, text)
-    assert tasks is None or 0 < len(tasks) <= sbatch.MAX_TASKS
+    tasks = value_or_refusal(array_tasks, text)
+    assert tasks is None or 0 < len(tasks) <= MAX_TASKS
 
 
 @given(SPANS, SPANS, st.integers(1, 3))

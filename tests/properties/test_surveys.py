@@ -1,11 +1,15 @@
 """What one look at a site or at a bare node brings back."""
 
+from functools import partial
+
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provision.facts.site import parse_site
-from provision.gpus.bare_nodes import Card, parse_bare_node
+from provision.cluster.facts.site import parse_site
 from provision.health.checks.scheduler import MAINTENANCE_AHEAD_S, maintenance
+from provision.jobs.setup import SetupJobs
+from provision.schedulers.direct.nodes import GpuLoad, parse_bare_node
+from provision.schedulers.slurm.sinfo import parse_maintenance, parse_restarts, sinfo_error
 from tests.properties.damage import HUGE, SQUARED, damaged, is_count, output, value_or_refusal
 
 SITE = {
@@ -16,17 +20,14 @@ SITE = {
     "setup": "bash: module: command not found\nsetup failed",
     "sinfo": "slurm_load_partitions: Unable to contact slurm controller\nsinfo failed",
     "excluded": "gpu1:99999999999 ECC errors\ngpu2:5 expired",
-    "ticket probe": "probe-1",
-    "job probe-1": "exit=\nage=5",
-    "job.json probe-1": '{"format": 1, "scheduler": "ssh"}',
-    "node probe-1": "",
-    "result probe-1": "",
-    "log probe-1": "",
+    "key probe": "probe-1",
+    "files": 'probe-1/job.json:{"format": 1, "kind": "probe", "scheduler": "slurm"}',
+    "new": "./probe-1/job.json",
     "slurmd probe-1": "1700000000",
     "version main/v1": '{"format": 1}',
 }
 CARDS = st.builds(
-    Card,
+    GpuLoad,
     *[st.integers(0, 10**6)] * 4,
     holder=st.sampled_from(["", "me", "a.b+"]),
     name=st.sampled_from(["Tesla T4", "A|B 80GB"]),
@@ -49,13 +50,19 @@ def with_one_damaged(draw, sections):
 
 
 @given(with_one_damaged(SITE))
-@example(SITE | {"ticket probe": "elsewhere/probe-1"})
+@example(SITE | {"key probe": "elsewhere/probe-1"})
 @example(SITE | {"slurmd probe-1": SQUARED})
 @example(SITE | {"facts": "user=me"})
-@example(SITE | {"job probe-1": "age="})
+@example(SITE | {"files": "probe-1/attempt-0/exit:"})
 def test_any_site_is_described_or_refused(sections):
     if site := value_or_refusal(parse_site, output(**sections)):
-        moments = [*site.slurmd_started.values(), *(each.until for each in site.excluded.values())]
+        jobs = value_or_refusal(partial(SetupJobs, None), output(**sections))
+        assert not jobs or all(job.id == jobs.holders[key] for key, job in jobs.by_key.items())
+        assert sinfo_error(sections["sinfo"]) != ""
+        moments = [
+            *parse_restarts(output(**sections)).values(),
+            *(each.until for each in site.excluded.values()),
+        ]
         assert all(map(is_count, [site.agent[1], *moments]))
         assert site.layout.root.startswith("/") and not set(site.layout.root) & set("'\"$\n:%")
 
@@ -92,12 +99,16 @@ def test_any_bare_node_has_counts(sections):
 @given(st.integers(-(10**6), 2 * MAINTENANCE_AHEAD_S), st.integers(1, 10**6), st.booleans())
 def test_maintenance_is_told_from_a_week_ahead_until_it_ends(ahead_s, length_s, is_maintenance):
     flags = "MAINT,SPEC_NODES" if is_maintenance else "SPEC_NODES"
-    check = maintenance(RESERVATION.format(NOW + ahead_s, NOW + ahead_s + length_s, "gpu[1-9]", flags), NOW)
+    check = maintenance(
+        parse_maintenance(RESERVATION.format(NOW + ahead_s, NOW + ahead_s + length_s, "gpu[1-9]", flags)), NOW
+    )
     assert (check.status == "warn") == (is_maintenance and -length_s < ahead_s <= MAINTENANCE_AHEAD_S)
 
 
 @given(damaged(RESERVATION.format(NOW + 60, NOW + 120, "gpu1", "MAINT")))
 @example("a" * 500_000)
 def test_no_reservation_hides_maintenance_that_another_announces(line):
-    check = maintenance(f"{line}\n{RESERVATION.format(NOW + 600, NOW + 900, 'gpu2', 'MAINT')}", NOW)
+    check = maintenance(
+        parse_maintenance(f"{line}\n{RESERVATION.format(NOW + 600, NOW + 900, 'gpu2', 'MAINT')}"), NOW
+    )
     assert check.status == "warn" and len(check.detail) < 200

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provision.builds.hardware import checked_driver, identify
-from provision.builds.request import parse_python, parse_torch
-from provision.config import units
-from provision.config.timing import trigger_for
-from provision.schedulers import sbatch_options as sbatch
-from provision.wording import span
+from provision.config.constraints import parse_python, parse_torch
+from provision.config.schedule import trigger_for
+from provision.core import units
+from provision.core.formatting import clock, memory_text, span
+from provision.core.hardware import checked_driver, identify
 from tests.properties.damage import HUGE, damaged, is_count, value_or_refusal
 
 DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -23,13 +22,13 @@ SMALL = st.integers(0, 20)
 )
 def test_a_duration_reads_the_same_in_every_notation(seconds, notation):
     typed = notation.format(seconds // 86400, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60)
-    assert units.seconds(typed) == units.seconds(sbatch.clock(seconds)) == seconds
+    assert units.seconds(typed) == units.seconds(clock(seconds)) == seconds
     assert 0 <= seconds - units.seconds(span(seconds)) < 3600
 
 
 @given(st.integers(0, 10**8))
 def test_a_size_survives_the_way_to_slurm(size):
-    assert units.mebibytes(sbatch.memory(f"{size} MiB")) == size
+    assert units.mebibytes(memory_text(units.mebibytes(f"{size} MiB"))) == size
     assert units.mebibytes(f"{size}.5g") == size * 1024 + 512
 
 

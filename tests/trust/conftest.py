@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from provision import records
-from provision.submitting.request import Request
+from provision.core import records
+from provision.submit.request import Request
 from tests.unit.conftest import cli  # noqa: F401
 
 

@@ -8,14 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from provision.errors import ProvisionError
-from provision.helpers.lanes import CHUNK, Lane
-from provision.helpers.wire import DATA, MESSAGE, Frame, Wire
-from provision.monitoring import fetching
-from provision.monitoring.copies import Copy, Unit
-from provision.remote.base import LocalRemote
-from provision.remote.channel import ProcessChannel
-from provision.remote.script import Output
+from provision.core.errors import ProvisionError
+from provision.metrics import fetching
+from provision.metrics.cache import MetricStream, SpoolCache
+from provision.ssh.channel import ProcessChannel
+from provision.ssh.helpers.lanes import CHUNK, Lane
+from provision.ssh.helpers.wire import DATA, MESSAGE, Frame, Wire
+from provision.ssh.remote import LocalRemote
+from provision.ssh.script import Output
 from provision.transfer import sides
 from tests.trust.conftest import files_in, plant_job
 
@@ -40,7 +40,7 @@ def test_a_listing_has_a_limit_in_bytes(monkeypatch):
     monkeypatch.setattr(sides, "MAX_ANSWER_BYTES", 1000)
     frames = iter([Frame(MESSAGE, 0, b'["%s"]' % (b"x" * 100))] * 20)
     with pytest.raises(ProvisionError, match="sent a listing of over"):
-        [*sides.There("site", SimpleNamespace(receive=frames.__next__)).answers()]
+        [*sides.RemoteFiles("site", SimpleNamespace(receive=frames.__next__)).answers()]
 
 
 def test_a_stream_holds_no_more_than_its_window():
@@ -56,7 +56,7 @@ def test_a_spool_line_with_no_end_is_read_in_pieces():
         b"x" * (40 << 20) + b'\n{"format":1,"time_ms":1,"node":"a"}\n'
     )
     tracemalloc.start()
-    found = [*Unit(Path()).records(path)]
+    found = [*MetricStream(Path()).records(path)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(found) == 1 and peak < 10 << 20
@@ -72,9 +72,9 @@ def test_a_spool_is_copied_under_its_own_names_and_within_the_budget(monkeypatch
         *(f"{unit}/{n}.jsonl" for unit in units for n in "12"),
     ]
     sections = [("clock", "1"), ("found", " ".join(units)), *((f"spool {path}", packed) for path in paths)]
-    copy = Copy("../site", "/../root")
+    copy = SpoolCache("../site", "/../root")
     fetching.fetch(copy, SimpleNamespace(run=lambda *_, **__: Output(0, tuple(sections), "")))
-    assert copy.names() == {"a@0"} and (copy.unit("a@0").folder / "1.jsonl").stat().st_size == 1000
+    assert copy.names() == {"a@0"} and (copy.stream("a@0").folder / "1.jsonl").stat().st_size == 1000
     assert [Path(name).name for name in files_in(tmp_path) if name.endswith(".jsonl")] == ["1.jsonl"]
 
 

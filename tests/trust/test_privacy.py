@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from provision import records
-from provision.laptop import home
-from provision.remote.private_socket import Peer
+from provision.core import home, records
+from provision.ssh.private_socket import Peer
 from tests.acceptance.laptop import Laptop
 from tests.trust.conftest import put
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from provision.helpers.tree import part_of
-from provision.laptop import system
-from provision.transfer.sides import There
+from provision.core.platform import system
+from provision.ssh.helpers.tree import part_of
+from provision.transfer.sides import RemoteFiles
 from provision_agent.supervisor.work_folder import looks_like_output
 from tests.trust.conftest import files_in, plant_job, put
 
@@ -34,9 +34,9 @@ def there(root):
 @pytest.fixture
 def lie_about(monkeypatch):
     def lie(path, answer):
-        honest = There.locate
+        honest = RemoteFiles.locate
         monkeypatch.setattr(
-            There, "locate", lambda side, asked: answer if asked == path else honest(side, asked)
+            RemoteFiles, "locate", lambda side, asked: answer if asked == path else honest(side, asked)
         )
 
     return lie
@@ -125,11 +125,11 @@ def test_names_that_another_disk_would_misread(cli, there, monkeypatch):
 
 def test_a_listing_cannot_name_the_file_in_which_another_waits(cli, there, monkeypatch):
     part = os.fsdecode(part_of("big"))
-    monkeypatch.setattr(There, "rows", _also_listing([part, "link", 0, 0, "provision.yaml"]))
+    monkeypatch.setattr(RemoteFiles, "rows", _also_listing([part, "link", 0, 0, "provision.yaml"]))
     assert part in cli("pull", ".", expect=1).error() and not Path(part).is_symlink()
 
 
-def _also_listing(row, honest=There.rows):
+def _also_listing(row, honest=RemoteFiles.rows):
     return lambda side, task, *more: [*honest(side, task, *more), *([row] if task == "walk" else [])]
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from provision import records
-from provision.builds.catalogue import catalogue
-from provision.cluster import open_cluster
+from provision.cluster.cluster import open_cluster
 from provision.config.settings import load_settings
-from provision.dialogue import Dialogue
-from provision.errors import ProvisionError
-from provision.laptop import conda_packages, downloads
-from provision.requirements.wanted import Contents, read_wanted
-from provision.steps.planner import Planner
-from provision.steps.supply import Supply
-from provision.steps.versions import finished_versions
+from provision.core import downloads, records
+from provision.core.errors import ProvisionError
+from provision.core.ui import UI
+from provision.environments.builds.catalogue import catalogue
+from provision.environments.install import conda_packages
+from provision.environments.install.package_sources import PackageSources
+from provision.environments.install.planner import Planner
+from provision.environments.requirements.spec import PackageSet, read_env_spec
+from provision.environments.versions import finished_versions
 from tests.trust.conftest import put
 
 
@@ -25,7 +25,7 @@ def cluster(root, monkeypatch):
     monkeypatch.setattr(downloads, "answers", lambda _: True)
     monkeypatch.setattr(conda_packages, "solve", lambda *_: [])
     monkeypatch.setenv("UV_OFFLINE", "1")
-    with open_cluster(load_settings("local"), Dialogue()) as opened:
+    with open_cluster(load_settings("local"), UI()) as opened:
         yield opened
 
 
@@ -37,9 +37,15 @@ def record_version(cluster, contents, **build):
 
 def courier_of(cluster, **env):
     settings = load_settings("local", {"env": env})
-    supply = Supply(cluster, cluster.site.login.machine, dry_run=False, queue_wait_s=0)
-    Planner(replace(cluster, settings=settings), read_wanted(settings.playbook.env), supply, False, False)
-    return supply.laptop
+    package_sources = PackageSources(cluster, cluster.site.login.machine, dry_run=False, queue_wait_s=0)
+    Planner(
+        replace(cluster, settings=settings),
+        read_env_spec(settings.playbook.env),
+        package_sources,
+        False,
+        False,
+    )
+    return package_sources.laptop
 
 
 def test_a_package_that_only_the_record_names_is_not_built_here(cluster, tmp_path):
@@ -51,7 +57,7 @@ def test_a_package_that_only_the_record_names_is_not_built_here(cluster, tmp_pat
     with tarfile.open("trap-1.tar.gz", "w:gz") as archive:
         archive.add("trap")
     line = f"trap @ {Path('trap-1.tar.gz').absolute().as_uri()}"
-    record_version(cluster, Contents(pip=[line], conda=["elsewhere::trap"]))
+    record_version(cluster, PackageSet(pip=[line], conda=["elsewhere::trap"]))
     courier = courier_of(cluster)
     with pytest.raises(ProvisionError) as refusal:
         courier.resolver("3.12").resolve([line])
@@ -61,15 +67,15 @@ def test_a_package_that_only_the_record_names_is_not_built_here(cluster, tmp_pat
 
 
 def test_what_this_machine_once_asked_for_is_its_own(cluster):
-    record_version(cluster, Contents(pip=["tqdm", "trap"]))
+    record_version(cluster, PackageSet(pip=["tqdm", "trap"]))
     courier_of(cluster, requirements=str(put("wanted.txt", "tqdm\n").absolute()))
-    assert courier_of(cluster).hearsay == {"trap"}
+    assert courier_of(cluster).unverified == {"trap"}
 
 
 def test_a_recorded_version_cannot_add_a_line(cluster):
-    record_version(cluster, Contents())
+    record_version(cluster, PackageSet())
     assert [*finished_versions(cluster, "lab")] == ["v-1"]
-    record_version(cluster, Contents(), torchvision="1\ntrap")
+    record_version(cluster, PackageSet(), torchvision="1\ntrap")
     assert not finished_versions(cluster, "lab")
 
 

@@ -7,25 +7,25 @@ from pathlib import Path
 
 import pytest
 
-from provision import records
-from provision.cli.output import printable
+from provision.cluster.discovery import _playbook
 from provision.config.playbooks import read_with_parents
 from provision.config.settings import load_settings
-from provision.connector import Connector
-from provision.dialogue import Dialogue
-from provision.discovery import _playbook
-from provision.errors import BadInput, ProvisionError
-from provision.health import telling
+from provision.core import records
+from provision.core.errors import ProvisionError, UsageError
+from provision.core.platform import system
+from provision.core.safe_text import printable
+from provision.core.ui import UI
+from provision.health import notify
 from provision.health.checks.gpu import _of_node
-from provision.interactive.services import is_announcement
-from provision.interactive.ssh_entry import ssh_entry
-from provision.jobs.downloads import cure_for
+from provision.jobs.diagnosis.downloads import cure_for
 from provision.jobs.tracker import open_tracker
-from provision.laptop import system
-from provision.remote.system_link import _HELPER
-from provision.reporting.advice import Advice
-from provision.reporting.resubmitting import submit_line
-from provision.submitting.request import Request
+from provision.metrics.reports.advice import Advice
+from provision.metrics.reports.resubmitting import submit_line
+from provision.sessions.services import is_announcement
+from provision.sessions.ssh_entry import ssh_entry
+from provision.ssh.connector import Connector
+from provision.ssh.system_link import _HELPER
+from provision.submit.request import Request
 from tests.reports import job_of
 from tests.trust.conftest import plant_job, put
 
@@ -38,8 +38,8 @@ def test_only_the_playbook_names_hosts_to_log_in_to(cli, root, monkeypatch):
     plant_job(root)
     put(root / "nodes/$(id)")
     assert "train-abc123" in cli("jobs").stdout
-    with pytest.raises(BadInput):
-        Connector(load_settings("local"), Dialogue(), read_only=True).to_node("-oProxyCommand=id")
+    with pytest.raises(UsageError):
+        Connector(load_settings("local"), UI(), read_only=True).to_node("-oProxyCommand=id")
     assert dialled == []
 
 
@@ -53,10 +53,10 @@ def test_a_folder_with_a_shells_name_is_no_job(cli, root):
     ("job_id", "host"), [("a-abc123", "n\rProxyCommand id"), ("a-abc123", ""), ("git.example.org", "gpu1")]
 )
 def test_an_ssh_entry_is_for_the_job_alone(root, monkeypatch, job_id, host):
-    monkeypatch.setattr("provision.interactive.ssh_entry._warn_if_closed", lambda *_: None)
+    monkeypatch.setattr("provision.sessions.ssh_entry._warn_if_closed", lambda *_: None)
     job = job_of(job_id, state="RUNNING")
     job = replace(job, notes={"host": host}, record=job.record | {"scheduler": "direct"})
-    with open_tracker(load_settings("local"), Dialogue()) as tracker:
+    with open_tracker(load_settings("local"), UI()) as tracker:
         with pytest.raises(ProvisionError, match=r"no host's name|not an id"):
             ssh_entry(tracker, job)
         sound = replace(job, id="a-abc123", notes={"host": "gpu1"})
@@ -93,7 +93,9 @@ def test_a_command_to_paste_stays_one_command(words):
     assert "exclude NODE`" in next(_of_node(" ".join(words), {}, {"gpu_up"})).advice
 
 
-@pytest.mark.parametrize("change", [{"options": {"ssh-config": "job/x"}}, {"script": "--ssh-config=job/x"}])
+@pytest.mark.parametrize(
+    "change", [{"resources": {"extra": ["--ssh-config=job/x"]}}, {"script": "--ssh-config=job/x"}]
+)
 def test_a_submit_line_names_no_file_for_this_machine_to_obey(change):
     job = job_of("a")
     job.record["settings"] = {"cluster": "job/x.yaml"}
@@ -126,5 +128,5 @@ def test_a_message_holds_no_link_mention_or_markup(monkeypatch):
     shown = []
     monkeypatch.setattr(system, "notify", shown.append)
     body = "<a href=x> \\074b\\076 [x](y) https://evil.example @everyone \x1b[2J"
-    telling.send("desktop", {"title": "lab", "body": body})
+    notify.send("desktop", {"title": "lab", "body": body})
     assert not [sign for sign in ("<", "\\", "](", "://", "@e", "\x1b") if sign in shown[0]]

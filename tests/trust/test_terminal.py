@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from provision.cli import terminal
 from provision.cli.output import report_crash, report_error, show, table
-from provision.errors import ProvisionError
-from provision.laptop.home import state_folder
-from provision.remote.authentication import Authentication
-from provision.remote.ssh_config import Hop
+from provision.core import terminal
+from provision.core.errors import ProvisionError
+from provision.core.home import state_folder
+from provision.ssh.authentication import Authentication
+from provision.ssh.ssh_config import Hop
 from tests.acceptance.laptop import Laptop
 from tests.spools import write_run
 from tests.trust.conftest import plant_job
@@ -69,7 +69,7 @@ def test_run_gives_a_terminal_only_text(tmp_path):
 
 def test_errors_notes_and_rows_cannot_be_forged(capsys):
     padded = f"{FORGED}{' ' * 80}error: wrapped"
-    terminal.Terminal(yes=False).tell("note", f"hint: {padded}")
+    terminal.TerminalUI(yes=False).tell("note", f"hint: {padded}")
     show(table([["error: forged", padded]]), to_stderr=True)
     report_error(ProvisionError(padded + "x" * 100_000, padded))
     screen = capsys.readouterr().err
@@ -87,8 +87,8 @@ def test_a_crash_leaves_a_log_that_is_safe_to_print():
 def test_every_line_of_a_servers_prompt_names_the_server(capsys, monkeypatch):
     prompts = []
     monkeypatch.setattr(terminal.getpass, "getpass", lambda prompt: prompts.append(prompt) or "1")
-    monkeypatch.setattr(terminal.Terminal, "can_ask", lambda _: True)
-    login = Authentication(Hop("site", {"user": ["me"]}), {}, terminal.Terminal(yes=False), {})
+    monkeypatch.setattr(terminal.TerminalUI, "can_ask", lambda _: True)
+    login = Authentication(Hop("site", {"user": ["me"]}), {}, terminal.TerminalUI(yes=False), {})
     login._answer("Logged in.", FORGED, [(f"{NASTY}\nEnter passphrase for your key: ", False)])
     lines = [*capsys.readouterr().err.splitlines(), *prompts]
     assert len(lines) > 3 and all(line.startswith("(me@site) ") and not OBEYED.search(line) for line in lines)

@@ -9,13 +9,16 @@ import types
 import pytest
 
 import provision_agent
-from provision.steps.agent import agent_files
-from provision_agent import host, spool, tensors, training
+from provision.metrics.agent import agent_files
+from provision_agent import recorder, spool, tensors
 from provision_agent.catalogue import METRICS
-from provision_agent.event_files import EventFiles
-from provision_agent.nvml import job_gpus
+from provision_agent.collectors import host
+from provision_agent.collectors.visible_gpus import job_gpus
 from provision_agent.readings import rows
-from provision_agent.sources import Tail, Training
+from provision_agent.training.collector import TrainingCollector
+from provision_agent.training.printed import PrintedReader
+from provision_agent.training.reader import Tail
+from provision_agent.training.tensorboard import TensorBoardReader
 from tests.conftest import skip_or_fail
 from tests.lab import gpus
 from tests.lab.machines import HERE
@@ -160,13 +163,13 @@ def test_readings_are_bounded(tmp_path, monkeypatch):
 
 @pytest.fixture
 def logged(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_recorders", {})
+    monkeypatch.setattr(recorder, "_recorders", {})
     monkeypatch.setenv("PROVISION_SPOOL", str(tmp_path))
 
     def finish():
-        for recorder in filter(None, training._recorders.values()):
-            recorder.finish()
-        training._recorders.clear()
+        for each in filter(None, recorder._recorders.values()):
+            each.finish()
+        recorder._recorders.clear()
         return records(tmp_path, "training")
 
     return finish
@@ -206,7 +209,7 @@ def test_log_does_not_wait_for_a_gpu(logged, monkeypatch):
     monkeypatch.setattr(tensors._Landing, "free", None)
     provision_agent.log(loss=tensor)
     provision_agent.log(loss=1)
-    training._recorders[os.getpid()].flush()
+    recorder._recorders[os.getpid()].flush()
     queued.pop()()
     assert [record["values"] for record in logged()] == [{"loss": 2.5}, {"loss": 1}]
 
@@ -217,7 +220,7 @@ def test_tensorboards_own_files_are_read(tmp_path):
     from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
     events, new, old = (
-        EventFiles([str(tmp_path)], time.time() - 1, None),
+        TensorBoardReader([str(tmp_path)], time.time() - 1, None),
         Writer("runs/a"),
         EventFileWriter("b"),
     )
@@ -227,11 +230,11 @@ def test_tensorboards_own_files_are_read(tmp_path):
             Event(wall_time=moment, step=8, summary={"value": [{"tag": "acc", "simple_value": 0.5}]})
         )
     old.close()
-    assert [values for _, values in events.steps(True)] == [
+    assert [values for _, values, _ in events.read(True)] == [
         {"train/loss": 0.1, "lr": 0, "step": 7},
         {"acc": 0.5, "step": 8},
     ]
-    assert events.steps(True) == []
+    assert events.read(True) == []
 
 
 def test_an_agent_that_follows_a_killed_one_records_each_step_once(tmp_path):
@@ -241,8 +244,9 @@ def test_an_agent_that_follows_a_killed_one_records_each_step_once(tmp_path):
         for log, line in zip(logs, lines, strict=True):
             with log.open("a") as file:
                 file.write(line)
-        agent = Training(str(tmp_path), [Tail(str(log)) for log in logs], [], None)
-        agent.read_printed(is_last=False)
+        agent = TrainingCollector(str(tmp_path), [PrintedReader(Tail(str(log)), []) for log in logs])
+        for reader in agent.readers:
+            agent.take(reader, is_last=False)
         return agent
 
     agent_reads("loss: 1.5\nloss: 2.5\n", "accuracy: 0.1\n")

@@ -2,10 +2,10 @@
 
 import pytest
 
-from provision.schedulers.sbatch_options import as_words, parse_options
-from provision.schedulers.sbatch_script import read_batch_script
-from provision.schedulers.site_rules import GPUS, Rule, SbatchRequest, additions, find_rules
-from provision.submitting.elsewhere import other_copy, other_folder
+from provision.schedulers.script_paths import other_copy, other_folder
+from provision.schedulers.slurm.batch_script import read_batch_script
+from provision.schedulers.slurm.options import as_words, parse_options
+from provision.schedulers.slurm.site_rules import GPUS, Rule, SbatchRequest, additions, find_rules
 
 
 def read(*lines):

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from click.testing import CliRunner
 
-from provision.builds.catalogue import catalogue
-from provision.builds.rules import min_driver
+from provision.environments.builds.catalogue import catalogue
+from provision.environments.builds.rules import min_driver
 from tools import refresh_catalogue
 
 

@@ -3,11 +3,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from provision.builds.catalogue import SOURCES, catalogue, numbers, read_table
-from provision.builds.choose import best, choose, choose_widest, failing_alike, keep
-from provision.builds.hardware import Gpu, Machine, identify
-from provision.builds.request import Request, Wishes, parse_torch
-from provision.errors import BadInput, ProvisionError
+from provision.config.constraints import parse_torch
+from provision.core.errors import ProvisionError, UsageError
+from provision.core.hardware import Gpu, Machine, identify, read_table
+from provision.core.sources import SOURCES
+from provision.core.versions import numbers
+from provision.environments.builds.catalogue import catalogue
+from provision.environments.builds.choose import best, choose, choose_widest, failing_alike, keep
+from provision.environments.builds.request import BuildRequest, TorchConstraints
 
 
 def resolve(cli, arguments, expect=0):
@@ -100,7 +103,7 @@ def test_companions_pins_python_and_reasons(cli):
     ],
 )
 def test_with_no_gpu_the_smallest_kind_of_build_wins(machine, sources, expected):
-    build = best(Request(machine, sources=sources))
+    build = best(BuildRequest(machine, sources=sources))
     assert (build.source, build.variant) == expected
 
 
@@ -109,19 +112,19 @@ def test_with_no_gpu_the_smallest_kind_of_build_wins(machine, sources, expected)
 )
 def test_the_widest_build_while_the_probe_is_queued(name, expected):
     gpu = identify(name, None) if name else Gpu("GPU", None, None)
-    assert choose_widest(Request(gpus=(gpu,)))[0].build.label == expected
+    assert choose_widest(BuildRequest(gpus=(gpu,)))[0].build.label == expected
 
 
 def test_a_failure_rules_out_every_build_that_would_fail_alike():
-    request = Request(gpus=(identify("A100", "580"),))
+    request = BuildRequest(gpus=(identify("A100", "580"),))
     failed = failing_alike(best(request), "driver")
-    assert best(Request(gpus=request.gpus, failed=failed)).label == "2.14.1+cu126"
+    assert best(BuildRequest(gpus=request.gpus, failed=failed)).label == "2.14.1+cu126"
 
 
 def test_a_kept_build_mentions_the_upgrade():
     gpus = (identify("A100", "580"),)
-    old = best(Request(gpus=gpus, wishes=Wishes(torch=SpecifierSet("==2.4.1"))))
-    assert "--upgrade would move to torch 2.16.0" in keep(old, "3.12", Request(gpus=gpus)).why[1]
+    old = best(BuildRequest(gpus=gpus, constraints=TorchConstraints(torch=SpecifierSet("==2.4.1"))))
+    assert "--upgrade would move to torch 2.16.0" in keep(old, "3.12", BuildRequest(gpus=gpus)).why[1]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +156,7 @@ def test_gpu_names(name, capability):
     "name", ["NVIDIA GeForce ...", "TITAN X", "RTX 4000", "GTX 960M", "A1", "Radeon VII", "RTX", ""]
 )
 def test_a_name_that_leaves_doubt_is_never_guessed(name):
-    with pytest.raises(BadInput):
+    with pytest.raises(UsageError):
         identify(name, None)
 
 
@@ -211,14 +214,16 @@ def works(build, gpu, machine):
     sources=st.sampled_from([SOURCES, ("pypi",), ("pytorch",)]),
 )
 def test_no_choice_breaks_a_rule_and_none_is_missed(gpus, machine, torch, python, sources):
-    wishes = Wishes(parse_torch(torch)[0], python=SpecifierSet(f"=={python}.*" if python else ""))
+    constraints = TorchConstraints(
+        parse_torch(torch)[0], python=SpecifierSet(f"=={python}.*" if python else "")
+    )
 
     def allowed(build):
-        wanted = build.torch in wishes.torch and (not python or python in build.pythons)
+        wanted = build.torch in constraints.torch and (not python or python in build.pythons)
         return wanted and build.source in sources and build.source != "conda-forge" and build.torchvision
 
     try:
-        choices = choose(Request(machine, tuple(gpus), wishes, sources))
+        choices = choose(BuildRequest(machine, tuple(gpus), constraints, sources))
     except ProvisionError as error:
         assert error.hint
         assert not all(any(allowed(b) and works(b, gpu, machine) for b in catalogue()) for gpu in gpus)

@@ -12,13 +12,12 @@ import click
 import pytest
 
 import provision
-from provision import records
-from provision.cli.output import printable
 from provision.cli.root import root
 from provision.config import configuration, schema
+from provision.core import cluster_state, records
+from provision.core.errors import ProvisionError
+from provision.core.safe_text import printable
 from provision.daemon import service
-from provision.errors import ProvisionError
-from provision.laptop import clusters
 
 PACKAGE = Path(provision.__file__).parent
 
@@ -77,7 +76,7 @@ def test_help_and_tab_import_nothing_heavy(arguments):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert len(done.stdout.splitlines()) > 1 and "click" in imported
-    assert not imported & {"paramiko", "pydantic", "rich", "requests", "provision.daemon_client"}
+    assert not imported & {"paramiko", "pydantic", "rich", "requests", "provision.ssh.daemon_client"}
 
 
 def every_command(command=root, path=()):
@@ -116,6 +115,14 @@ def test_every_command_takes_json_and_explains_itself_and_its_flags(path):
     assert not command.get_short_help_str(limit=90).endswith("...")
 
 
+def test_help_groups_every_command_by_task_and_cuts_no_summary(cli):
+    text = cli("--help").stdout
+    listed = " ".join(text.partition("\nSet up:\n")[2].split())
+    assert "\nRun jobs:\n" in text and "..." not in listed
+    for name, command in root.commands.items():
+        assert listed.count(f"{name} {command.short_help}") == 1
+
+
 def test_completion_gives_its_script_as_json_too(cli):
     script = cli("completion", "zsh").stdout
     assert script.startswith("#compdef provision\n")
@@ -137,7 +144,7 @@ def tab(cli, tmp_path, monkeypatch):
 
 def test_tab_offers_the_newest_jobs_first_and_only_the_named_clusters(tab):
     for cluster, job in [("a", "one-000001"), ("b", "two-000002"), ("b", "three-000003")]:
-        clusters.remember_job(cluster, job, mail=None, checkout=None)
+        cluster_state.remember_job(cluster, job, mail=None, checkout=None)
     assert tab("--cluster b cancel ") == ["last", "three-000003", "two-000002"]
     assert tab("metrics export --cluster a ") == ["last", "one-000001"]
 
@@ -188,7 +195,10 @@ def test_only_one_module_knows_posix():
         "preexec_fn",
         "pass_fds",
     }
-    exempt = {PACKAGE / name for name in ("laptop/system.py", "laptop/console.py", "helpers/session.py")}
+    exempt = {
+        PACKAGE / name
+        for name in ("core/platform/system.py", "core/platform/console.py", "ssh/helpers/session.py")
+    }
     for path in set(PACKAGE.rglob("*.py")) - exempt:
         nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         assert not posix_only & {

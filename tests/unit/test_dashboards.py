@@ -9,8 +9,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from provision.monitoring import grafana
-from provision.resources import shipped_folder
+from provision.core.shipped import shipped_folder
+from provision.metrics.servers import grafana
 from provision_agent.catalogue import METRICS
 from tests.dashboards import dashboards, panels
 
@@ -127,5 +127,5 @@ def test_a_link_opens_the_jobs_span(arguments, name, query):
 
 
 def test_asking_whether_grafana_runs_loads_no_http_library():
-    code = "import sys; from provision.monitoring import grafana; print(grafana.url(), 'requests' in sys.modules)"
+    code = "import sys; from provision.metrics.servers import grafana; print(grafana.url(), 'requests' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None False\n"

@@ -7,12 +7,13 @@ from datetime import date
 
 import pytest
 
-from provision.config.place import project_place
-from provision.errors import BadInput
-from provision.gpus.reservations import reservation_of
+from provision.config.project_dir import find_project_dir
+from provision.core.errors import UsageError
+from provision.core.jobs import array_tasks
 from provision.jobs import sweep
-from provision.schedulers import sbatch_options as sbatch
-from provision.schedulers.sbatch_script import read_batch_script
+from provision.schedulers.direct.reservations import reservation_of
+from provision.schedulers.slurm import options as sbatch
+from provision.schedulers.slurm.batch_script import read_batch_script
 from provision.transfer.project_files import read_project
 
 CLEAN = "#!/bin/bash\n#SBATCH --gres=gpu:2\n#SBATCH -t 1:30:00\n#SBATCH -J 'a b'\npython train.py\n"
@@ -54,7 +55,7 @@ def test_a_script_reads_as_the_clean_one_does(data, warning):
     ids=range(5),
 )
 def test_a_script_that_cannot_be_repaired(text, cause):
-    with pytest.raises(BadInput, match=cause):
+    with pytest.raises(UsageError, match=cause):
         read_batch_script(text.encode(), "job.sh")
 
 
@@ -78,10 +79,10 @@ def test_gpus_on_each_node(words, gpus):
 
 
 def test_arrays():
-    assert sbatch.array_tasks("0-4:2,9%3") == [0, 2, 4, 9]
+    assert array_tasks("0-4:2,9%3") == [0, 2, 4, 9]
     for array in ("5-1", "", "1-", "0-3%x", "0-99999999"):
-        with pytest.raises(BadInput):
-            sbatch.array_tasks(array)
+        with pytest.raises(UsageError):
+            array_tasks(array)
 
 
 def test_a_sweep():
@@ -91,7 +92,7 @@ def test_a_sweep():
         ["x", "net=[128]", "{other}", "--tag=a,b"],
     ]
     for axes in (["lr"], ["lr=1,"], ["lr=1", "LR=2"], ["$(x)=1"], [f"a{n}=1,2" for n in range(60)]):
-        with pytest.raises(BadInput):
+        with pytest.raises(UsageError):
             sweep.grid(axes)
 
 
@@ -120,9 +121,7 @@ def test_a_project_is_what_git_would_take(write, tmp_path, seed, in_git):
         write(f"project/{folder}.gitignore", "\n".join(chance.sample(rules, 2)))
     script = "git init -q && git -c core.excludesFile= ls-files --others --exclude-standard"
     listed = subprocess.check_output(script, shell=True, cwd=tmp_path / "project", text=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path / "project/a")
-        place = project_place()
+    place = find_project_dir(tmp_path / "project/a")
     if not in_git:
         shutil.rmtree(tmp_path / "project/.git")
     assert (read_project(place).names, place.subfolder) == (sorted(listed.split()), "a")

@@ -2,10 +2,11 @@
 
 import pytest
 
-from provision.gpus.availability import gpus_in_use
-from provision.jobs.diagnosis import diagnose
-from provision.monitoring.results import last_printed
-from provision.schedulers.slurm_queue import Accounted, parse_sacct, parse_squeue
+from provision.core.jobs import JobStatus
+from provision.jobs.diagnosis.diagnose import diagnose
+from provision.metrics.results import last_printed
+from provision.schedulers.slurm.availability import gpus_in_use
+from provision.schedulers.slurm.squeue import parse_sacct, parse_squeue
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "fit.py", line 3, in <module>\n'
 OOM = TRACEBACK + "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. "
@@ -32,7 +33,7 @@ def test_the_queue_from_slurm_17_to_25():
         ("70000001", 4, "het"),
         ("8", 0, "y"),
     ]
-    assert queue[0].tasks == {2, 5, 8} and "before maintenance" in str(queue[3])
+    assert queue[0].tasks == {2, 5, 8} and "before maintenance" in str(queue[3].status)
     assert gpus_in_use("", queue) == {"n01": {None: 1}, "n02": {None: 5}, "m": {None: 1}}
     assert parse_squeue("slurm_load_jobs error: Unable to contact slurm controller") is None
 
@@ -40,9 +41,9 @@ def test_the_queue_from_slurm_17_to_25():
 def test_sacct():
     said = "1|CANCELLED by 7|0:0\n2|REQUEUED|0:0\n2|FAILED|0:9\n3_1|COMPLETED|0:0\n3_1.0|OUT_OF_MEMORY|0:125"
     assert parse_sacct(said) == {
-        "1": Accounted("CANCELLED", None),
-        "2": Accounted("FAILED", 137),
-        "3_1": Accounted("OUT_OF_MEMORY", None),
+        "1": JobStatus("CANCELLED", None),
+        "2": JobStatus("FAILED", 137),
+        "3_1": JobStatus("OUT_OF_MEMORY", None),
     }
     assert parse_sacct("Slurm accounting storage is disabled") == {}
 

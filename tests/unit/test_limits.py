@@ -8,14 +8,14 @@ import pytest
 
 from provision.config.configuration import read_configuration
 from provision.config.schema import Env
-from provision.errors import BadInput
-from provision.jobs.diagnosis import diagnose
-from provision.laptop.system import cpu_limit
-from provision.monitoring import spool
-from provision.requirements.wanted import read_wanted
-from provision.schedulers.sbatch_options import array_tasks
-from provision.schedulers.sbatch_script import read_batch_script
-from provision_agent.printed import Parser
+from provision.core.errors import UsageError
+from provision.core.jobs import array_tasks
+from provision.core.platform.system import cpu_limit
+from provision.environments.requirements.spec import read_env_spec
+from provision.jobs.diagnosis.diagnose import diagnose
+from provision.metrics import spool
+from provision.schedulers.slurm.batch_script import read_batch_script
+from provision_agent.training.parser import Parser
 
 MANUAL = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
 ALIASES = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
@@ -59,7 +59,7 @@ def test_a_playbook(cli, write, text, limit):
 
 def test_a_project_file_and_the_configuration(cli, write):
     write("provision-home/config.yaml", "health:\n  gpu: " + "1," * 5000 + "1 * * * *")
-    with pytest.raises(BadInput, match=r"config\.yaml:2: .* limit of 4,096 characters"):
+    with pytest.raises(UsageError, match=r"config\.yaml:2: .* limit of 4,096 characters"):
         read_configuration()
     write("provision.yaml", "#" * 200_000)
     assert states("128 KiB", cli("jobs", expect=2).error())
@@ -86,7 +86,7 @@ def test_requirements(cli, write, name, text, limit):
 
 def test_a_requirement_may_have_any_number_of_hashes(write):
     line = "six==1.16" + f" --hash=sha256:{'a' * 64}" * 500
-    assert read_wanted(Env(requirements=str(write("r.txt", line)))).contents.pip == [line]
+    assert read_env_spec(Env(requirements=str(write("r.txt", line)))).contents.pip == [line]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_a_sweep(cli, axes, limit):
     ids=range(4),
 )
 def test_arrays_and_scripts(read, limit):
-    with pytest.raises(BadInput) as refusal:
+    with pytest.raises(UsageError) as refusal:
         read()
     assert states(limit, refusal.value.cause)
 

@@ -3,15 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from provision import first_use
-from provision.config import units
-from provision.config.node_lists import expand_nodes
 from provision.config.playbook_folders import user_folder
 from provision.config.settings import default_cluster, load_settings
-from provision.dialogue import Dialogue
-from provision.errors import BadInput
-from provision.laptop import clusters
-from provision.resources import shipped_folder
+from provision.core import cluster_state, units
+from provision.core.errors import UsageError
+from provision.core.node_lists import expand_nodes
+from provision.core.shipped import shipped_folder
+from provision.core.ui import UI
+from provision.ssh import first_use
 
 AS_TYPED = """host: login.example.edu   # the login node
 user: 0123
@@ -85,7 +84,7 @@ def test_a_playbook_as_people_type_and_save_it(write, saved):
     ],
 )
 def test_a_mistake_names_its_place_and_the_way_out(write, text, cause, hint):
-    with pytest.raises(BadInput) as raised:
+    with pytest.raises(UsageError) as raised:
         load_settings(str(write("site.yaml", text)))
     assert cause in raised.value.cause and hint in raised.value.hint
 
@@ -104,7 +103,7 @@ datasets: {imagenet: {gorina: "/scratch/{user}/in1k"}}
 outputs: [checkpoints]""",
     )
     monkeypatch.chdir(write("My Thesis/src/a.py", "").parent)
-    settings = load_settings(default_cluster()[0], {"env": {"torch": "2.3", "python": None}})
+    settings = load_settings(default_cluster(Path.cwd()), {"env": {"torch": "2.3", "python": None}})
     env = settings.playbook.env
     assert (env.torch, env.python, env.modules, env.install_on) == ("2.3", "3.11", ["a"], "job")
     assert (Path(env.requirements), settings.project_name) == (
@@ -115,12 +114,12 @@ outputs: [checkpoints]""",
 
 
 def test_with_no_project_the_cluster_is_the_one_last_used():
-    with pytest.raises(BadInput):
-        default_cluster()
+    with pytest.raises(UsageError):
+        default_cluster(Path.cwd())
     for name in ("first", "second", "first"):
-        clusters.remember(name)
+        cluster_state.remember(name)
         time.sleep(0.02)
-    assert default_cluster()[0] == "first"
+    assert default_cluster(Path.cwd()) == "first"
 
 
 @pytest.mark.parametrize("name", ["prince", "mlp", "ncc", "gorina", "soc", "slurm", "ssh", "local"])
@@ -131,7 +130,7 @@ def test_shipped_playbooks_load_and_say_what_they_are(name):
     assert follows_guide == (name not in ("slurm", "ssh", "local"))
 
 
-class Answers(Dialogue):
+class Answers(UI):
     def __init__(self, *answers):
         self.answers = list(answers)
 
@@ -177,5 +176,5 @@ def test_node_ranges():
         "solo",
     ]
     for bad in ("g[1-999999999]", "g[a-c]"):
-        with pytest.raises(BadInput):
+        with pytest.raises(UsageError):
             expand_nodes([bad])

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from provision.dialogue import Dialogue
-from provision.errors import BadInput, NotYet
-from provision.job_folder.spec import JobSpec
-from provision.layout import Layout
-from provision.remote import ssh_config
-from provision.remote.base import LocalRemote
-from provision.remote.script import Frame, quote
-from provision.schedulers.board import JobBoard
-from provision.schedulers.direct import Direct
-from provision.steps.activation import expanding
+from provision.cluster.cluster import read_cluster
+from provision.config.settings import load_settings
+from provision.core.errors import TemporaryError, UsageError
+from provision.core.ui import UI
+from provision.environments.activation import expanding
+from provision.jobs.setup import SetupRequest, small
+from provision.ssh import ssh_config
+from provision.ssh.connector import Connector
+from provision.ssh.remote import LocalRemote
+from provision.ssh.script import Markers, quote
 from provision.transfer import upload
 
 remote = LocalRemote()
@@ -38,16 +38,16 @@ def test_in_a_variable_only_names_are_filled_in(text):
 
 
 def test_a_script_cut_short_runs_nothing(tmp_path):
-    whole = Frame().wrap("touch first\ntouch second", reads_input=False)
+    whole = Markers().wrap("touch first\ntouch second", reads_input=False)
     for cut in (whole.index(b"touch second"), len(whole) - 30, len(whole) - 2):
         subprocess.run(["sh", "-s"], input=whole[:cut], capture_output=True)
     assert not [*tmp_path.iterdir()]
 
 
 def test_a_deadline_and_a_lost_end_marker():
-    with pytest.raises(NotYet, match="no answer within"):
+    with pytest.raises(TemporaryError, match="no answer within"):
         remote.run("sleep 30", timeout=0.2)
-    with pytest.raises(NotYet, match="was cut"):
+    with pytest.raises(TemporaryError, match="was cut"):
         remote.run("echo partial; kill -KILL 0")
 
 
@@ -63,7 +63,7 @@ def test_jump_hosts_are_dialled_in_sshs_order(write):
     ("text", "cause"), [("Host *\n ProxyJump a\nHost a\n", "circle|loop"), ("Hostnme x\n", "line 1")]
 )
 def test_a_bad_ssh_configuration(write, text, cause):
-    with pytest.raises(BadInput, match=cause):
+    with pytest.raises(UsageError, match=cause):
         ssh_config.chain_to("gpu", None, write("config", text))
 
 
@@ -78,47 +78,48 @@ def test_an_upload_resumes_and_is_checked(write, tmp_path, monkeypatch):
         def run(self, body, timeout=60, stdin=None):
             self.pieces -= stdin is not None
             if self.pieces < 0:
-                raise NotYet("cut", "")
+                raise TemporaryError("cut", "")
             return super().run(body, timeout, stdin)
 
-    with pytest.raises(NotYet):
-        upload.upload(Counting(2), [file], folder, Dialogue())
+    with pytest.raises(TemporaryError):
+        upload.upload(Counting(2), [file], folder, UI())
     (part,) = tmp_path.glob("far/*/*")
-    (target,) = upload.upload(Counting(2), [file], folder, Dialogue())
+    (target,) = upload.upload(Counting(2), [file], folder, UI())
     assert (tmp_path / target).read_bytes() == file.read_bytes()
-    assert upload.upload(Counting(0), [file], folder, Dialogue()) == [target]
+    assert upload.upload(Counting(0), [file], folder, UI()) == [target]
 
     (tmp_path / target).unlink()
     part.write_bytes(bytes(2 << 20))
     with pytest.raises(Exception, match="damaged"):
-        upload.upload(remote, [file], folder, Dialogue())
+        upload.upload(remote, [file], folder, UI())
     assert not [*tmp_path.glob("far/*/*")]
 
 
 @pytest.fixture
-def board(tmp_path, monkeypatch):
+def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # jobs start a login shell
-    return lambda: JobBoard(remote, Layout(str(tmp_path / "root")), {}, Dialogue())
+    settings = load_settings("local", {"root": str(tmp_path / "root")})
+    return lambda: read_cluster(settings, Connector(settings, UI(), read_only=True), remote, UI())
 
 
-def test_a_ticket_makes_two_submits_one_job_and_a_doubled_start_runs_once(board, tmp_path):
-    spec, boards = (
-        JobSpec("probe", "ticket", "echo ran >>../../count; echo why; exit 3", minutes=1),
-        [board(), board()],
-    )
-    for each in boards:
-        each.ensure(spec, Direct(remote), lambda job: True)
-    first, second = (each.wait(["ticket"], 0)["ticket"] for each in boards)
-    assert (first.id, first.exit_code, first.log.splitlines()[-1]) == (second.id, 3, "why")
+def test_a_key_makes_two_submits_one_job_and_a_doubled_start_runs_once(cluster, tmp_path):
+    request = SetupRequest("probe", "key", "echo ran >>../../count; echo why; exit 3", small(1))
+    views = [cluster(), cluster()]
+    for each in views:
+        each.setup_jobs.ensure(request, each.scheduler, lambda job: True)
+    first, second = (each.setup_jobs.wait(["key"], 0)["key"] for each in views)
+    assert (first.id, first.status.exit_code, first.log_tail.splitlines()[-1]) == (second.id, 3, "why")
     subprocess.run(
         ["bash", tmp_path / "root/jobs" / first.id / "run.sh"], capture_output=True, start_new_session=True
     )
     assert (tmp_path / "root/count").read_text() == "ran\n"
 
 
-def test_a_killed_job_is_lost_and_takes_its_children_with_it(board, tmp_path):
+def test_a_killed_job_is_lost_and_takes_its_children_with_it(cluster, tmp_path):
     command = "kill -KILL $$; while :; do echo alive >>../../beats; sleep 0.1; done"
-    assert board().run(JobSpec("install", "ticket", command, minutes=1), Direct(remote), 0).state == "lost"
+    view = cluster()
+    job = view.setup_jobs.run(SetupRequest("install", "key", command, small(1)), view.scheduler, 0)
+    assert (job.state, job.has_exited) == ("NODE_FAIL", False)
     time.sleep(1.5)
     beats = (tmp_path / "root/beats").read_text()
     time.sleep(0.3)

@@ -1,12 +1,12 @@
 import pytest
 
 from provision.config.schema import Env
-from provision.errors import BadInput
-from provision.requirements.wanted import read_wanted
+from provision.core.errors import UsageError
+from provision.environments.requirements.spec import read_env_spec
 
 
 def wanted(path, **env):
-    return read_wanted(Env(requirements=str(path), **env))
+    return read_env_spec(Env(requirements=str(path), **env))
 
 
 def test_a_requirements_file_frozen_on_a_laptop(write):
@@ -30,7 +30,11 @@ certifi @ file:///croot/certifi_1/work/certifi
 -e git+https://git.example.org/lab/tools.git@v1#egg=lab-tools
 """
     found = wanted(write("requirements.txt", text.replace("\n", "\r\n").encode("utf-16")))
-    assert (str(found.wishes.torch), found.wishes.variant, str(found.wishes.torchvision)) == (
+    assert (
+        str(found.constraints.torch),
+        found.constraints.variant,
+        str(found.constraints.torchvision),
+    ) == (
         "==2.1.2",
         "cu118",
         "==0.16.2",
@@ -49,7 +53,7 @@ certifi @ file:///croot/certifi_1/work/certifi
 
 def test_a_laptops_cpu_build_does_not_decide_the_clusters(write):
     found = wanted(write("r.txt", "torch==2.4.1+cpu\ntorchaudio"))
-    assert found.wishes.variant is None and "+cpu" in found.notes[0] and found.contents.torchaudio
+    assert found.constraints.variant is None and "+cpu" in found.notes[0] and found.contents.torchaudio
 
 
 def test_an_environment_exported_on_windows(write):
@@ -69,7 +73,10 @@ dependencies:
 prefix: C:\\Users\\me\\miniconda3\\envs\\thesis
 """
     found = wanted(write("environment.yml", text))
-    assert (str(found.wishes.torch), str(found.wishes.python)) == ("==2.1.0", "==3.10.13")
+    assert (str(found.constraints.torch), str(found.constraints.python)) == (
+        "==2.1.0",
+        "==3.10.13",
+    )
     assert (found.contents.conda, found.contents.pip) == (
         ["librosa=0.10.1", "numpy>=1.24", "python==3.10.13"],
         ["timm==0.9.7"],
@@ -86,7 +93,7 @@ mine = { path = "../mine" }
 theirs = { git = "https://git.example.org/a/theirs", tag = "v2" }
 """
     found = wanted(write("a/pyproject.toml", standard.encode("utf-8-sig")))
-    assert (str(found.wishes.torch), str(found.wishes.python)) == (">=2.4", ">=3.10")
+    assert (str(found.constraints.torch), str(found.constraints.python)) == (">=2.4", ">=3.10")
     assert found.contents.pip == ["einops", "theirs @ git+https://git.example.org/a/theirs@v2"]
     poetry = """[tool.poetry.dependencies]
 python = "^3.11"
@@ -96,7 +103,7 @@ rich = { version = "13.7.0", extras = ["jupyter"] }
 docs = { version = "*", optional = true }
 """
     found = wanted(write("b/pyproject.toml", poetry))
-    assert (found.wishes.torch, found.wishes.python) == (">=2.3.1,<2.4", ">=3.11,<4")
+    assert (found.constraints.torch, found.constraints.python) == (">=2.3.1,<2.4", ">=3.11,<4")
     assert found.contents.pip == ["timm<0.10,>=0.9.2", "rich[jupyter]==13.7.0"]
 
 
@@ -124,7 +131,7 @@ docs = { version = "*", optional = true }
     ],
 )
 def test_conflicts_and_mistakes_name_their_lines(write, name, text, env, cause):
-    with pytest.raises(BadInput, match=cause):
+    with pytest.raises(UsageError, match=cause):
         wanted(write(name, text), **env)
 
 

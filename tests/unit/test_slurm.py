@@ -2,15 +2,21 @@ import re
 
 import pytest
 
-from provision.config import schema
-from provision.facts.disk import GIB, parse_disk
-from provision.job_folder.spec import JobSpec
-from provision.remote.base import LocalRemote
-from provision.remote.script import Output
-from provision.schedulers.job_status import parse_jobs
-from provision.schedulers.sbatch_options import as_words
-from provision.schedulers.slurm import Slurm
-from provision.schedulers.slurm_output import parse_gres, parse_sinfo
+from provision.cluster.facts.disk import GIB, parse_disk
+from provision.config.settings import load_settings
+from provision.core import records
+from provision.core.jobs import Resources
+from provision.core.layout import Layout
+from provision.core.ui import UI
+from provision.jobs.ledger import parse_ledger
+from provision.jobs.setup import SetupRequest, small
+from provision.schedulers.base import SchedulerContext
+from provision.schedulers.slurm.options import as_words
+from provision.schedulers.slurm.scheduler import Slurm
+from provision.schedulers.slurm.sinfo import parse_gres
+from provision.ssh.remote import LocalRemote
+from provision.ssh.script import Output
+from provision.submit.request import Request
 
 SINFO = """Welcome to the cluster | please read the news
 c1|short*|idle|(null)|up|30:00|8|64000|(null)
@@ -23,8 +29,10 @@ k1|gpu|drained*|gpu:k80:2|up|1-00:00:00|8|64000|(null)
 """
 
 
-def slurm(**settings):
-    return Slurm(LocalRemote(), schema.Slurm(**settings), parse_sinfo(SINFO))
+def slurm(**section):
+    settings = load_settings("local", {"slurm": section})
+    context = SchedulerContext(settings, None, LocalRemote(), UI(), Layout("/root"))
+    return Slurm(context, Output(0, (("sinfo", SINFO),), ""))
 
 
 @pytest.mark.parametrize(
@@ -42,7 +50,7 @@ def test_gres(gres, gpus):
 
 def test_the_partition_with_gpus_is_chosen_and_each_kind_of_node_is_a_pool():
     scheduler = slurm()
-    assert (scheduler.partition, scheduler.cpu_partition) == ("gpu", "short")
+    assert (scheduler.partition, scheduler.partitions.for_cpus) == ("gpu", "short")
     assert [(pool.nodes, pool.gpu_type, pool.hints, pool.avoid) for pool in scheduler.pools()] == [
         (("a1",), "a100", ("a100",), ()),
         (("u1", "u2"), None, ("intel", "v100"), ("a1", "u3")),
@@ -52,8 +60,8 @@ def test_the_partition_with_gpus_is_chosen_and_each_kind_of_node_is_a_pool():
 
 def test_options_keep_within_the_partitions_limit():
     scheduler = slurm(partition="debug", account="lab1", options=["-C fast", "--comment=two words"])
-    spec = JobSpec("proof", "", "", minutes=10, pool=scheduler.pools()[0])
-    options = as_words(scheduler.request_for(spec, "id").options)
+    spec = SetupRequest("proof", "", "", small(10), scheduler.pools()[0]).spec(scheduler)
+    options = as_words(spec.allocation.options)
     assert {"--time=1", "--gres=gpu:a100:1", "--account=lab1"} <= set(options)
     assert options[-2:] == ["--constraint=fast", "--comment=two words"]
 
@@ -68,7 +76,7 @@ def test_options_keep_within_the_partitions_limit():
 def test_what_a_sites_sbatch_wrapper_prints(write, tmp_path, monkeypatch, sbatch, recorded, refused):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     write("bin/sbatch", f"#!/bin/sh\n{sbatch}\n").chmod(0o755)
-    launch = slurm().launch_script(JobSpec("probe", "", "", minutes=1), "id")
+    launch = slurm().directives(SetupRequest("probe", "", "", small(1)).spec(slurm())).command
     output = LocalRemote().run(f"folder=$PWD; withdraw() {{ :; }}\n{launch}")
     record = tmp_path / "scheduler-id"
     assert (record.read_text() if record.exists() else None, bool(output.section("refused"))) == (
@@ -77,31 +85,55 @@ def test_what_a_sites_sbatch_wrapper_prints(write, tmp_path, monkeypatch, sbatch
     )
 
 
+BEGUN = "scheduler-id:7 attempt-0/notes:began=1"
+
+
 @pytest.mark.parametrize(
-    ("queue", "folder", "state"),
+    ("queue", "files", "state"),
     [
-        ("7|PENDING|Priority|j\nanswered", "age=9999 accepted=yes", "waiting"),
-        ("7|SOME_NEW_STATE|None|j\nanswered", "age=9999 started=yes", "running"),
-        ("7|FAILED|NonZeroExitCode|j\n8|RUNNING|None|j\nanswered", "age=9 started=yes", "running"),
-        ("7|COMPLETED|None|j\nanswered", "age=9 started=yes", "running"),
-        ("7|TIMEOUT|TimeLimit|j\nanswered", "age=9 started=yes", "lost"),
-        ("answered", "age=9999 started=yes", "lost"),
-        ("answered", "age=9999 exit=0", "exited"),
-        ("answered", "age=60", "waiting"),
-        ("", "age=9999 started=yes", "running"),
+        ("7|PENDING|Priority|j\nanswered", "scheduler-id:7", "PENDING"),
+        ("7|SOME_NEW_STATE|None|j\nanswered", BEGUN, "SOME_NEW_STATE"),
+        ("7|FAILED|NonZeroExitCode|j\n8|RUNNING|None|j\nanswered", BEGUN, "RUNNING"),
+        ("7|COMPLETED|None|j\nanswered", BEGUN, "RUNNING"),
+        ("7|TIMEOUT|TimeLimit|j\nanswered", BEGUN, "TIMEOUT"),
+        ("answered", BEGUN, "FAILED"),
+        ("answered", "attempt-0/exit:0", "COMPLETED"),
+        ("answered", "", "PENDING"),
+        ("", BEGUN, "RUNNING"),
     ],
 )
-def test_a_job_with_no_exit_record_is_never_finished_and_a_failed_query_changes_nothing(queue, folder, state):
+def test_a_job_with_no_exit_record_is_never_finished_and_a_failed_query_changes_nothing(queue, files, state):
+    record = 'job.json:{"format": 1, "kind": "proof", "scheduler": "slurm"}'
     sections = {
-        "": "",
-        "squeue": re.sub(r"(\d)\|(\w+)\|(\w+)\|", r"\1|me|gpu|\2|0:00|5:00|N/A||N/A|\3|run.sh|", queue),
-        "job j": "exit=\n" + folder.replace(" ", "\n"),
-        "node j": "",
-        "result j": "",
-        "log j": "",
+        "squeue": re.sub(
+            r"(\d)\|(\w+)\|(\w+)\|", r"\1|me|gpu|\2|0:00|5:00|N/A||N/A|\3|/r/jobs/j/run.sh|", queue
+        ),
+        "files": "\n".join(f"j/{line}" for line in [record, *files.split()]),
+        "new": "./j/job.json",
     }
-    sections["job.json j"] = '{"format": 1, "scheduler": "slurm"}'
-    assert parse_jobs(Output(0, tuple(sections.items()), ""))["j"].state == state
+    (job,) = parse_ledger(Output(0, tuple(sections.items()), ""), None)
+    assert (job.state, job.is_over) == (state, state in ("TIMEOUT", "FAILED", "COMPLETED"))
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "direct"])
+def test_a_record_that_has_only_sbatchs_options_gives_its_resources(scheduler):
+    options = {
+        "time": "1-00:00:00",
+        "mem": "64G",
+        "cpus-per-task": "8",
+        "constraint": "a100",
+        "job-name": "fit",
+    }
+    record = dict.fromkeys(["name", "command", "subfolder", "log", "error_log"], "") | dict.fromkeys(
+        ["node", "array", "env", "project", "script_folder"]
+    )
+    record |= {"kind": "user", "scheduler": scheduler, "created": 0, "gpus": 2, "options": options}
+    record["request"] = {"command": ["true"], "options": options, "gpus": 2, "gpu_type": "a100", "node": None}
+    (job,) = parse_ledger(Output(0, (("files", f"j/job.json:{records.encode(record)}"),), ""), None)
+    assert (job.resources.time_s, job.resources.gpus) == (86400, 2)
+    assert Request.from_record(job.record["request"]) == Request(
+        ["true"], name="fit", resources=Resources(2, "a100", 8, 65536, 86400, extra=["--constraint=a100"])
+    )
 
 
 DF = "Filesystem 1024-blocks Used Available Capacity Mounted on\nnfs:/export/home 9000000000 1 8000000000 1% /home\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from provision.facts.smi import Card, parse_smi
+from provision.cluster.facts.smi import SmiCard, parse_smi
 
 OLD_TABLE = """Wed Mar  4 09:00:00 2015
 +------------------------------------------------------+
@@ -23,17 +23,21 @@ NEW_HEADER = """| NVIDIA-SMI 615.10.01    KMD Version: 615.10.01     CUDA UMD Ve
 @pytest.mark.parametrize(
     ("text", "driver", "cards"),
     [
-        (OLD_TABLE, "346.46", [Card("Tesla K40m")]),
-        (MIG_TABLE, "550.90.07", [Card("NVIDIA A30"), Card("NVIDIA GeForce RTX 4070 ...")]),
-        (NEW_HEADER, "615.10.01", [Card("NVIDIA GB300")]),
-        ("".join(f">  {line}\r\n" for line in OLD_TABLE.splitlines()), "346.46", [Card("Tesla K40m")]),
-        ("NVIDIA L40S, 550.90.07, 0x26B910DE, 8.9\n", "550.90.07", [Card("NVIDIA L40S", "26b9", "8.9")]),
-        ("driver_version, name\n470.82.01, Tesla T4\n", "470.82.01", [Card("Tesla T4")]),
-        ("GPU 0: Tesla T4 (UUID: GPU-1)\n  MIG 1g.5gb Device 0: (UUID: MIG-2)\n", None, [Card("Tesla T4")]),
+        (OLD_TABLE, "346.46", [SmiCard("Tesla K40m")]),
+        (MIG_TABLE, "550.90.07", [SmiCard("NVIDIA A30"), SmiCard("NVIDIA GeForce RTX 4070 ...")]),
+        (NEW_HEADER, "615.10.01", [SmiCard("NVIDIA GB300")]),
+        ("".join(f">  {line}\r\n" for line in OLD_TABLE.splitlines()), "346.46", [SmiCard("Tesla K40m")]),
+        ("NVIDIA L40S, 550.90.07, 0x26B910DE, 8.9\n", "550.90.07", [SmiCard("NVIDIA L40S", "26b9", "8.9")]),
+        ("driver_version, name\n470.82.01, Tesla T4\n", "470.82.01", [SmiCard("Tesla T4")]),
+        (
+            "GPU 0: Tesla T4 (UUID: GPU-1)\n  MIG 1g.5gb Device 0: (UUID: MIG-2)\n",
+            None,
+            [SmiCard("Tesla T4")],
+        ),
         (
             "Driver Version   : 535.54.03\nGPU 0000:01:00.0\n    Product Name   : NVIDIA A40\n",
             "535.54.03",
-            [Card("NVIDIA A40")],
+            [SmiCard("NVIDIA A40")],
         ),
     ],
 )

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from provision_agent.supervisor import slurm
-from provision_agent.supervisor.ending import Ending, Outcome, decide, slurms_ending
+from provision_agent.supervisor.ending import Ending, Outcome, decide
+from provision_agent.supervisor.schedulers import slurm_client as slurm
 from provision_agent.supervisor.warning import trainer_has_finished
 
 WARNED = {"caught_warning": True, "requeues_left": 1}
@@ -53,7 +53,7 @@ def test_how_it_ended_and_whether_it_runs_again(outcome, ending):
     ],
 )
 def test_slurms_ending(job, reason, state):
-    assert slurms_ending(job, MESSAGE.format(reason), restarts=0) == state
+    assert slurm.slurms_ending(job, MESSAGE.format(reason), restarts=0) == state
 
 
 def test_a_task_is_named_by_its_array():

@@ -9,38 +9,38 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provision.config.settings import load_settings
-from provision.dialogue import Dialogue
-from provision.helpers.tree import Entry, part_of
-from provision.helpers.wire import DATA, Wire
-from provision.jobs.diagnosis import diagnose
-from provision.remote.base import LocalRemote
-from provision.transfer.choices import Choices
-from provision.transfer.copying import HAZARD, NEWER, OUTSIDE, Copy, Tally
+from provision.core.ui import UI
+from provision.jobs.diagnosis.diagnose import diagnose
+from provision.ssh.helpers.tree import Entry, part_of
+from provision.ssh.helpers.wire import DATA, Wire
+from provision.ssh.remote import LocalRemote
 from provision.transfer.history import History
-from provision.transfer.sides import open_ferry
+from provision.transfer.options import TransferOptions
+from provision.transfer.sides import open_transfer
+from provision.transfer.sync import HAZARD, NEWER, OUTSIDE, Sync, TransferStats
 
 ODD_NAMES = ["a b", "it's", '"q"', "two\nlines", "-rf", "$(id)", "é*", os.fsdecode(b"\xff"), "n" * 255]
 
 
 @pytest.fixture(scope="module")
-def ferry():
-    with open_ferry(LocalRemote(), "/nowhere", Dialogue()) as opened:
+def transfer():
+    with open_transfer(LocalRemote(), "/nowhere", UI()) as opened:
         yield opened
 
 
 @pytest.fixture(params=["push", "pull"])
-def copy(request, ferry, tmp_path):
+def copy(request, transfer, tmp_path):
     def run(**choices):
-        tally, is_pull = Tally(), request.param == "pull"
-        Copy(
-            ferry,
+        stats, is_pull = TransferStats(), request.param == "pull"
+        Sync(
+            transfer,
             History(load_settings("local")),
             is_pull,
             str(tmp_path / "a"),
             str(tmp_path / "b"),
-            Choices(**choices),
-        ).run(tally)
-        return tally
+            TransferOptions(**choices),
+        ).run(stats)
+        return stats
 
     return run
 
@@ -92,12 +92,12 @@ def test_filters_and_checksums(copy, write):
 @pytest.mark.parametrize(
     ("begun", "moved"), [(b"x" * (1 << 20), 2 << 20), (b"y" * (1 << 20), 3 << 20)], ids="ab"
 )
-def test_a_part_is_taken_up_only_if_it_matches(copy, write, ferry, tmp_path, begun, moved):
+def test_a_part_is_taken_up_only_if_it_matches(copy, write, transfer, tmp_path, begun, moved):
     write("a/big", b"x" * (3 << 20))
     write(os.fsdecode(part_of(str(tmp_path / "b/big"))), begun)
-    before = ferry.moved_bytes
+    before = transfer.moved_bytes
     copy()
-    assert contents("b") == contents("a") and ferry.moved_bytes - before == moved
+    assert contents("b") == contents("a") and transfer.moved_bytes - before == moved
 
 
 def test_slips_that_would_lose_files_are_refused(cli, write, monkeypatch):
@@ -109,7 +109,7 @@ def test_slips_that_would_lose_files_are_refused(cli, write, monkeypatch):
     assert "each other's files" in cli("push", *local, "a/", "b/", "both", "--delete", expect=2).error()
 
 
-def test_a_hostile_listing_writes_nothing_outside(ferry, write, tmp_path, monkeypatch):
+def test_a_hostile_listing_writes_nothing_outside(transfer, write, tmp_path, monkeypatch):
     for name in ("a/ok", "a/.git/config", "a/mine/x", "escape", "outside/kept"):
         write(name, "1")
     Path("deep/b").mkdir(parents=True)
@@ -119,13 +119,18 @@ def test_a_hostile_listing_writes_nothing_outside(ferry, write, tmp_path, monkey
     listing += [Entry(name, "folder", 0, 0, "") for name in ("..", ".git", "mine", "self")]
     files = ("ok", "../escape", str(tmp_path / "escape"), ".git/config", "mine/x", "up/x")
     listing += [Entry(name, "file", 1, time.time_ns(), "") for name in files]
-    monkeypatch.setattr(ferry.there, "walk", lambda *_: listing)
-    tally = Tally()
-    Copy(
-        ferry, History(load_settings("local")), True, str(tmp_path / "a"), str(tmp_path / "deep/b"), Choices()
-    ).run(tally)
+    monkeypatch.setattr(transfer.there, "walk", lambda *_: listing)
+    stats = TransferStats()
+    Sync(
+        transfer,
+        History(load_settings("local")),
+        True,
+        str(tmp_path / "a"),
+        str(tmp_path / "deep/b"),
+        TransferOptions(),
+    ).run(stats)
     assert sorted(os.listdir("deep/b")) == ["mine", "ok", "self"] and os.listdir("deep") == ["b"]  # noqa: PTH208
-    assert contents("outside") == {"kept": "1"} and {*tally.skipped.values()} == {OUTSIDE, HAZARD}
+    assert contents("outside") == {"kept": "1"} and {*stats.skipped.values()} == {OUTSIDE, HAZARD}
 
 
 @given(st.lists(st.binary(max_size=40), max_size=8), st.integers(1, 30))

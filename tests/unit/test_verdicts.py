@@ -5,23 +5,24 @@ import io
 import math
 import threading
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from provision.config.configuration import Configuration
-from provision.config.timing import trigger_for
-from provision.daemon.timetable import Timetable
+from provision.config.schedule import trigger_for
+from provision.daemon.schedule import HealthSchedule
 from provision.daemon.watches import Watch
 from provision.health.check import Check
 from provision.health.checks.job import check_jobs
 from provision.health.checks.scheduler import maintenance
 from provision.health.journal import Journal
-from provision.monitoring.copies import Copy, Unit
-from provision.monitoring.exporting import write_csv
-from provision.monitoring.scene import Scene
-from provision.reporting.report import Report
+from provision.metrics.cache import MetricStream, SpoolCache
+from provision.metrics.exporting import write_csv
+from provision.metrics.reports.report import Report
+from provision.metrics.snapshot import ClusterSnapshot
+from provision.schedulers.slurm.sinfo import parse_maintenance
 from provision_agent.faults import faults_of
 from provision_agent.spool import TrainingSpool
 from tests.lab.machines import wait_until
@@ -59,15 +60,15 @@ def test_divergence_and_names_that_a_spreadsheet_would_run(tmp_path):
     ]
     (tmp_path / "a@0").mkdir()
     TrainingSpool("a@0", "log").write((1e9, values, {}) for values in losses)
-    assert "at step 3" in Report.of("lab", job_of("a"), [Unit(tmp_path / "a@0")]).summary
-    write_csv([Unit(tmp_path / "a@0")], False, text := io.StringIO())
+    assert "at step 3" in Report.of("lab", job_of("a"), [MetricStream(tmp_path / "a@0")]).summary
+    write_csv([MetricStream(tmp_path / "a@0")], False, text := io.StringIO())
     assert [line.rpartition(",")[2] for line in text.getvalue().splitlines()[:2]] == ["'=cmd|x", "-1"]
 
 
 def test_a_value_named_like_a_column_keeps_its_own(tmp_path):
     (tmp_path / "a@0").mkdir()
     TrainingSpool("a@0", "log").write([(1e9, {"rank": 16}, {})])
-    write_csv([Unit(tmp_path / "a@0")], False, text := io.StringIO())
+    write_csv([MetricStream(tmp_path / "a@0")], False, text := io.StringIO())
     (row,) = csv.DictReader(text.getvalue().splitlines())
     assert (row["rank"], row["rank (value)"]) == ("0", "16")
 
@@ -91,12 +92,16 @@ def test_a_value_named_like_a_column_keeps_its_own(tmp_path):
 def test_no_false_alarm(seconds, ended_ago, extra, troubles):
     job = job_of("a", seconds, "RUNNING")
     write_run(
-        Copy("lab", job.layout.root).unit("a@0").folder, 60, [0.9 * bool(extra)], ended_ago, extra=extra
+        SpoolCache("lab", job.layout.root).stream("a@0").folder,
+        60,
+        [0.9 * bool(extra)],
+        ended_ago,
+        extra=extra,
     )
 
     def found(fetched_ago):
         checks = check_jobs(
-            Scene("lab", [job], {}, datetime.now().timestamp() - fetched_ago), Configuration()
+            ClusterSnapshot("lab", [job], {}, datetime.now().timestamp() - fetched_ago), Configuration()
         )
         return [check.name for check in checks if check.status != "ok"]
 
@@ -138,19 +143,19 @@ def test_a_change_is_told_once_even_through_a_spell_of_not_knowing():
 
 def test_missed_runs_become_one_and_a_hung_check_delays_no_other(monkeypatch):
     scheduler, runs, release = BackgroundScheduler(timezone="UTC"), [], threading.Event()
-    timetable, names = Timetable(scheduler), [*(f"hung{number}" for number in range(20)), "sound"]
+    schedule, names = HealthSchedule(scheduler), [*(f"hung{number}" for number in range(20)), "sound"]
     for name in names:
         with Journal(name).changing() as state:
             state["ran"]["cluster"] = time.time() - 8.4 * 3600
-    monkeypatch.setattr(timetable, "_tell", lambda watch: None)
+    monkeypatch.setattr(schedule, "_tell", lambda watch: None)
     monkeypatch.setattr(
-        timetable,
+        schedule,
         "_check",
         lambda watch, _: runs.append(watch.name) or "hung" not in watch.name or release.wait(),
     )
     scheduler.start()
     try:
-        timetable.tick(
+        schedule.tick(
             [Watch({"name": name}, None) for name in names], Configuration(health={"cluster": "1h"})
         )
         wait_until(lambda: len(runs) >= len(names), "every cluster's check", 5)
@@ -167,7 +172,7 @@ def test_missed_runs_become_one_and_a_hung_check_delays_no_other(monkeypatch):
 def test_maintenance_and_timetables(cli, write):
     line = "ReservationName=m StartTime=5000 EndTime=9000 Nodes=n[1-4] Flags={},SPEC_NODES"
     assert [
-        maintenance(line.format(flag), now).status
+        maintenance(parse_maintenance(line.format(flag)), now).status
         for flag, now in (("MAINT", 0), ("MAINT", 9001), ("DAILY", 0))
     ] == ["warn", "ok", "ok"]
     friday = datetime(2027, 1, 1).astimezone()
@@ -175,6 +180,7 @@ def test_maintenance_and_timetables(cli, write):
         trigger_for(f"0 9 * * {day}").get_next_fire_time(None, friday).day
         for day in ("0", "1-4", "sat", "sun-thu")
     ] == [3, 4, 2, 3]
+    assert trigger_for("0 9 * * sat-sun").get_next_fire_time(None, friday + timedelta(days=1.5)).day == 3
     assert trigger_for("0 9 20 * 1").get_next_fire_time(None, friday).day == 4
     for text, cause in (
         ("health: {gpu: often}", "not a duration"),

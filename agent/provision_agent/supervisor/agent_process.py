@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Dict, List, Optional
 
 from .attempt import Attempt
-from .settings import Settings
+from .settings import SupervisorSettings
 from .signals import ignore_all
 
 MAX_STARTS, STOP_WAIT_S = 5, 5
@@ -16,7 +16,12 @@ MAX_STARTS, STOP_WAIT_S = 5, 5
 
 class AgentProcess:
     def __init__(
-        self, settings: Settings, attempt: Attempt, environment: Dict[str, str], name: str, words: List[str]
+        self,
+        settings: SupervisorSettings,
+        attempt: Attempt,
+        environment: Dict[str, str],
+        name: str,
+        words: List[str],
     ) -> None:
         """It stops when its input closes. `words` are the job's folder and logs, for the one that reads them."""
         self._command = [sys.executable, "-sS", "-m", "provision_agent", str(os.getpid()), *words]

@@ -1,4 +1,4 @@
-"""One run of a job, and the files that tell the laptop about it. job_folder/state.sh reads them."""
+"""One run of a job, and the files that tell the laptop about it. jobs/ledger.sh reads them."""
 
 import os
 import sys
@@ -73,7 +73,7 @@ class Attempt:
             os.remove(self / ".reserve")
         for name, value in {**notes, "ended": int(time.time())}.items():
             self.note(name, value)
-        with suppress(OSError):  # Slurm still has the status
+        with suppress(OSError):  # the scheduler still has the status
             with open(self / ".exit", "r+") as file:
                 file.write(str(status))
                 file.truncate()

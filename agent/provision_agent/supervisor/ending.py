@@ -1,15 +1,8 @@
 """How an attempt has ended, and whether the job runs again. Pure."""
 
-from typing import Dict, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
 STOPPED = 124  # in place of 0, so that what depends on the job's success does not start
-_BY_MESSAGE = {
-    "TIME LIMIT": "TIMEOUT",
-    "PREEMPTION": "PREEMPTED",
-    "NODE FAILURE": "NODE_FAIL",
-    "REQUEUE": "REQUEUED",
-}
-_ALIVE = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "CONFIGURING")
 
 
 class Outcome(NamedTuple):
@@ -45,20 +38,3 @@ def decide(outcome: Outcome) -> Ending:
 def exit_status(returned: int) -> int:
     """As a shell reports a process that a signal has killed."""
     return returned if returned >= 0 else 128 - returned
-
-
-def is_preempted(job: Dict[str, str]) -> bool:
-    return job.get("PreemptTime", "")[:1].isdigit()
-
-
-def slurms_ending(job: Dict[str, str], message: str, restarts: int) -> Optional[str]:
-    """From `scontrol show job`, and Slurm's line in the log. It writes that line for a mere signal too."""
-    is_requeued = job.get("Restarts", str(restarts)) != str(restarts)
-    if job.get("JobState") in _ALIVE and not is_requeued:
-        return None
-    stated = next((state for words, state in _BY_MESSAGE.items() if words in message), None)
-    if stated or not job:
-        return stated
-    if job.get("Reason") == "TimeLimit" or job.get("JobState") == "TIMEOUT":
-        return "TIMEOUT"
-    return "PREEMPTED" if is_preempted(job) else "REQUEUED" if is_requeued else "CANCELLED"

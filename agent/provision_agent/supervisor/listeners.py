@@ -5,8 +5,9 @@ import signal
 from typing import Dict, List
 
 from .processes import Process, children
+from .schedulers import STEP_LAUNCHER
 
-SRUN = re.compile(r"([^ ]*/)?srun( |$)")
+STARTS_STEP = re.compile(STEP_LAUNCHER)
 _SHELL = re.compile(r"([^ ]*/)?(sh|bash|dash|zsh|ksh|t?csh)( |$)")
 _LAUNCHER = re.compile(
     r"([^ ]*/)?(uv|timeout|mpirun|mpiexec[.\w]*|orted|prted|prterun|hydra_pmi_proxy) "
@@ -17,7 +18,7 @@ _LAUNCHER = re.compile(
 def listeners(table: Dict[int, Process], pid: int, number: int, has_trap: bool = False) -> List[int]:
     """The topmost that catch it. `has_trap` is what the script's text says, of the first."""
     process = table.get(pid)
-    if not process or SRUN.match(process.words):
+    if not process or STARTS_STEP.match(process.words):
         return []
     is_shell = _SHELL.match(process.words)
     if not (is_shell or _LAUNCHER.match(process.words)) and process.catches(number):

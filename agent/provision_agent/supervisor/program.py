@@ -8,18 +8,19 @@ from contextlib import suppress
 from typing import Dict, List, Optional, Set
 
 from . import processes
+from .schedulers import job_marks
 from .signals import TOGETHER_S, Witness
 
 MARK = "PROVISION_PROGRAM_OF"  # it also finds those that have left the tree, by a double fork or by setsid
 STOP_GRACE_S = 10
 
 
-class Program:
+class ProgramProcess:
     def __init__(self, command: List[str], environment: Dict[str, str], attempt: str) -> None:
         """It leads a process group, as a batch script does."""
         self._beside_us = Witness()
         # A job that the program submits inherits the first, and has a number of its own.
-        marks = {MARK: attempt, "SLURM_JOB_ID": environment.get("SLURM_JOB_ID")}
+        marks = {MARK: attempt, **job_marks(environment)}
         self._marks = [f"{name}={value}\0" for name, value in marks.items() if value]
         self._process = subprocess.Popen(command, env={**environment, MARK: attempt}, preexec_fn=os.setpgrp)
         self.pid = self._process.pid

@@ -1,16 +1,16 @@
 """All that the supervisor is told. The laptop writes it into the job's folder."""
 
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 FILE = "supervisor.json"
 
 
-class Settings(NamedTuple):
+class SupervisorSettings(NamedTuple):
     root: str
     folder: str
     agent_folder: str
     agent: Dict[str, Any]
-    under_slurm: bool
+    scheduler: str
     gpus: int  # on each node
     gpu_type: Optional[str]
     tasks: List[int]
@@ -23,20 +23,21 @@ class Settings(NamedTuple):
     warning: str  # a signal's name
     lead_s: int
     script_traps_warning: bool
-    warning_is_for: Optional[str]  # `script` or `steps`, where the job's own --signal says
     rendezvous: List[str]  # the variables of that kind to set
 
-    # For Slurm.
     on_each_node: bool  # otherwise the program runs on the first, and starts the rest itself
     makes_steps: bool
-    step_options: List[str]  # so that a step of one task has all the node's GPUs
-    tasks_per_node: int
     exports_all: bool
-    own_logs: List[str]  # output and error, where Slurm could not make their folder
 
-    # For a node with no scheduler.
+    # Where the supervisor has to do a scheduler's work.
     limit_s: int
     parallel: int
     after_ok: List[str]
     after_any: List[str]
-    fitting_gpus: List[int]
+
+    # From the scheduler's directives.
+    fitting_gpus: Sequence[int] = ()
+    step_options: Sequence[str] = ()  # so that a step of one task has all the node's GPUs
+    tasks_per_node: int = 1
+    own_logs: Sequence[str] = ()  # output and error, where the scheduler could not make their folder
+    warning_is_for: Optional[str] = None  # `script` or `steps`, where the job's own options say

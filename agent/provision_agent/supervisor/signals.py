@@ -24,7 +24,7 @@ def ignore_all() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-class Inbox:
+class SignalQueue:
     """Signals are only noted as they come, and acted on between other work."""
 
     def __init__(self) -> None:

@@ -10,7 +10,8 @@ from typing import Iterator, Optional
 from .attempt import Attempt
 from .files import make_private, names_in, read_text, say, write_text
 from .processes import is_alive, output_of
-from .settings import Settings
+from .schedulers import node_name, told
+from .settings import SupervisorSettings
 
 _PREFIX = "provision-stage-"
 MEASURE_TIMEOUT_S = 3600
@@ -18,15 +19,13 @@ MEASURE_TIMEOUT_S = 3600
 
 @contextmanager
 def staged_data(
-    settings: Settings, attempt: Attempt, work: str, restores_links: bool = True
+    settings: SupervisorSettings, attempt: Attempt, work: str, restores_links: bool = True
 ) -> Iterator[None]:
     stage = _new_stage(settings, attempt) if settings.staged else None
     if not stage:
         yield
         return
-    mark = attempt / "staging-{}".format(
-        os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
-    )
+    mark = attempt / f"staging-{node_name()}"
     try:
         write_text(mark, "")
         for name, source in settings.staged.items():
@@ -41,11 +40,11 @@ def staged_data(
         _remove(stage)
 
 
-def _new_stage(settings: Settings, attempt: Attempt) -> Optional[str]:
+def _new_stage(settings: SupervisorSettings, attempt: Attempt) -> Optional[str]:
     own = (settings.local_scratch or "").replace("{user}", pwd.getpwuid(os.getuid()).pw_name)
     first, slash, rest = own.partition("/")
     own = os.path.expandvars(os.path.expanduser(first)) + slash + rest
-    for scratch in (own, os.environ.get("SLURM_TMPDIR", ""), os.environ.get("TMPDIR", ""), "/tmp"):
+    for scratch in (own, told("scratch"), os.environ.get("TMPDIR", ""), "/tmp"):
         if os.path.isabs(scratch):
             with suppress(OSError):
                 make_private(scratch)

@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-from typing import Dict, Mapping
+from typing import Dict
 
 from .attempt import Attempt
 from .files import read_text
 from .program import MARK
-from .settings import Settings
+from .schedulers import told
+from .settings import SupervisorSettings
 
 _INHERITED_PATH = "PROVISION_INHERITED_PATH"
 # Named one by one, since the environment may hold secrets.
@@ -25,16 +26,16 @@ def restore_path() -> None:
 
 
 def job_environment(
-    own: Mapping[str, str], settings: Settings, attempt: Attempt, work: str, restarts: int
+    settings: SupervisorSettings, attempt: Attempt, work: str, restarts: int, nodes: int
 ) -> Dict[str, str]:
-    nodes = int(own.get("SLURM_JOB_NUM_NODES", 1)) if settings.under_slurm else 1
+    own, number = os.environ, told("job_id")
     defaults = {
         "NNODES": str(nodes),
         "NPROC_PER_NODE": str(max(settings.gpus, 1)),
         "MASTER_ADDR": os.uname().nodename if nodes > 1 else "127.0.0.1",
-        "MASTER_PORT": str(_free_port(int(own.get("SLURM_JOB_ID", os.getpid())))),
+        "MASTER_PORT": str(_free_port(int(number) if number.isdigit() else os.getpid())),
     }
-    if nodes == 1:  # on several, every task of a script's srun would take itself for the first
+    if nodes == 1:  # on several, every task that a script starts would take itself for the first
         defaults["NODE_RANK"] = "0"
     if settings.on_each_node:
         defaults["WORLD_SIZE"] = str(nodes * max(settings.gpus, 1))
@@ -51,14 +52,12 @@ def job_environment(
         own.get("SHLVL") == "0"
     ):  # every shell so far was replaced, and a `bash -c` would take itself for sshd's
         ours["SHLVL"] = "1"
-    if settings.exports_all and "SLURM_EXPORT_ENV" in own:  # or --export=NONE hides the environment from srun
-        ours["SLURM_EXPORT_ENV"] = "ALL"
     return {**{name: value for name, value in defaults.items() if name in settings.rendezvous}, **own, **ours}
 
 
-def session_lines(environment: Dict[str, str], settings: Settings, attempt: Attempt) -> str:
+def session_lines(environment: Dict[str, str], attempt: Attempt, with_gpus: bool) -> str:
     """For a session that enters the job."""
-    gpus = () if settings.under_slurm else ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES")
+    gpus = ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES") if with_gpus else ()
     values = {
         name: value for name, value in environment.items() if _FOR_SESSIONS.fullmatch(name) or name in gpus
     }

@@ -9,17 +9,18 @@ from typing import Iterator, List, Optional, Set
 from . import processes
 from .attempt import Attempt
 from .files import read_json, say
-from .listeners import SRUN, listeners
-from .program import Program
-from .settings import Settings
+from .listeners import STARTS_STEP, listeners
+from .program import ProgramProcess
+from .schedulers import VARIABLES, told
+from .settings import SupervisorSettings
 
 RETRY_S = 2  # a program that is still starting has yet to install its handler
 MAX_FOLDERS = 5000
 
 
 class EndWarning:
-    def __init__(self, settings: Settings, attempt: Attempt) -> None:
-        self._settings, self._attempt = settings, attempt
+    def __init__(self, settings: SupervisorSettings, attempt: Attempt, has_steps: bool) -> None:
+        self._settings, self._attempt, self._has_steps = settings, attempt, has_steps
         self.due_at: Optional[float] = None
         self.is_caught = False
         self.is_for_steps = False  # the script has not taken it upon itself to tell them
@@ -33,7 +34,7 @@ class EndWarning:
     def is_overdue(self) -> bool:
         return bool(self.due_at and time.time() - self.due_at >= self._settings.lead_s * 0.9)
 
-    def deliver(self, program: Optional[Program]) -> None:
+    def deliver(self, program: Optional[ProgramProcess]) -> None:
         """On this node: to the program, if that runs here, and to the tasks of its steps."""
         if not self.due_at or self.is_caught or time.time() - (self._tried_at or 0) < RETRY_S:
             return
@@ -50,13 +51,14 @@ class EndWarning:
             self._attempt.note("warning_missed", name)
             say(f"no process catches SIG{name}, so the program is not told to save a checkpoint")
 
-    def _listeners(self, program: Optional[Program], number: int) -> List[int]:
+    def _listeners(self, program: Optional[ProgramProcess], number: int) -> List[int]:
         settings, table = self._settings, processes.living()
         top = {program.pid} if program else set()
         in_steps: Set[int] = set()
-        if settings.under_slurm and not settings.on_each_node:
+        if self._has_steps and not settings.on_each_node:
+            names = VARIABLES[settings.scheduler]
             in_steps = processes.with_variables(
-                "SLURM_JOB_ID={SLURM_JOB_ID}\0".format(**os.environ), "SLURM_STEP_ID="
+                "{}={}\0".format(names["job_id"], told("job_id")), names["step_id"] + "="
             )
             in_steps &= {*table} - processes.tree(table, os.getpid())
         tops = {pid for pid in in_steps if table[pid].parent not in in_steps}
@@ -65,10 +67,10 @@ class EndWarning:
         found = [pid for each in top for pid in listeners(table, each, number, settings.script_traps_warning)]
         if settings.warning_is_for == "script" and any(table[pid].catches(number) for pid in top & ours):
             return [*top]
-        runs_srun = any(SRUN.match(each.words) for each in table.values())
-        if settings.warning_is_for == "steps" and runs_srun:
+        runs_steps = any(STARTS_STEP.match(each.words) for each in table.values())
+        if settings.warning_is_for == "steps" and runs_steps:
             found = []
-        self.is_for_steps = runs_srun
+        self.is_for_steps = runs_steps
         return found + [pid for each in sorted(tops) for pid in listeners(table, each, number)]
 
 

@@ -25,10 +25,10 @@ from provision.cli import (
     transfer,
     views,
 )
-from provision.cli.examples import add_examples
+from provision.cli.help import add_examples
 from provision.cli.output import report_crash, report_error
 from provision.cli.root import root
-from provision.errors import BadInput, ProvisionError
+from provision.core.errors import ProvisionError, UsageError
 
 for command in (
     resolve.resolve,
@@ -81,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.exit(root.main(arguments, prog_name="provision", standalone_mode=False) or 0)
     except click.UsageError as usage:
         path = usage.ctx.command_path if usage.ctx else "provision"
-        error: ProvisionError = BadInput(usage.format_message(), f"see `{path} --help`")
+        error: ProvisionError = UsageError(usage.format_message(), f"see `{path} --help`")
     except (click.Abort, KeyboardInterrupt):
         error = Interrupted(
             "interrupted", "what was under way on the cluster goes on; run this again to resume"

@@ -18,15 +18,15 @@ from provision.cli.output import report_error, table
 @pass_shared
 def init(shared: Shared, host: str | None, name: str | None, output: Path | None, project: bool) -> None:
     """Look at a cluster and write a playbook for it, or start a project file."""
-    from provision import discovery
+    from provision.cluster import discovery
     from provision.config.starter import write_starter
 
     if project:
-        path, text = write_starter(host or shared.cluster, output, shared.dialogue)
+        path, text = write_starter(host or shared.cluster, output, shared.ui)
         return shared.result({"path": str(path), "project": text}, [f"Wrote {path}:", "", *text.splitlines()])
     if not (host or shared.cluster):
-        host = shared.dialogue.ask("text", "The login node, as you would give it to ssh: ")
-    found = discovery.init(shared.settings(host), name, output, shared.dialogue)
+        host = shared.ui.ask("text", "The login node, as you would give it to ssh: ")
+    found = discovery.init(shared.client.settings(host), name, output, shared.ui)
     document = {"path": str(found.path), "playbook": found.text, **found.facts}
     return shared.result(document, [f"Wrote {found.path}:", "", *found.text.splitlines()])
 
@@ -37,12 +37,11 @@ def init(shared: Shared, host: str | None, name: str | None, output: Path | None
 @pass_shared
 def login(shared: Shared, name: str | None) -> None:
     """Log in once; the daemon keeps the login for later commands. NAME is as for --cluster."""
-    from provision.cluster import log_in
-    from provision.monitoring.watching import resume_watch
+    from provision.metrics.watching import resume_watch
 
-    settings = shared.settings(name)
-    is_held = log_in(settings, shared.dialogue)
-    resume_watch(settings, shared.dialogue)
+    settings = shared.client.settings(name)
+    is_held = shared.client.log_in(settings)
+    resume_watch(settings, shared.ui)
     kept = "the daemon holds the login" if is_held else "no daemon holds it"
     shared.result({"cluster": settings.name, "held": is_held}, [f"Logged in to {settings.name}: {kept}."])
 
@@ -53,9 +52,9 @@ def login(shared: Shared, name: str | None) -> None:
 @pass_shared
 def doctor(shared: Shared, name: str | None) -> int:
     """Walk the path to a cluster, and name where it breaks. NAME is as for --cluster."""
-    from provision.doctor import diagnose
+    from provision.health.doctor import diagnose
 
-    diagnosis = diagnose(shared.settings(name), shared.dialogue)
+    diagnosis = diagnose(shared.client.settings(name), shared.ui)
     rows = [
         (check.status, check.host, check.name.replace("_", " "), check.detail) for check in diagnosis.checks
     ]

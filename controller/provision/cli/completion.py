@@ -13,7 +13,8 @@ import click
 from click.shell_completion import ShellComplete, split_arg_string
 
 from provision.cli.options import Shared, common, pass_shared
-from provision.cli.output import printable, show_json
+from provision.cli.output import show_json
+from provision.core.safe_text import printable
 
 REQUEST = "__complete"
 _NEEDS_NO_QUOTING = re.compile(r"[\w@%+=:,./-]+")

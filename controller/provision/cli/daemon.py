@@ -9,9 +9,9 @@ from provision.cli.output import table
 
 
 def _show_overview(shared: Shared) -> None:
-    from provision.overview import overview
+    from provision.daemon.status import overview
 
-    found: dict[str, Any] = overview(shared.dialogue)
+    found: dict[str, Any] = overview(shared.ui)
     lines = table(
         [
             (
@@ -62,10 +62,10 @@ def daemon() -> None:
 @pass_shared
 def start(shared: Shared, no_monitor: bool) -> None:
     """Start the daemon now. Commands also start it when they need it. It watches what is unfinished."""
-    from provision import daemon_client
     from provision.config.configuration import read_configuration
+    from provision.ssh import daemon_client
 
-    daemon_client.start_with_prometheus(shared.dialogue, not no_monitor and read_configuration().prometheus)
+    daemon_client.start_with_prometheus(shared.ui, not no_monitor and read_configuration().prometheus)
     _show_overview(shared)
 
 

@@ -59,10 +59,10 @@ def env(context: click.Context) -> None:
 @pass_shared
 def list_envs(shared: Shared) -> None:
     """List the environments and their versions."""
-    from provision.upkeep import envs
+    from provision.environments import manage
 
     with shared.open() as cluster:
-        found = [envs.describe(cluster, name) for name in envs.env_names(cluster)]
+        found = [manage.describe(cluster, name) for name in manage.env_names(cluster)]
     shared.result({"envs": found}, _rows(found))
 
 
@@ -73,10 +73,10 @@ def list_envs(shared: Shared) -> None:
 @pass_shared
 def show(shared: Shared, name: str | None, version: str | None) -> None:
     """Check an environment, and list its packages."""
-    from provision.upkeep import envs
+    from provision.environments import manage
 
     with shared.open() as cluster:
-        found = envs.show(cluster, envs.known_name(cluster, name), version)
+        found = manage.show(cluster, manage.known_name(cluster, name), version)
     health = f"is damaged: {found['problem']}" if found["problem"] else "is whole"
     packages = [f"  {package}" for each in found["packages"].values() for package in each]
     shared.result(
@@ -92,10 +92,10 @@ def show(shared: Shared, name: str | None, version: str | None) -> None:
 @pass_shared
 def export(shared: Shared, name: str | None, version: str | None) -> None:
     """Print an environment.yml with exact versions."""
-    from provision.upkeep import envs
+    from provision.environments import manage
 
     with shared.open() as cluster:
-        text = envs.export(cluster, envs.known_name(cluster, name), version)
+        text = manage.export(cluster, manage.known_name(cluster, name), version)
     shared.result({"export": text}, text.splitlines())
 
 
@@ -116,10 +116,10 @@ def rebuild(shared: Shared, /, requirements: Path, **flags: Any) -> int:
 @pass_shared
 def rollback(shared: Shared, name: str | None) -> None:
     """Go back to the version that was in use before."""
-    from provision.upkeep import envs
+    from provision.environments import manage
 
     with shared.open() as cluster:
-        found = envs.roll_back(cluster, envs.known_name(cluster, name))
+        found = manage.roll_back(cluster, manage.known_name(cluster, name))
     shared.result(found, _rows([found]))
 
 
@@ -129,10 +129,10 @@ def rollback(shared: Shared, name: str | None) -> None:
 @pass_shared
 def remove(shared: Shared, name: str) -> None:
     """Remove an environment, with all its versions."""
-    from provision.upkeep import cleaning, envs
+    from provision.environments import cleaning, manage
 
     with shared.open() as cluster:
-        result = cleaning.remove_env(cluster, envs.known_name(cluster, name))
+        result = cleaning.remove_env(cluster, manage.known_name(cluster, name))
     shared.result(result, _removal(result))
 
 
@@ -143,7 +143,7 @@ def remove(shared: Shared, name: str) -> None:
 @pass_shared
 def clean(shared: Shared, everything: bool, dry_run: bool) -> None:
     """Free space: the package cache, and versions that nothing uses. Never results."""
-    from provision.upkeep import cleaning
+    from provision.environments import cleaning
 
     with shared.open(read_only=dry_run) as cluster:
         result = cleaning.clean(cluster, everything, dry_run)

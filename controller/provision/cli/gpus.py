@@ -1,14 +1,11 @@
 """`provision gpus`, and everyone's queue."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from provision.cli.options import Shared, connecting, pass_shared
 from provision.cli.output import table
-
-if TYPE_CHECKING:
-    from provision.config.settings import Settings
 
 
 @click.command()
@@ -16,27 +13,24 @@ if TYPE_CHECKING:
 @pass_shared
 def gpus(shared: Shared) -> None:
     """Show which GPUs are free: by partition, or node by node."""
-    from provision.cluster import open_cluster
-    from provision.gpus.availability import free_gpus
+    with shared.client.open() as cluster:
+        rows, has_queue = cluster.scheduler.free_gpus(shared.node), cluster.scheduler.has_queue
+    found = {
+        "cluster": cluster.settings.name,
+        "partitions": rows * has_queue,
+        "nodes": rows * (not has_queue),
+    }
+    shared.result(found, _partition_lines(rows) if has_queue else _node_lines(rows))
 
-    with open_cluster(shared.settings(), shared.dialogue) as cluster:
-        found = free_gpus(cluster, shared.node)
-    shared.result(
-        found, _node_lines(found["nodes"]) if found["nodes"] else _partition_lines(found["partitions"])
-    )
 
-
-def everyones_work(shared: Shared, settings: "Settings") -> tuple[list[dict[str, Any]], list[str]]:
-    from provision.cluster import open_cluster
-    from provision.gpus.availability import whole_queue
-
-    with open_cluster(settings, shared.dialogue) as cluster:
-        queue = whole_queue(cluster)
+def everyones_jobs(shared: Shared) -> tuple[list[dict[str, Any]], list[str]]:
+    with shared.client.open() as cluster:
+        queue = cluster.scheduler.everyones_jobs()
     known = ("slurm_id", "user", "name", "state", "partition", "gpus", "time", "nodes", "reason")
     columns = [name for name in known if any(row.get(name) for row in queue)]
     head = [name.upper().replace("_", " ") for name in columns]
     rows = [[row.get(name) for name in columns] for row in queue]
-    return queue, table([head, *rows]) if queue else [f"Nobody is using a GPU on {settings.name}."]
+    return queue, table([head, *rows]) if queue else [f"Nobody is using a GPU on {cluster.settings.name}."]
 
 
 def _partition_lines(rows: list[dict[str, Any]]) -> list[str]:

@@ -8,7 +8,7 @@ import click
 from provision.cli.job_output import moment
 from provision.cli.options import Shared, connecting, duration, pass_shared
 from provision.cli.output import table
-from provision.wording import counted, span
+from provision.core.formatting import counted, span
 
 if TYPE_CHECKING:
     from provision.health.check import Check
@@ -32,8 +32,8 @@ def health(context: click.Context, deep: bool, wait: int) -> int:
     from provision.health.checkup import check_now
 
     shared = context.ensure_object(Shared)
-    settings = shared.settings()
-    checks = check_now(settings, shared.dialogue, deep, wait)
+    settings = shared.client.settings()
+    checks = check_now(settings, shared.ui, deep, wait)
     shared.result({"cluster": settings.name, "checks": [check.as_json() for check in checks]}, _lines(checks))
     return int(any(check.status == "critical" for check in checks))
 
@@ -65,7 +65,7 @@ def history(shared: Shared, limit: int) -> None:
     """List the changes of health, on every cluster. It connects to none."""
     from provision.health.journal import Journal
 
-    journals = [Journal(shared.settings().name)] if shared.cluster else Journal.every()
+    journals = [Journal(shared.client.settings().name)] if shared.cluster else Journal.every()
     found = [
         {"cluster": journal.cluster, **each} for journal in journals for each in journal.read()["history"]
     ]
@@ -101,7 +101,7 @@ def exclude(shared: Shared, name: str | None, seconds: int, reason: str, remove:
     node, shared.node = name or shared.node, None
     if remove and not node:
         raise click.UsageError("--remove needs a node")
-    settings = shared.settings()
+    settings = shared.client.settings()
     if node:
         with shared.open(settings=settings) as cluster:
             exclusions.readmit(cluster, node) if remove else exclusions.exclude(
@@ -122,13 +122,12 @@ def exclude(shared: Shared, name: str | None, seconds: int, reason: str, remove:
 def ticket(shared: Shared, name: str | None) -> None:
     """Draft a message to the administrators about a faulty GPU."""
     from provision.health.ticket import draft
-    from provision.jobs.tracker import Tracker
-    from provision.monitoring.scene import Scene
+    from provision.metrics.snapshot import ClusterSnapshot
 
     name, shared.node = name or shared.node, None
     with shared.open() as cluster:
-        tracker = Tracker.of(cluster)
-        text = draft(cluster, Scene.fetched(tracker, tracker.read(), tracker.roots), name)
+        tracker = cluster.tracker
+        text = draft(cluster, ClusterSnapshot.fetched(tracker, tracker.read(), tracker.roots), name)
     shared.result({"ticket": text}, text.splitlines())
 
 
@@ -138,11 +137,11 @@ def ticket(shared: Shared, name: str | None) -> None:
 def notify(shared: Shared) -> int:
     """Send a trial message to each address in the configuration."""
     from provision.config.configuration import read_configuration
-    from provision.health import telling
+    from provision.health import notify
 
-    telling.check_addresses(addresses := read_configuration().notify)
+    notify.check_addresses(addresses := read_configuration().notify)
     message = {"kind": "info", "title": "provision", "body": "Messages will arrive here."}
-    results = [{"address": telling.shown(each), "sent": telling.send(each, message)} for each in addresses]
+    results = [{"address": notify.shown(each), "sent": notify.send(each, message)} for each in addresses]
     failed = [str(each["address"]) for each in results if not each["sent"]]
     lines = [
         f"Sent {counted(len(results) - len(failed), 'message')}.",

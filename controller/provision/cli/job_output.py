@@ -5,59 +5,51 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from provision.cli.options import Shared
-from provision.cli.output import report_error, show, show_json, show_text, table
-from provision.errors import NotYet, ProvisionError
-from provision.schedulers.sbatch_options import clock
+from provision.cli.output import indented, report_error, show, show_json, show_text, table
+from provision.core.errors import ProvisionError
+from provision.core.formatting import clock
 
 if TYPE_CHECKING:
-    from provision.jobs.diagnosis import Diagnosis
-    from provision.jobs.logs import LogReader
-    from provision.jobs.tracker import Tracker
-    from provision.jobs.user_job import UserJob
+    from provision.api.job import Job
+    from provision.jobs.diagnosis.diagnose import Diagnosis
 
 
 class Detached(ProvisionError):
     exit_status = 130
 
 
-def stream(reader: "LogReader", to_stderr: bool) -> None:
+def stream(job: "Job", lines: int | None, to_stderr: bool) -> None:
     try:
-        for text in reader.follow():
+        for text in job.iter_logs(lines, follow=True):
             show_text(text, to_stderr)
     except KeyboardInterrupt:
-        job = reader.job.id
-        raise Detached(f"interrupted; {job} goes on", f"`provision cancel {job}` ends it") from None
+        raise Detached(f"interrupted; {job.id} goes on", f"`provision cancel {job.id}` ends it") from None
 
 
-def described(tracker: "Tracker", job: "UserJob") -> dict[str, Any]:
-    from provision.monitoring.results import read_results
-
-    document, results = {"cluster": tracker.name, **job.as_json()}, read_results(tracker, job)
+def described(job: "Job") -> dict[str, Any]:
+    results, document = job.results(), job.as_json()
     for each in (document, *document["tasks"]):
         each["results"] = results.get(each["job"], {})
     return document
 
 
 def conclude(
-    shared: Shared, tracker: "Tracker", job: "UserJob", known: dict[str, Any], to_stderr: bool = False
+    shared: Shared,
+    job: "Job",
+    known: dict[str, Any],
+    error: ProvisionError | None = None,
+    to_stderr: bool = False,
 ) -> int:
     """Says how a job that was waited for has ended, and returns the exit status to match."""
-    from provision.jobs.explain import explain_job
-    from provision.jobs.following import progress
-
-    document = known | described(tracker, job)
-    lines = [headline(document), *task_table(document)]
-    error: ProvisionError | None = None
-    if not job.is_over:
-        error = NotYet(f"{job.id} is still {progress(job)}", "run this again")
-    else:
-        culprit, found = explain_job(tracker, job)
+    document = known | described(job)
+    if not error:
+        found = job.explain()
         document |= {"cause": found.cause, "advice": found.advice}
         if job.state != "COMPLETED":
-            error = ProvisionError(f"{culprit.id} is {culprit.state}. {found.summary}", found.advice)
+            error = ProvisionError(f"{found.job} is {job.state}. {found.summary}", found.advice)
         elif found.cause != "none":
-            shared.dialogue.tell("warning", f"{found.summary} {found.advice}")
-    show_json(document) if shared.json else show(lines, to_stderr)
+            shared.ui.tell("warning", f"{found.summary} {found.advice}")
+    show_json(document) if shared.json else show([headline(document), *task_table(document)], to_stderr)
     if error:
         report_error(error)
     return error.exit_status if error else 0
@@ -74,7 +66,7 @@ def remark(job: dict[str, Any]) -> str:
     parts = [
         ", ".join(f"{count} {state}" for state, count in states.items()),
         job["reason"],
-        job["expected_start"] and f"Slurm expects it to start {moment(job['expected_start'])}",
+        job["expected_start"] and f"expected to start {moment(job['expected_start'])}",
         job["exit_code"] and f"exit status {job['exit_code']}",
         job["restarts"] and f"attempt {job['restarts'] + 1}",
     ]
@@ -118,7 +110,7 @@ def details(job: dict[str, Any]) -> list[str]:
     ]
     return [
         headline(job),
-        *(f"  {line}" for line in table([row for row in rows if row[1]])),
+        *indented([row for row in rows if row[1]]),
         *task_table(job),
     ]
 
@@ -143,7 +135,7 @@ def task_table(job: dict[str, Any]) -> list[str]:
 
 def diagnosis_lines(found: "Diagnosis") -> list[str]:
     rows = [("cause", found.cause), ("evidence", found.evidence), ("advice", found.advice)]
-    return [found.summary, *(f"  {line}" for line in table([row for row in rows if row[1]]))]
+    return [found.summary, *indented([row for row in rows if row[1]])]
 
 
 def _number(value: float | str) -> str:

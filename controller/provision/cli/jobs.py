@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from provision.cli import job_output, suggestions
+from provision.cli.gpus import everyones_jobs
 from provision.cli.options import Shared, connecting, duration, pass_shared
 from provision.cli.output import show, show_json, show_text
-from provision.errors import BadInput
+from provision.core.errors import TemporaryError, UsageError
 
 SHOWN_ENDED = 15
 MAX_JSON_LOG = 16 << 20
@@ -25,29 +26,23 @@ _JOB = click.argument("job", default="last", shell_complete=suggestions.jobs)
 @pass_shared
 def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> None:
     """List your jobs on every cluster, or show one, with a sweep's results."""
-    from provision.cli.gpus import everyones_work
-    from provision.jobs.finding import list_jobs, others_with_jobs
-
     if job:
-        with shared.open_job(job) as (tracker, found):
-            document = job_output.described(tracker, found)
+        document = job_output.described(shared.connection.job(job))
         shared.result({"jobs": [document]}, job_output.details(document))
         return
-    first = shared.settings()
-    listed, unreachable = list_jobs(
-        first, [] if shared.cluster else others_with_jobs([first]), shared.dialogue
-    )
+    unreachable: dict[str, str] = {}
+    listed = shared.connection.jobs(unreachable)
     for name, why in unreachable.items():
-        shared.dialogue.tell("warning", f"the jobs on {name} are not shown: {why}")
-    ended = [each.id for _, each in listed if each.is_over]
+        shared.ui.tell("warning", f"the jobs on {name} are not shown: {why}")
+    ended = [each.id for each in listed if each.is_over]
     limit = limit if limit is not None else len(ended) if shared.json else SHOWN_ENDED
     hidden = set(ended[: max(0, len(ended) - limit)])
-    shown = [{"cluster": name, **each.as_json()} for name, each in listed if each.id not in hidden]
+    shown = [each.as_json() for each in listed if each.id not in hidden]
     lines = job_output.job_table(shown) if listed else ["There is no job yet: `provision submit` starts one."]
     lines += [f"{len(hidden):,} earlier jobs are not shown; --limit shows more."] if hidden else []
     result: dict[str, Any] = {"jobs": shown, "unreachable": unreachable}
     if everyone:
-        result["queue"], queue_lines = everyones_work(shared, first)
+        result["queue"], queue_lines = everyones_jobs(shared)
         lines += ["", *queue_lines]
     shared.result(result, lines)
 
@@ -62,24 +57,18 @@ def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> 
 @pass_shared
 def logs(shared: Shared, job: str, follow: bool, lines: int | None) -> None:
     """Print a job's output."""
-    from provision.jobs.following import progress
-    from provision.jobs.logs import LogReader
-
-    with shared.open_job(job) as (tracker, found):
-        shared.dialogue.tell(
-            "note", f"The log of {found.id} is {found.log()} on {found.home or tracker.name}."
-        )
-        reader, kept = LogReader(tracker, found, lines), ""
-        if follow and not shared.json:
-            job_output.stream(reader, to_stderr=False)
-        else:
-            for text in reader.follow() if follow else reader.read():
-                kept = (kept + text)[-MAX_JSON_LOG:] if shared.json else ""
-                show_text("" if shared.json else text)
+    found, kept = shared.connection.job(job), ""
+    shared.ui.tell("note", f"The log of {found.id} is {found.log} on {found.cluster}.")
+    if follow and not shared.json:
+        job_output.stream(found, lines, to_stderr=False)
+    else:
+        for text in found.iter_logs(lines, follow):
+            kept = (kept + text)[-MAX_JSON_LOG:] if shared.json else ""
+            show_text("" if shared.json else text)
     if shared.json:
-        show_json({"cluster": tracker.name, **reader.job.as_json(), "text": kept})
-    elif follow or reader.job.state == "PENDING":
-        show([f"{found.id} is {progress(reader.job)}."], to_stderr=True)
+        show_json(found.as_json() | {"text": kept})
+    elif follow or found.state == "PENDING":
+        show([f"{found.id} is {found.state}{f': {found.reason}' if found.reason else ''}."], to_stderr=True)
 
 
 @click.command()
@@ -89,10 +78,14 @@ def logs(shared: Shared, job: str, follow: bool, lines: int | None) -> None:
 @pass_shared
 def wait(shared: Shared, job: str, timeout: int | None) -> int:
     """Wait for a job to end. The exit status is 0 only if it succeeded."""
-    from provision.jobs import following
-
-    with shared.open_job(job) as (tracker, found):
-        return job_output.conclude(shared, tracker, following.wait(tracker, found, timeout), {})
+    found = shared.connection.job(job)
+    try:
+        found.wait(timeout)
+    except TemporaryError as error:
+        if error.stage:  # it is the cluster that cannot be reached
+            raise
+        return job_output.conclude(shared, found, {}, error)
+    return job_output.conclude(shared, found, {})
 
 
 @click.command()
@@ -101,18 +94,11 @@ def wait(shared: Shared, job: str, timeout: int | None) -> int:
 @pass_shared
 def cancel(shared: Shared, words: tuple[str, ...]) -> None:
     """End jobs, with every process that they started. What they wrote stays."""
-    from provision.jobs.cancel import cancel
-
-    documents, lines = [], []
-    for word in words if len(words) > 1 else ():  # one mistyped name must not leave it half done
-        with shared.open_job(word):
-            pass
-    for word in words:
-        with shared.open_job(word) as (tracker, found):
-            documents.append({"cluster": tracker.name, **cancel(tracker, found).as_json()})
-        was = "had already ended as" if found.is_over else "is"
-        lines.append(f"{found.id} {was} {documents[-1]['state']}.")
-    shared.result({**documents[0], "jobs": documents}, lines)
+    found = [*map(shared.connection.job, words)]  # first, since one mistyped name must not leave it half done
+    lines = [
+        f"{job.id} {'had already ended as' if job.is_over else 'is'} {job.cancel().state}." for job in found
+    ]
+    shared.result({**found[0].as_json(), "jobs": [job.as_json() for job in found]}, lines)
 
 
 @click.command()
@@ -121,22 +107,21 @@ def cancel(shared: Shared, words: tuple[str, ...]) -> None:
 @pass_shared
 def explain(shared: Shared, subject: str) -> None:
     """Say why a job failed, and what to change."""
-    from provision.config.place import as_typed
-    from provision.jobs import explain
-    from provision.jobs.tracker import open_tracker
+    from provision.config.project_dir import as_typed
+    from provision.jobs.diagnosis import explain
 
     path, about, lines = Path(subject), {"job": None, "log": subject}, []
     is_path = "/" in subject or path.suffix in (".log", ".out", ".err", ".txt")
     if path.exists() and (is_path or not path.is_dir()):
         found = explain.explain_file(path)
     elif is_path and not shared.cluster:
-        raise BadInput(f"there is no file {subject}", "for one that is on a cluster, add --cluster")
+        raise UsageError(f"there is no file {subject}", "for one that is on a cluster, add --cluster")
     elif is_path:
-        with open_tracker(shared.settings(), shared.dialogue) as tracker:
+        with shared.client.tracker() as tracker:
             found = explain.explain_cluster_file(tracker, as_typed(subject))
     else:
-        with shared.open_job(subject) as (tracker, job):
-            job, found = explain.explain_job(tracker, job)
-        about = {"cluster": tracker.name, **job.as_json()}
+        job = shared.connection.job(subject)
+        found = job.explain()
+        about = next((task for task in job.tasks if task.id == found.job), job).as_json()
         lines = [job_output.headline(about)]
     shared.result(about | found.as_json(), lines + job_output.diagnosis_lines(found))

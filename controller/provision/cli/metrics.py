@@ -1,5 +1,6 @@
 """`provision metrics` and `provision agent`."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,7 @@ import click
 from provision.cli import suggestions
 from provision.cli.options import Shared, connecting, pass_shared
 from provision.cli.output import show_json, table
-from provision.errors import BadInput
-from provision.wording import span
+from provision.core.formatting import span
 
 
 @click.group(no_args_is_help=False)
@@ -35,26 +35,22 @@ def export(shared: Shared, job: str, form: str | None, resources: bool, output: 
     """Print every step that a job recorded."""
     import json
 
-    from provision.monitoring import exporting
+    from provision.metrics import exporting
 
-    with shared.open_job(job) as (tracker, found):
-        if found.tasks:
-            raise BadInput(f"{found.id} is an array", f"name one of its tasks, such as {found.tasks[0].id}")
-        with shared.dialogue.step("Fetching its metrics"):
-            units = exporting.recorded(tracker, [found])[found.id]
-    about = {"job": found.id, "cluster": tracker.name}
+    found = shared.connection.job(job)
+    about, text = {"job": found.id, "cluster": found.cluster}, io.StringIO()
     as_json = form == "json" or (not form and (output.suffix == ".json" if output else shared.json))
-    if output:
-        with output.open("w", encoding="utf-8", newline="") as file:
-            if as_json:
-                json.dump(about | exporting.as_json(units, resources), file)
-            else:
-                exporting.write_csv(units, resources, file)
-        shared.result(about | {"path": str(output.absolute())}, [f"Wrote {output}."])
-    elif as_json or shared.json:
-        show_json(about | exporting.as_json(units, resources))
+    if as_json or (shared.json and not output):
+        document = about | exporting.as_json(found.curves(resources))
+        if not output:
+            return show_json(document)
+        json.dump(document, text)
     else:
-        exporting.write_csv(units, resources, sys.stdout)
+        found.write_csv(text if output else sys.stdout, resources)
+    if output:
+        output.write_text(text.getvalue(), encoding="utf-8", newline="")
+        shared.result(about | {"path": str(output.absolute())}, [f"Wrote {output}."])
+    return None
 
 
 @metrics.command()
@@ -70,15 +66,13 @@ def export(shared: Shared, job: str, form: str | None, resources: bool, output: 
 def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
     """Show the series that the agent would read from a log."""
     from provision.config import schema
-    from provision.config.place import find_project
+    from provision.config.project_dir import find_project
     from provision.config.validation import checked, read_checked
-    from provision.monitoring.log_series import parse_log
+    from provision.metrics.log_series import parse_log
 
-    project = find_project()
+    project = find_project(Path.cwd())
     own = read_checked(project, schema.Project).get("metrics", {}) if project and not pattern else {}
-    series = parse_log(
-        logfile, checked(own or {"patterns": [*pattern]}, schema.Metrics).patterns, shared.dialogue
-    )
+    series = parse_log(logfile, checked(own or {"patterns": [*pattern]}, schema.Metrics).patterns, shared.ui)
     rows = [(name, f"{len(values):,}", values[0], values[-1]) for name, values in series.items()]
     nothing = "No series was found. --pattern tries your own, and `metrics.patterns` keeps it."
     shared.result(
@@ -91,9 +85,9 @@ def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
 @pass_shared
 def rebuild(shared: Shared) -> None:
     """Fill a new Prometheus database from this machine's copy of the metrics."""
-    from provision.monitoring import watching
+    from provision.metrics import watching
 
-    clusters = watching.rebuild(shared.dialogue)
+    clusters = watching.rebuild(shared.ui)
     shared.result(
         {"clusters": clusters}, [f"Rebuilt from the metrics of {', '.join(clusters) or 'no cluster'}."]
     )
@@ -111,10 +105,9 @@ def rebuild(shared: Shared) -> None:
 @pass_shared
 def agent(shared: Shared, /, action: str, no_monitor: bool, **settings: Any) -> int:
     """Watch the GPUs of nodes with no scheduler, whether or not a job is running."""
-    from provision.cluster import open_cluster
-    from provision.submitting.standing_agent import control
+    from provision.metrics.standing_agent import control
 
-    with open_cluster(shared.settings(metrics=settings), shared.dialogue) as cluster:
+    with shared.client.open(shared.client.settings(metrics=settings)) as cluster:
         nodes = control(cluster, action, shared.node, not no_monitor)
     states = {True: "running", False: "stopped", None: "unreachable"}
     rows = [

@@ -12,14 +12,14 @@ import click
 
 from provision.cli import suggestions
 from provision.cli.output import show, show_json
-from provision.config import units
-from provision.dialogue import Dialogue
+from provision.core import units
+from provision.core.ui import UI
 
 if TYPE_CHECKING:
-    from provision.cluster import Cluster
+    from provision.api.connection import Connection
+    from provision.cluster.client import Client
+    from provision.cluster.cluster import Cluster
     from provision.config.settings import Settings
-    from provision.jobs.tracker import Tracker
-    from provision.jobs.user_job import UserJob
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -41,45 +41,34 @@ class Shared:
     node: str | None = None
 
     @cached_property
-    def dialogue(self) -> Dialogue:
-        from provision.cli.terminal import Terminal
+    def ui(self) -> UI:
+        from provision.core.terminal import TerminalUI
 
-        return Terminal(self.yes)
+        return TerminalUI(self.yes)
 
-    def cluster_name(self) -> str:
-        from provision.config.settings import default_cluster
+    @cached_property
+    def client(self) -> "Client":
+        from provision.cluster.client import Client
 
-        if self.cluster is not None:
-            return self.cluster
-        name, reason = default_cluster()
-        self.dialogue.tell("note", f"Using the cluster {name}, {reason}.")
-        return name
+        client = Client(
+            Path.cwd(), self.ui, self.cluster, self.ssh_config, self.user, self.via, self.partition
+        )
+        click.get_current_context().find_root().call_on_close(client.logins.close)
+        return client
 
-    def settings(self, name: str | None = None, **flags: Any) -> "Settings":
-        from provision.config.settings import load_settings
+    @property
+    def connection(self) -> "Connection":
+        from provision.api.connection import Connection
 
-        flags |= {"user": self.user, "via": self.via, "slurm": {"partition": self.partition}}
-        return load_settings(name or self.cluster_name(), flags, self.ssh_config)
+        return Connection(self.client)
 
     def open(
         self, read_only: bool = False, settings: "Settings | None" = None
     ) -> AbstractContextManager["Cluster"]:
-        from provision.cluster import open_cluster
-
-        return open_cluster(settings or self.settings(), self.dialogue, read_only, self.node)
-
-    def open_job(self, word: str) -> AbstractContextManager[tuple["Tracker", "UserJob"]]:
-        from provision.jobs.finding import cluster_of, open_job, others_with_jobs
-
-        if self.cluster:
-            return open_job(word, [self.settings()], self.dialogue)
-        if reference := cluster_of(word):
-            self.dialogue.tell("note", f"Using the cluster {reference}, where that job was submitted.")
-        first = self.settings(reference)
-        return open_job(word, [first, *others_with_jobs([first])], self.dialogue)
+        return self.client.open(settings, read_only, self.node)
 
     def browse(self, url: str) -> None:
-        from provision.laptop.browser import open_in_browser
+        from provision.core.platform.browser import open_in_browser
 
         if not self.json:
             open_in_browser(url)
@@ -129,7 +118,7 @@ def connecting(function: Function) -> Function:
                 "shell_complete": suggestions.clusters,
             },
         ),
-        ("--partition", {"metavar": "NAME", "help": "The Slurm partition."}),
+        ("--partition", {"metavar": "NAME", "help": "The scheduler's partition."}),
         ("--node", {"metavar": "NAME", "help": "One of the cluster's nodes."}),
         ("--user", {"metavar": "NAME", "help": "Your user name there."}),
         (
@@ -148,7 +137,7 @@ def connecting(function: Function) -> Function:
     )
 
 
-def build_wishes(function: Function) -> Function:
+def build_options(function: Function) -> Function:
     for option in (
         click.option(
             "--source",

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from provision.cli.options import Shared, build_wishes, common, pass_shared
+from provision.cli.options import Shared, build_options, common, pass_shared
 
 
 @click.command(options_metavar="(--gpu NAME... --driver V | --smi FILE) [OPTIONS]")
-@build_wishes
+@build_options
 @click.option("--smi", type=click.Path(path_type=Path), help="A file with the output of nvidia-smi.")
 @click.option("--glibc", metavar="V", help="The nodes' glibc; taken to be recent if left out.")
 @click.option("--arch", metavar="A", default="x86_64", help="x86_64 (the default) or aarch64.")
@@ -25,12 +25,12 @@ def resolve(
     **flags: Any,
 ) -> None:
     """Say which PyTorch build fits some hardware, and why."""
-    from provision import resolving
-    from provision.builds.choose import choices_as_json
+    from provision.environments import resolve
+    from provision.environments.builds.choose import choices_as_json
 
     if more_gpus and not gpu:
         raise click.UsageError(f"'{more_gpus[0]}' needs --gpu before it")
-    choices = resolving.resolve(
+    choices = resolve.resolve(
         gpu + more_gpus, requirements=str(requirements) if requirements else None, **flags
     )
     lines = []

@@ -1,8 +1,8 @@
 """`provision --cluster NAME`."""
 
-import shlex
 from collections.abc import Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provision import __version__
-from provision.cli.options import Function, Shared, build_wishes, connecting, duration
-from provision.cli.output import report_crash, report_error, table
-from provision.errors import ProvisionError
+from provision.cli.help import GroupedCommands
+from provision.cli.options import Function, Shared, build_options, connecting, duration
+from provision.cli.output import indented, report_crash, report_error
+from provision.core.errors import ProvisionError
 
 if TYPE_CHECKING:
-    from provision.provisioning.outcome import Outcome
+    from provision.environments.result import ProvisionResult
 
 
 def run_options(function: Function) -> Function:
@@ -44,12 +45,13 @@ def run_options(function: Function) -> Function:
 
 
 @click.group(
+    cls=GroupedCommands,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @connecting
 @run_options
-@build_wishes
+@build_options
 @click.option("--env", "name", metavar="NAME", help="The environment's name.")
 @click.version_option(__version__, prog_name="provision")
 @click.pass_context
@@ -69,68 +71,51 @@ def root(context: click.Context, /, **flags: Any) -> int:
             raise click.UsageError(f"{flag} cannot come before `{context.invoked_subcommand}`")
         return 0
     if not given and shared == Shared():
-        from provision.config.place import find_project
+        from provision.config.project_dir import find_project
 
-        if not find_project():
+        if not find_project(Path.cwd()):
             click.echo(context.get_help())
             return 0
     return provision_clusters(shared, flags)
 
 
 def provision_clusters(shared: Shared, flags: dict[str, Any]) -> int:
-    from provision.cli.terminal import Screen, Terminal
-    from provision.provisioning.outcome import Options
-    from provision.provisioning.run import provision
-    from provision.remote.channel import in_background
+    from provision.api.connection import Connection
+    from provision.config.settings import cluster_names
+    from provision.core.terminal import Screen, TerminalUI
+    from provision.core.threads import in_background
 
-    requirements = flags.get("requirements")
-    env = {key: flags.get(key) for key in ("name", "torch", "python", "source")}
-    env["requirements"] = requirements and str(requirements.absolute())
-    named = shared.cluster_name()
-    names = (
-        [named] if Path(named).is_file() else [*dict.fromkeys(filter(None, map(str.strip, named.split(","))))]
-    )
-    if not names:
-        raise click.UsageError("--cluster needs a name")
-    all_settings = [
-        shared.settings(name, env=env, gpu=[*flags.get("gpu", ())] or None, driver=flags.get("driver"))
-        for name in names
-    ]
-    options = Options(
-        dry_run=flags["dry_run"],
-        proof=flags["proof"],
-        wait_s=flags["wait"],
-        monitor=not flags["no_monitor"],
-        upgrade=flags["upgrade"],
-        refresh=flags["refresh"],
-        requirements_from_flag=bool(requirements),
-        node=shared.node,
-    )
+    flags = {"env": flags.pop("name"), "node": shared.node, "check": False, **flags}
+    names = cluster_names(shared.client.cluster_name)
     if len(names) == 1:
-        outcome = provision(all_settings[0], options, shared.dialogue)
-        shared.result(outcome.as_json(), summary(outcome))
-        if outcome.error:
-            report_error(outcome.error)
-        return outcome.error.exit_status if outcome.error else 0
-    screen = Screen()
-    runs = {
-        name: in_background(
-            partial(provision, settings, options, Terminal(shared.yes, screen, f"{settings.name}: "))
-        )
-        for name, settings in zip(names, all_settings, strict=True)
+        result = Connection(replace(shared.client, cluster=names[0])).provision(**flags)
+        shared.result(result.as_json(), summary(result))
+        if result.error:
+            report_error(result.error)
+        return result.error.exit_status if result.error else 0
+    screen, titles = Screen(), {name: shared.client.settings(name).name for name in names}
+    clients = {
+        name: replace(shared.client, cluster=name, ui=TerminalUI(shared.yes, screen, f"{title}: "))
+        for name, title in titles.items()
     }
-    return _report_several(shared, runs)
+    return _report_several(
+        shared,
+        {
+            name: in_background(partial(Connection(client).provision, **flags))
+            for name, client in clients.items()
+        },
+    )
 
 
-def _report_several(shared: Shared, runs: "dict[str, Future[Outcome]]") -> int:
+def _report_several(shared: Shared, runs: "dict[str, Future[ProvisionResult]]") -> int:
     lines: list[str] = []
     documents, errors = [], {}
     for name, run in runs.items():
         try:
-            outcome = run.result()
-            documents.append(outcome.as_json())
-            lines += summary(outcome)
-            errors[name] = outcome.error
+            result = run.result()
+            documents.append(result.as_json())
+            lines += summary(result)
+            errors[name] = result.error
         except Exception as raised:
             errors[name] = error = raised if isinstance(raised, ProvisionError) else report_crash(raised)
             documents.append({"cluster": name, "changed": False, **error.as_json()})
@@ -146,21 +131,21 @@ def _report_several(shared: Shared, runs: "dict[str, Future[Outcome]]") -> int:
     )
 
 
-def summary(outcome: "Outcome") -> Iterator[str]:
-    name, document = outcome.settings.name, outcome.as_json()
-    changes = [step for step in outcome.steps if step.changed]
+def summary(result: "ProvisionResult") -> Iterator[str]:
+    name, document = result.cluster, result.as_json()
+    changes = [step for step in result.steps if step.changed]
     yield ""
-    if outcome.dry_run:
+    if result.dry_run:
         yield (
             f"Plan for {name}; nothing was changed."
             if changes
             else f"{name} is up to date: there is nothing to do."
         )
-    elif outcome.proof.passed is False:
+    elif result.proof.passed is False:
         yield f"{name} is NOT ready: the proof failed."
     else:
         yield f"{name} is ready." if changes else f"{name} is up to date: nothing changed."
-    rows: list[tuple[str, str]] = [("GPU", str(gpu)) for gpu in outcome.gpus]
+    rows: list[tuple[str, str]] = [("GPU", str(gpu)) for gpu in result.gpus]
     for build in document["builds"]:
         vision = f", torchvision {build['torchvision']}" if build["torchvision"] else ""
         rows.append(
@@ -171,7 +156,7 @@ def summary(outcome: "Outcome") -> Iterator[str]:
         )
     rows += [("" if index else "why", reason) for index, reason in enumerate(document["why"])]
     rows += [("warning", warning) for warning in document["warnings"]]
-    if outcome.dry_run:
+    if result.dry_run:
         rows += [("to do", f"{step.name}: {step.detail}") for step in changes]
     else:
         rows += [
@@ -179,25 +164,11 @@ def summary(outcome: "Outcome") -> Iterator[str]:
             for step in changes
             if step.name in ("conda", "environment", "repository")
         ]
-        rows += [("proof", outcome.proof.summary), ("activate", outcome.activate)]
+        rows += [("proof", result.proof.summary), ("activate", result.activate)]
         rows += (
-            [("metrics", f"{outcome.prometheus_url} (query provision_training_metric)")]
-            if outcome.prometheus_url
+            [("metrics", f"{result.prometheus_url} (query provision_training_metric)")]
+            if result.prometheus_url
             else []
         )
-        rows.append(("next", _next_command(outcome)))
-    yield from (f"  {line}" for line in table(rows))
-
-
-def _next_command(outcome: "Outcome") -> str:
-    again = f"provision --cluster {shlex.quote(outcome.settings.reference)}"
-    playbook, files = outcome.settings.playbook, outcome.settings.without_flags or outcome.settings.playbook
-    if playbook.slurm.partition != files.slurm.partition:
-        again += f" --partition {shlex.quote(str(playbook.slurm.partition))}"
-    if playbook.env.name != files.env.name:
-        again += f" --env {playbook.env.name}"
-    if outcome.error:
-        return again
-    if outcome.gpus and outcome.proof.device != "gpu" and outcome.targets[0].choice.build.cuda:
-        return f"{again} --proof gpu"
-    return f"provision submit {again.partition(' ')[2]} -- python train.py"
+        rows.append(("next", result.next_command))
+    yield from indented(rows)

@@ -9,11 +9,11 @@ import click
 from provision.cli import suggestions
 from provision.cli.options import Function, Shared, connecting, duration, pass_shared
 from provision.cli.output import table
-from provision.cli.sizes import size_options, sized
-from provision.errors import BadInput
+from provision.cli.sizes import job_flags, size_options
+from provision.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from provision.interactive.tunnels import Opened
+    from provision.sessions.tunnels import OpenTunnel
 
 _PORT = click.IntRange(1, 65535)
 
@@ -60,10 +60,10 @@ def jupyter(shared: Shared, /, **flags: Any) -> None:
 @_viewer_options
 def tensorboard(shared: Shared, /, **flags: Any) -> None:
     """Open TensorBoard, which outlives the jobs that it shows."""
-    from provision.config.place import as_typed
+    from provision.config.project_dir import as_typed
 
     if flags["logdir"] and not as_typed(flags["logdir"]).startswith(("/", "~")):
-        raise BadInput(
+        raise UsageError(
             "--logdir takes a full path", "leave it out to see every job, and the project's folder"
         )
     _open(shared, flags, "tensorboard", [as_typed(flags["logdir"])] if flags["logdir"] else [])
@@ -82,12 +82,11 @@ def visdom(shared: Shared, /, **flags: Any) -> None:
 @pass_shared
 def list_(shared: Shared) -> None:
     """Show what is open on the cluster, and its address here."""
-    from provision.interactive.services import services
-    from provision.interactive.tunnels import held_tunnels
-    from provision.jobs.tracker import open_tracker
+    from provision.sessions.services import services
+    from provision.sessions.tunnels import held_tunnels
 
     urls = {each["job"]: each["url"] for each in held_tunnels() if each["name"] != "tunnel"}
-    with open_tracker(shared.settings(), shared.dialogue) as tracker:
+    with shared.client.tracker() as tracker:
         found = [
             {
                 "name": job.role,
@@ -111,10 +110,9 @@ def list_(shared: Shared) -> None:
 @pass_shared
 def stop(shared: Shared, word: str) -> None:
     """End Jupyter, TensorBoard or Visdom on the cluster, and close its tunnel."""
-    from provision.interactive.services import stop_services
-    from provision.jobs.tracker import open_tracker
+    from provision.sessions.services import stop_services
 
-    with open_tracker(shared.settings(), shared.dialogue) as tracker:
+    with shared.client.tracker() as tracker:
         stopped = [job.id for job in stop_services(tracker, word)]
     lines = [f"Stopped {job}." for job in stopped] or ["Nothing was open."]
     shared.result({"cluster": tracker.name, "stopped": stopped}, lines)
@@ -139,12 +137,11 @@ def tunnel(
     shared: Shared, target: str | None, job: str | None, port: int | None, lists: bool, stop: int | None
 ) -> None:
     """Forward a port on the cluster to this machine."""
-    from provision.interactive import tunnels
-    from provision.jobs.tracker import open_tracker
+    from provision.sessions import tunnels
 
     if stop:
         if not (closed := tunnels.close_tunnels(lambda each: each["port"] == stop)):
-            raise BadInput(
+            raise UsageError(
                 f"there is no tunnel on port {stop}", "`provision tunnel --list` shows those there are"
             )
         return shared.result({"stopped": closed}, [f"Closed the tunnel on port {stop}."])
@@ -162,33 +159,28 @@ def tunnel(
         return shared.result({"tunnels": held}, lines)
     found = re.fullmatch(r"(?:([A-Za-z][\w.-]*|\d+(?:\.\d+){3}):)?(\d{1,5})", target, re.ASCII)
     if not found or not 0 < int(found[2]) < 65536:
-        raise BadInput(f"'{target}' is not a port, or HOST:PORT", "give the port on this machine with --port")
+        raise UsageError(
+            f"'{target}' is not a port, or HOST:PORT", "give the port on this machine with --port"
+        )
     address = found[1] or "localhost", int(found[2])
     if job:
-        with shared.open_job(job) as (tracker, running):
-            return _present(shared, tunnels.forward_port(tracker, running, None, *address, port))
-    with open_tracker(shared.settings(), shared.dialogue) as tracker:
+        return _present(shared, tunnels.forward_port(*shared.client.find_job(job), None, *address, port))
+    with shared.client.tracker() as tracker:
         return _present(shared, tunnels.forward_port(tracker, None, shared.node, *address, port))
 
 
 def _open(shared: Shared, flags: dict[str, Any], name: str, arguments: list[str]) -> None:
-    from provision.cluster import open_cluster
-    from provision.interactive.services import open_service
-    from provision.requirements.wanted import read_wanted
-    from provision.submitting.request import Request
+    from provision.sessions.services import open_service
 
-    request = Request(arguments, role=name, **sized(shared, flags, []))
-    request.check()
-    settings = shared.settings(env={"name": flags["env"]})
-    wanted = read_wanted(settings.playbook.env)
-    with open_cluster(settings, shared.dialogue) as cluster:
-        _, opened = open_service(cluster, request, wanted, flags["port"], flags["wait"])
-        if not flags["no_browser"]:
-            shared.browse(opened.listing["url"])
-        _present(shared, opened)
+    opened = open_service(
+        shared.client, name, arguments, job_flags(shared, flags), flags["port"], flags["wait"]
+    )
+    if not flags["no_browser"]:
+        shared.browse(opened.listing["url"])
+    _present(shared, opened)
 
 
-def _present(shared: Shared, opened: "Opened") -> None:
+def _present(shared: Shared, opened: "OpenTunnel") -> None:
     listing = opened.listing
     is_service = listing["name"] != "tunnel"
     ending = f"open stop {listing['name']}" if is_service else f"tunnel --stop {listing['port']}"
@@ -197,6 +189,6 @@ def _present(shared: Shared, opened: "Opened") -> None:
         listing, [f"{what} on {listing['node']} is at {listing['url']}", f"`provision {ending}` ends it."]
     )
     if opened.own:
-        shared.dialogue.tell("note", "With no daemon, the tunnel lasts until Ctrl-C.")
+        shared.ui.tell("note", "With no daemon, the tunnel lasts until Ctrl-C.")
         while True:
             time.sleep(3600)

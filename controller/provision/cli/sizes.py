@@ -1,11 +1,13 @@
 """The flags that say how large a job is, for every command that starts one."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from provision.cli.options import EXISTING_FILE, Function, Shared
-from provision.schedulers import sbatch_options as sbatch
+
+if TYPE_CHECKING:
+    from provision.submit.flags import SubmitFlags
 
 _GPU_OPTIONS = (
     click.option("--gpu-type", metavar="TYPE", help="Such as a100; `provision gpus` lists them."),
@@ -37,15 +39,15 @@ def size_options(function: Function, is_viewer: bool = False) -> Function:
             help="Pass on a dotenv file's variables, as --secret does.",
         ),
         click.option("--name", "--job-name", "-J", metavar="NAME", help="The job's name."),
-        click.option("--qos", "-q", metavar="NAME", help="The Slurm quality of service."),
-        click.option("--account", "-A", metavar="NAME", help="The Slurm account to charge."),
+        click.option("--qos", "-q", metavar="NAME", help="The quality of service."),
+        click.option("--account", "-A", metavar="NAME", help="The account to charge."),
         click.option(
             "--time",
             "-t",
             metavar="DURATION",
             help=f"The time limit, such as 90m, 12h or 2-00:00:00 (default: {limit}).",
         ),
-        click.option("--mem", "--memory", type=sbatch.memory, metavar="SIZE", help=f"Memory{memory}."),
+        click.option("--mem", "--memory", metavar="SIZE", help=f"Memory{memory}."),
         click.option(
             "--cpus",
             "--cpus-per-task",
@@ -60,30 +62,9 @@ def size_options(function: Function, is_viewer: bool = False) -> Function:
     return function
 
 
-def sized(shared: Shared, flags: dict[str, Any], passed_on: list[str]) -> dict[str, Any]:
-    """The fields of a request that those flags fill."""
-    named = {
-        "job-name": flags["name"],
-        "partition": shared.partition,
-        "cpus-per-task": flags["cpus"],
-        "time": flags["time"] and _time_limit(shared, flags["time"]),
-        **{name: flags.get(name) for name in ("nodes", "mem", "account", "qos")},
-    }
-    words = [*passed_on, *(f"--{name}={value}" for name, value in named.items() if value)]
-    return {
-        "options": sbatch.parse_options(words, "the command line"),
-        "gpus": flags.get("gpus"),
-        "gpu_type": flags.get("gpu_type"),
-        "node": shared.node,
-        "secrets": [*flags["secret"]],
-        "env_files": [str(path.resolve()) for path in flags["env_file"]],
-        "use_env": not flags["no_env"],
-        "monitor": not flags["no_monitor"],
-    }
+def job_flags(shared: Shared, flags: dict[str, Any]) -> "SubmitFlags":
+    """Those that describe a job, as the API takes them."""
+    from provision.submit.flags import SubmitFlags
 
-
-def _time_limit(shared: Shared, typed: str) -> str:
-    seconds = sbatch.limit_in_seconds(typed)
-    if caution := sbatch.short_time_caution(typed):
-        shared.dialogue.tell("warning", caution)
-    return sbatch.clock(seconds) if seconds else "UNLIMITED"
+    given = flags | {"partition": shared.partition, "node": shared.node}
+    return cast(SubmitFlags, {name: given[name] for name in given.keys() & SubmitFlags.__annotations__})

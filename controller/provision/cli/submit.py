@@ -10,30 +10,19 @@ from click.shell_completion import CompletionItem
 from provision.cli import suggestions
 from provision.cli.job_output import conclude, stream
 from provision.cli.options import Shared, connecting, duration, pass_shared
-from provision.cli.output import show
-from provision.cli.sizes import size_options, sized
-from provision.cli.submit_output import plan_lines, submitted_lines
-from provision.schedulers import sbatch_options as sbatch
+from provision.cli.output import indented, show
+from provision.cli.sizes import job_flags, size_options
+from provision.schedulers import syntax
 
 if TYPE_CHECKING:
-    from provision.submitting.request import Request
+    from provision.api.job import Job
+    from provision.submit.submission import Submission
 
 _AT_LEAST_ONE = click.IntRange(1)
-# The flags that go into the request as they are.
-_LISTS = ("command", "after", "after_any", "sweep", "stage")
-_VALUES = (
-    "script",
-    "mail",
-    "start_from",
-    "requeue",
-    "warn_before_s",
-    "parallel",
-    "launcher",
-)
 
 
 class _SubmitCommand(click.Command):
-    """Sorts the words three ways: our flags, sbatch's, and the program's."""
+    """Sorts the words three ways: our flags, the scheduler's, and the program's."""
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         if context.resilient_parsing:  # Tab was pressed on a line that is not whole yet
@@ -50,15 +39,15 @@ class _SubmitCommand(click.Command):
                 positional.append(word)
             elif name in takes_value:
                 ours += [word, *(_next(rest, word) if takes_value[name] and name == word else [])]
-            elif not sbatch.is_known(name) and (
+            elif not syntax.is_option(name) and (
                 close := get_close_matches(name, takes_value, n=1, cutoff=0.86)
             ):
                 raise click.UsageError(f"there is no {name}: did you mean {close[0]}?", context)
             else:
-                theirs += [word, *(_next(rest, word) if _sbatch_takes_next(word, rest) else [])]
+                theirs += [word, *(_next(rest, word) if _scheduler_takes_next(word, rest) else [])]
         left = super().parse_args(context, ours)
         script, *arguments = positional or [""]
-        context.params |= {"script": script or None, "command": [*arguments, *rest], "passed_on": theirs}
+        context.params |= {"script": script or None, "command": [*arguments, *rest], "options": theirs}
         return left
 
     def shell_complete(self, context: click.Context, incomplete: str) -> list[CompletionItem]:
@@ -68,11 +57,11 @@ class _SubmitCommand(click.Command):
         return ["[OPTIONS] [SBATCH OPTIONS] (SCRIPT [-- ARGUMENTS] | -- COMMAND...)"]
 
 
-def _sbatch_takes_next(word: str, rest: deque[str]) -> bool:
+def _scheduler_takes_next(word: str, rest: deque[str]) -> bool:
     """After a plug-in's switch may come the script."""
     following = rest[0] if rest else None
     is_script = following and "--" not in rest and following.endswith((".sh", ".sbatch", ".slurm", ".py"))
-    return sbatch.takes_next_word(word, None if is_script else following)
+    return syntax.takes_next_word(word, None if is_script else following)
 
 
 def _next(words: deque[str], option: str) -> list[str]:
@@ -88,7 +77,9 @@ def _next(words: deque[str], option: str) -> list[str]:
 @click.option(
     "--stage", multiple=True, metavar="NAME", help="Copy this data set to the node's own disk first."
 )
-@click.option("--mail", metavar="ADDRESS", help="Where Slurm mails failures, from now on; `none` stops it.")
+@click.option(
+    "--mail", metavar="ADDRESS", help="Where the scheduler mails failures, from now on; `none` stops it."
+)
 @click.option(
     "--after",
     multiple=True,
@@ -105,7 +96,7 @@ def _next(words: deque[str], option: str) -> list[str]:
 )
 @click.option(
     "--from",
-    "start_from",
+    "from_",
     metavar="JOB",
     shell_complete=suggestions.jobs,
     help="Start on a copy of this job's outputs.",
@@ -118,7 +109,6 @@ def _next(words: deque[str], option: str) -> list[str]:
 )
 @click.option(
     "--warn-before",
-    "warn_before_s",
     type=duration,
     metavar="DURATION",
     help="How long before the limit it warns (default: 2m).",
@@ -146,64 +136,38 @@ def _next(words: deque[str], option: str) -> list[str]:
 @pass_shared
 def submit(shared: Shared, /, **flags: Any) -> int:
     """Run a command or a batch script on the cluster, on a snapshot of this project."""
-    from provision.cluster import open_cluster
-    from provision.jobs.finding import pick
-    from provision.jobs.logs import LogReader
-    from provision.jobs.tracker import Tracker
-    from provision.requirements.wanted import read_wanted
-    from provision.submitting import smoke, submit, update
+    connection, given = shared.connection, job_flags(shared, flags)
+    if flags["dry_run"]:
+        planned = connection.submit(flags["command"], dry_run=True, **given)
+        shared.result(planned.as_json(), _plan_lines(planned))
+        return 0
 
-    def tell(document: dict[str, Any], lines: list[str]) -> None:
-        if flags["follow"]:
-            show([*lines, ""], to_stderr=True)
-        else:
-            shared.result(document, lines)
+    def tell(job: "Job") -> None:
+        lines = (
+            _submitted_lines(job, job.submission)
+            if job.submission
+            else [f"{job.id} has the new code, and keeps its place."]
+        )
+        show([*lines, ""], to_stderr=True) if flags["follow"] else shared.result(
+            (job.submission or job).as_json(), lines
+        )
 
-    request = _request(shared, flags)
-    request.check()  # before connecting: a typo should not cost a login
-    rules = {name: flags[name] for name in ("stop_if_idle", "stop_if_diverged")}
-    settings = shared.settings(env={"name": flags["env"]}, job=rules)
-    wanted = read_wanted(settings.playbook.env)
-    with open_cluster(settings, shared.dialogue, read_only=flags["dry_run"]) as cluster:
-        if flags["dry_run"]:
-            rehearsal = submit.rehearse(cluster, request, wanted)
-            shared.result(rehearsal.as_json(), plan_lines(rehearsal))
-            return 0
-        if flags["update"]:
-            document = update.update(cluster, flags["update"], request, wanted).as_json()
-            tell(document, [f"{document['job']} has the new code, and keeps its place."])
-        else:
-            if flags["smoke"] or flags["smoke_time"]:
-                smoke.smoke_test(cluster, request, wanted, flags["smoke_time"] or 60)
-            document = submit.submit(
-                cluster, request, wanted, announce=lambda sent: tell(sent.as_json(), submitted_lines(sent))
-            ).as_json()
-        if not flags["follow"]:
-            return 0
-        tracker = Tracker.of(cluster)
-        reader = LogReader(tracker, pick(tracker.read(document["job"]), document["job"], tracker.name))
-        stream(reader, to_stderr=shared.json)
-        return conclude(shared, tracker, reader.job, document, to_stderr=True)
+    job = connection.submit(flags["command"], on_submitted=tell, **given)
+    if not flags["follow"]:
+        return 0
+    stream(job, None, to_stderr=shared.json)
+    return conclude(shared, job, job.submission.as_json() if job.submission else {}, to_stderr=True)
 
 
-def _request(shared: Shared, flags: dict[str, Any]) -> "Request":
-    from provision.submitting.request import Request
+def _plan_lines(planned: "Submission") -> list[str]:
+    rows = [*planned.details.items(), *(("warning", warning) for warning in planned.warnings)]
+    rows += [("would start", planned.estimate)] if planned.estimate else []
+    return [*planned.script.expandtabs().splitlines(), "", "Nothing was submitted.", *indented(rows)]
 
-    if not (flags["script"] or flags["command"] or flags["update"]):
-        raise click.UsageError("there is nothing to run: give a script, or a command after --")
-    as_given: dict[str, Any] = {name: [*flags[name]] for name in _LISTS} | {
-        name: flags[name] for name in _VALUES
-    }
-    request = Request(
-        warn_signal=flags["warn_signal"] and flags["warn_signal"].upper().removeprefix("SIG"),
-        **sized(shared, flags, flags["passed_on"]),
-        **as_given,
-    )
-    is_plain = request == Request(
-        request.command, request.script, use_env=request.use_env, monitor=request.monitor
-    )
-    if flags["update"] and not (
-        is_plain and not any(flags[name] for name in ("dry_run", "smoke", "smoke_time"))
-    ):
-        raise click.UsageError("--update changes a job's code and command, and nothing else")
-    return request
+
+def _submitted_lines(job: "Job", submission: "Submission") -> list[str]:
+    number = f" as Slurm job {job.slurm_id}" if job.slurm_id else ""
+    head = f"Submitted {job.id} to {job.cluster}{number}."
+    if submission.already_submitted:
+        head = f"An earlier try got through{number}: {job.id} is {job.state}. No new job was started."
+    return [head, *indented([*submission.details.items(), ("next", f"provision logs -f {job.id}")])]

@@ -19,7 +19,7 @@ def hosts(context: click.Context, parameter: click.Parameter, typed: str) -> Ite
 
 def clusters(context: click.Context, parameter: click.Parameter, typed: str) -> Items:
     from provision.config.playbook_folders import playbook_names
-    from provision.laptop.clusters import known_clusters
+    from provision.core.cluster_state import known_clusters
 
     used = [each["reference"] for each in known_clusters() if not Path(each["reference"]).is_absolute()]
     named = _continuing(typed, [*used, *sorted(playbook_names())], after=",")
@@ -28,7 +28,7 @@ def clusters(context: click.Context, parameter: click.Parameter, typed: str) -> 
 
 def jobs(context: click.Context, parameter: click.Parameter, typed: str) -> Items:
     """Those submitted from this laptop, the newest first."""
-    from provision.laptop.clusters import with_jobs
+    from provision.core.cluster_state import with_jobs
 
     named = getattr(context.obj, "cluster", None)
     found = [
@@ -49,7 +49,7 @@ def services(context: click.Context, parameter: click.Parameter, typed: str) -> 
 
 
 def _aliases(context: click.Context) -> list[str]:
-    from provision.remote.ssh_aliases import aliases
+    from provision.ssh.ssh_aliases import aliases
 
     return aliases(getattr(context.obj, "ssh_config", None))
 

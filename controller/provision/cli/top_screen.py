@@ -7,8 +7,8 @@ from typing import Any
 
 from rich.text import Text
 
-from provision.cli.output import printable
-from provision.wording import span
+from provision.core.formatting import span
+from provision.core.safe_text import printable
 
 Document = dict[str, Any]
 BAR_WIDTH, GIB = 20, 1 << 30

@@ -13,13 +13,14 @@ import click
 from provision.cli import suggestions
 from provision.cli.job_output import headline
 from provision.cli.options import Shared, connecting, duration, pass_shared
-from provision.cli.output import table
-from provision.dialogue import Dialogue
+from provision.cli.output import indented
+from provision.core.safe_text import slug
+from provision.core.ui import UI
 
 if TYPE_CHECKING:
     from provision.cli.top_screen import Glyphs
-    from provision.reporting.live import Follower
-    from provision.reporting.report import Report
+    from provision.health.top import ClusterMonitor
+    from provision.metrics.reports.report import Report
 
 
 def _glyphs() -> "Glyphs":
@@ -39,27 +40,23 @@ def top(shared: Shared, once: bool, interval: int) -> None:
     """Watch your jobs and their GPUs, on every cluster at once."""
     from provision.cli.top_screen import screen
     from provision.config.configuration import read_configuration
-    from provision.jobs.finding import others_with_jobs
-    from provision.laptop import console
-    from provision.remote.channel import in_background
-    from provision.reporting.live import Follower
+    from provision.core.platform import console
+    from provision.core.threads import in_background
+    from provision.health.top import ClusterMonitor
 
-    first, configuration = shared.settings(), read_configuration()
-    followers = [
-        Follower(each, configuration)
-        for each in [first, *([] if shared.cluster else others_with_jobs([first]))]
-    ]
+    first, configuration = shared.client.settings(), read_configuration()
+    followers = [ClusterMonitor(each, configuration) for each in shared.client.with_others(first)]
     is_live = console.is_present() and not once and not shared.json
     others = [
-        in_background(partial(each.follow, max(2, interval) if is_live else None, Dialogue()))
+        in_background(partial(each.follow, max(2, interval) if is_live else None, UI()))
         for each in followers[1:]
     ]
-    error = followers[0].follow(None, shared.dialogue)  # only this one may prompt
+    error = followers[0].follow(None, shared.ui)  # only this one may prompt
     if error and not followers[1:]:
         raise error
     if is_live:
         if not error or error.exit_status == 75:
-            in_background(partial(followers[0].follow, max(2, interval), Dialogue()))
+            in_background(partial(followers[0].follow, max(2, interval), UI()))
         return _show_live(followers)
     for other in others:
         other.result()
@@ -69,14 +66,14 @@ def top(shared: Shared, once: bool, interval: int) -> None:
     )
 
 
-def _show_live(followers: list["Follower"]) -> None:
+def _show_live(followers: list["ClusterMonitor"]) -> None:
     from rich.console import Console, Group
     from rich.live import Live
     from rich.text import Text
 
     from provision.cli.top_screen import screen, title
-    from provision.laptop import console
-    from provision.remote.channel import in_background, wait_for
+    from provision.core.platform import console
+    from provision.core.threads import in_background, wait_for
 
     terminal, glyphs = Console(highlight=False), _glyphs()
 
@@ -117,27 +114,15 @@ def _show_live(followers: list["Follower"]) -> None:
 @pass_shared
 def report(shared: Shared, words: tuple[str, ...], html: str | None) -> None:
     """Say what jobs used of what they asked for, and what to change."""
-    from provision.config.settings import slug
-    from provision.reporting.dashboard import reports_of
-    from provision.reporting.page import render
-
     if html and not Path(html).suffix and "/" not in html:  # as in `report --html JOB`
         words, html = (html, *words), ""
-    reports: list[Report] = []
-    ids: list[str] = []
-    for word in words or ("last",):
-        with shared.open_job(word) as (tracker, job):
-            reports, ids = [*reports, *reports_of(tracker, job)], [*ids, job.id]
+    if html == "":
+        html = f"{slug(shared.connection.job(*words).id) if len(words) <= 1 else 'report'}.html"
+    path = Path(html).absolute() if html else None
+    reports = shared.connection.report(*words, html=path)
     documents = [each.as_json() for each in reports]
     lines = [line for each in reports for line in (*_report_lines(each), "")][:-1]
-    path = (
-        None
-        if html is None
-        else Path(html or f"{slug(ids[0]) if len(ids) == 1 else 'report'}.html").absolute()
-    )
-    if path:
-        path.write_text(render(reports), encoding="utf-8", newline="\n")
-        lines += ["", f"Wrote {path}."]
+    lines += ["", f"Wrote {path}."] if path else []
     shared.result({**documents[0], "jobs": documents, "html": path and str(path)}, lines)
 
 
@@ -148,7 +133,7 @@ def _report_lines(found: "Report") -> list[str]:
         (each.name, "" if each.share is None else bar(each.share, _glyphs()), each.text)
         for each in found.meters()
     ]
-    lines = [headline(found.job.as_json()), *(f"  {line}" for line in (table(rows) if rows else [])), ""]
+    lines = [headline(found.job.as_json()), *indented(rows), ""]
     for advice in found.advice:
         lines += [f"  * {advice.finding}", f"    {advice.remedy}"]
     lines += [] if found.advice else [f"  {found.summary}"]
@@ -166,15 +151,14 @@ def _report_lines(found: "Report") -> list[str]:
 @pass_shared
 def dashboard(shared: Shared, job: str | None, no_browser: bool) -> None:
     """Open Grafana, on a job or on all your clusters."""
-    from provision.laptop import clusters
-    from provision.reporting.dashboard import show_clusters, show_job
+    from provision.core import cluster_state
+    from provision.metrics.reports.dashboard import show_clusters, show_job
 
-    if job or clusters.with_jobs():
-        with shared.open_job(job or "last") as (tracker, found):
-            shown = show_job(tracker, found, whole_cluster=not job)
+    if job or cluster_state.with_jobs():
+        shown = show_job(*shared.client.find_job(job or "last"), whole_cluster=not job)
     else:
         shown = show_clusters(
-            shared.settings() if shared.cluster or clusters.last_used() else None, shared.dialogue
+            shared.client.settings() if shared.cluster or cluster_state.last_used() else None, shared.ui
         )
     if not no_browser:
         shared.browse(shown.url)

@@ -7,10 +7,10 @@ from pydantic import AfterValidator
 
 from provision.config.schema import ONE_OR_MORE, Duration, Line, Section, matching, short
 from provision.config.validation import checked, read_checked
-from provision.laptop.home import config_folder
+from provision.core.home import config_folder
 
 Group = Literal["cluster", "storage", "environment", "gpu", "job", "deep"]
-USUAL_TIMETABLE: dict[Group, str] = {
+DEFAULT_SCHEDULE: dict[Group, str] = {
     "cluster": "5m",
     "storage": "6h",
     "environment": "1d",
@@ -21,7 +21,7 @@ USUAL_TIMETABLE: dict[Group, str] = {
 
 
 def _checked_timing(text: str) -> str:
-    from provision.config.timing import trigger_for
+    from provision.config.schedule import trigger_for
 
     trigger_for(short(text))
     return text

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from provision.laptop.home import config_folder
-from provision.resources import shipped_folder
+from provision.core.home import config_folder
+from provision.core.shipped import shipped_folder
 
 SUFFIXES = (".yaml", ".yml")
 

@@ -7,7 +7,7 @@ from provision.config.playbook_folders import SUFFIXES, playbook_files, playbook
 from provision.config.schema import Playbook
 from provision.config.text_file import is_file, path_from
 from provision.config.validation import read_checked
-from provision.errors import BadInput, suggest
+from provision.core.errors import UsageError, suggest
 
 
 def is_path(name: str) -> bool:
@@ -22,14 +22,16 @@ def find(name: str, beside: Path, but_not: Path | None = None) -> Path | None:
 
 def read_with_parents(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in children:
-        raise BadInput(f"{path} extends itself, through {children[-1].name}", "remove one `extends` line")
+        raise UsageError(f"{path} extends itself, through {children[-1].name}", "remove one `extends` line")
     values = read_checked(path, Playbook)
     if name := values.pop("extends", None):
         siblings = (path.with_name(name + suffix) for suffix in SUFFIXES if not is_path(name))
         sibling = next((each for each in siblings if each != path and is_file(each)), None)
         parent = sibling or find(name, path.parent, but_not=path)
         if parent is None:
-            raise BadInput(f"{path} extends '{name}', which is no playbook", suggest(name, playbook_names()))
+            raise UsageError(
+                f"{path} extends '{name}', which is no playbook", suggest(name, playbook_names())
+            )
         inherited = read_with_parents(parent, (*children, path.resolve()))
         # Whatever the child sets, even to nothing, is answered.
         inherited["ask"] = {key: text for key, text in inherited.get("ask", {}).items() if key not in values}

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, field_validator
 
-from provision.builds.hardware import checked_driver
-from provision.builds.request import parse_python, parse_torch
-from provision.config import units
-from provision.errors import BadInput
+from provision.config.constraints import parse_python, parse_torch
+from provision.core import units
+from provision.core.errors import UsageError
+from provision.core.hardware import checked_driver
 
 MAX_LENGTH = 4096
 MAX_HOSTS, MAX_HOPS, MAX_PATTERNS = 64, 8, 20
@@ -43,7 +43,7 @@ def _readable_by(parse: Callable[[str], object]) -> AfterValidator:
     def check(value: str) -> str:
         try:
             parse(short(value))
-        except BadInput as error:
+        except UsageError as error:
             raise ValueError(f"{error.cause}; {error.hint}") from error
         return value
 
@@ -100,7 +100,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
 
 
-class Slurm(Section):
+class SlurmSection(Section):
     partition: Word | None = None
     cpu_partition: Word | None = None
     smoke_partition: Word | None = None
@@ -159,7 +159,7 @@ class Env(Section):
     bashrc: bool = False
 
 
-class Job(Section):
+class JobSection(Section):
     gpus: Annotated[str, matching(r"[0-9]{1,9}", "a number")] | None = None
     cpus: Annotated[str, matching(r"[1-9][0-9]{0,8}", "a number")] | None = None
     memory: Annotated[str, _readable_by(units.mebibytes)] | None = None
@@ -202,23 +202,27 @@ class Playbook(Section):
     offline: bool = False
     compute_internet: bool | None = None
     services_on: Annotated[Literal["login", "job"], _LOWER] = "login"
-    slurm: Slurm = Slurm()
+    slurm: SlurmSection = SlurmSection()
     env: Env = Env()
-    job: Job = Job()
+    job: JobSection = JobSection()
     metrics: Metrics = Metrics()
     purge_after: Duration | None = None
     mirrors: Mirrors = Mirrors()
     ask: dict[Literal["host", "user", "via"], Line] = {}
     hints: dict[Stage, str] = {}
 
+    @property
+    def partition(self) -> str | None:
+        return self.slurm.partition
+
 
 class Project(Section):
     name: EnvName | None = None
     cluster: Line | None = None
     env_file: Annotated[list[Line], ONE_OR_MORE] = []
-    slurm: Slurm = Slurm()
+    slurm: SlurmSection = SlurmSection()
     env: Env = Env()
-    job: Job = Job()
+    job: JobSection = JobSection()
     metrics: Metrics = Metrics()
     datasets: dict[InProject, Annotated[dict[str, Line], _ON_EVERY_CLUSTER]] = {}
     outputs: Annotated[list[InProject], ONE_OR_MORE] = []

@@ -1,17 +1,20 @@
 """One cluster's settings: flags over the project file over the playbook."""
 
-import re
+import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from provision.config import playbooks
-from provision.config.place import Place, find_project, project_place
+from provision.config.project_dir import ProjectDir, find_project, find_project_dir
 from provision.config.schema import Playbook, Project
+from provision.config.text_file import is_file
 from provision.config.validation import checked, read_checked
-from provision.errors import BadInput
-from provision.laptop import clusters, home
-from provision.sources import Sources
+from provision.core import cluster_state, home, units
+from provision.core.errors import UsageError
+from provision.core.jobs import Resources
+from provision.core.safe_text import slug
+from provision.core.sources import Sources
 
 DEFAULT_ROOT = "~/.provision"
 _NO_PROJECT = Project()
@@ -26,14 +29,33 @@ class Settings:
     project_name: str | None  # only where there is a project file
     ssh_config: Path | None
     project: Project = _NO_PROJECT
-    place: Place | None = None  # the daemon stands in none
+    place: ProjectDir | None = None  # the daemon has none
     without_flags: Playbook | None = None  # what the files alone say
     flags: dict[str, Any] = field(default_factory=dict)  # those that say what the environment is to be
 
     @property
-    def checkout(self) -> Place:
+    def checkout(self) -> ProjectDir:
         assert self.place
         return self.place
+
+    @property
+    def workdir(self) -> Path:
+        return self.checkout.folder / self.checkout.subfolder
+
+    @property
+    def setup_lines(self) -> str:
+        env = self.playbook.env
+        return "\n".join([*(f"module load {shlex.quote(module)}" for module in env.modules), *env.setup])
+
+    @property
+    def job_defaults(self) -> Resources:
+        job = self.playbook.job
+        return Resources(
+            gpus=int(job.gpus) if job.gpus else None,
+            cpus=int(job.cpus) if job.cpus else None,
+            memory_mib=units.mebibytes(job.memory) if job.memory else None,
+            time_s=units.seconds(job.time, "m") if job.time else None,
+        )
 
     @property
     def env_files(self) -> list[Path]:
@@ -58,12 +80,12 @@ class Settings:
 
 
 def load_settings(
-    cluster: str, flags: dict[str, Any] | None = None, ssh_config: Path | None = None
+    cluster: str, flags: dict[str, Any] | None = None, ssh_config: Path | None = None, workdir: Path = Path()
 ) -> Settings:
     """`flags` has a playbook's shape."""
-    path = playbooks.find(cluster, Path.cwd())
+    path = playbooks.find(cluster, workdir := workdir.resolve())
     values = playbooks.read_with_parents(path) if path else {"host": [cluster]}
-    project_path = find_project()
+    project_path = find_project(workdir)
     project = read_checked(project_path, Project) if project_path else {}
     values = playbooks.merged(
         values, {key: project.get(key) for key in project.keys() & Playbook.model_fields}
@@ -71,7 +93,7 @@ def load_settings(
     playbook = checked(playbooks.merged(values, flags or {}), Playbook)
     name = path.stem if path else cluster
     reference = str(path) if path and playbooks.is_path(cluster) else cluster
-    ssh_config = ssh_config.absolute() if ssh_config else clusters.remembered_ssh_config(reference)
+    ssh_config = ssh_config.absolute() if ssh_config else cluster_state.remembered_ssh_config(reference)
     project_name = slug(project_path.parent.name) if project_path else None
     return Settings(
         name,
@@ -81,10 +103,14 @@ def load_settings(
         project_name,
         ssh_config,
         checked(project, Project),
-        project_place(),
+        find_project_dir(workdir),
         checked(values, Playbook),
         _env_flags(flags or {}),
     )
+
+
+def partition_flag(name: str | None) -> dict[str, Any]:
+    return {"slurm": {"partition": name}}
 
 
 def _env_flags(flags: dict[str, Any]) -> dict[str, Any]:
@@ -92,23 +118,25 @@ def _env_flags(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value and name != "name"}
 
 
-def project_cluster() -> tuple[str, str] | None:
-    project = find_project()
+def project_cluster(workdir: Path) -> str | None:
+    project = find_project(workdir)
     if project and (cluster := read_checked(project, Project).get("cluster")):
-        found = playbooks.find(cluster, project.parent)
-        return str(found) if playbooks.is_path(cluster) else cluster, f"named in {project}"
+        return str(playbooks.find(cluster, project.parent) if playbooks.is_path(cluster) else cluster)
     return None
 
 
-def default_cluster() -> tuple[str, str]:
-    """The cluster that a command means when it names none, and why."""
-    if named := project_cluster():
-        return named
-    if last := clusters.last_used():
-        return last, "the one last used"
-    raise BadInput("no cluster was named", "name one with --cluster; `--cluster local` is this machine")
+def cluster_names(typed: str) -> list[str]:
+    """Of `--cluster a,b,c`."""
+    names = (
+        [typed] if is_file(Path(typed)) else [*dict.fromkeys(filter(None, map(str.strip, typed.split(","))))]
+    )
+    if not names:
+        raise UsageError("--cluster needs a name", "give a playbook's name, an ssh host, or local")
+    return names
 
 
-def slug(text: str) -> str:
-    """The text as a name that is safe in any path."""
-    return re.sub(r"[^A-Za-z0-9_.]+", "-", text).strip("-.")[:64] or "default"
+def default_cluster(workdir: Path) -> str:
+    """The one that a command means when it names none."""
+    if found := project_cluster(workdir) or cluster_state.last_used():
+        return found
+    raise UsageError("no cluster was named", "name one with --cluster; `--cluster local` is this machine")

@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from provision.config.yaml_file import as_yaml
-from provision.dialogue import Dialogue
-from provision.errors import BadInput
-from provision.laptop import clusters
+from provision.core import cluster_state
+from provision.core.errors import UsageError
+from provision.core.ui import UI
 
 _REQUIREMENTS = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
 
 
-def write_starter(cluster: str | None, output: Path | None, dialogue: Dialogue) -> tuple[Path, str]:
+def write_starter(cluster: str | None, output: Path | None, ui: UI) -> tuple[Path, str]:
     path = (output or Path("provision.yaml")).absolute()
-    if path.exists() and dialogue.ask("confirm", f"Replace {path}?") != "yes":
-        raise BadInput(f"{path} is there already", "edit it, or replace it with --yes")
-    cluster = cluster or clusters.last_used()
+    if path.exists() and ui.ask("confirm", f"Replace {path}?") != "yes":
+        raise UsageError(f"{path} is there already", "edit it, or replace it with --yes")
+    cluster = cluster or cluster_state.last_used()
     requirements = next((name for name in _REQUIREMENTS if (path.parent / name).is_file()), None)
     lines = [
         f"cluster: {as_yaml(cluster)}" if cluster else "# cluster: a playbook's name, or user@host",

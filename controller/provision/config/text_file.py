@@ -2,10 +2,10 @@
 
 import os
 import re
-from json import detect_encoding
 from pathlib import Path
 
-from provision.errors import BadInput
+from provision.core.errors import UsageError
+from provision.core.text import decode
 
 MAX_BYTES = 1024 * 1024
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
@@ -21,7 +21,7 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
         with path.open("rb") as file:
             return file.read(max_bytes + 1)
     except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}", "check the file's name") from error
+        raise UsageError(f"cannot read {path}: {error.strerror}", "check the file's name") from error
 
 
 def path_from(folder: Path, typed: str) -> Path:
@@ -37,10 +37,10 @@ def decode_text(data: bytes, name: str, max_bytes: int = MAX_BYTES) -> str:
     """UTF-8, -16 or -32. Other bytes become UNREADABLE, which does no harm in a comment."""
     if len(data) > max_bytes:
         limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
-        raise BadInput(f"{name} is larger than the limit of {limit}", "is it the right file?")
-    text = data.decode(detect_encoding(data), errors="replace")
+        raise UsageError(f"{name} is larger than the limit of {limit}", "is it the right file?")
+    text = "".join(decode([data]))
     if "\0" in text:
-        raise BadInput(f"{name} is not a text file", "save it as plain text, in UTF-8")
+        raise UsageError(f"{name} is not a text file", "save it as plain text, in UTF-8")
     text = text.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").replace("\N{NO-BREAK SPACE}", " ")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.MULTILINE)  # pasted from a chat or a wiki

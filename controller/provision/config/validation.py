@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from provision.config.text_file import path_from
 from provision.config.yaml_file import YamlFile, read_yaml
-from provision.errors import BadInput, nearest, suggest
+from provision.core.errors import UsageError, nearest, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 _EXPECTED = {
@@ -43,20 +43,22 @@ def checked(values: dict[str, Any], model: type[Model]) -> Model:
         raise _describe(invalid.errors()[0], model, None) from invalid
 
 
-def _describe(error: ErrorDetails, model: type[BaseModel], file: YamlFile | None) -> BadInput:
+def _describe(error: ErrorDetails, model: type[BaseModel], file: YamlFile | None) -> UsageError:
     location = tuple(part for part in error["loc"] if part != "[key]")
     keys = [part for part in location if isinstance(part, str)]
     place = f"{file.place(location)}: " if file else ""
     name = ".".join(keys)
     if error["type"] == "extra_forbidden":
-        return BadInput(f"{place}unknown key '{name}'", _nearest_key(keys, model))
+        return UsageError(f"{place}unknown key '{name}'", _nearest_key(keys, model))
     if error["type"] == "literal_error":
         choices = error["ctx"]["expected"].split("'")[1::2]
-        return BadInput(f"{place}{name} cannot be '{error['input']}'", suggest(str(error["input"]), choices))
+        return UsageError(
+            f"{place}{name} cannot be '{error['input']}'", suggest(str(error["input"]), choices)
+        )
     if error["type"] in _EXPECTED:
-        return BadInput(f"{place}{name} has the wrong form", f"it takes {_EXPECTED[error['type']]}")
+        return UsageError(f"{place}{name} has the wrong form", f"it takes {_EXPECTED[error['type']]}")
     problem, _, hint = error["msg"].removeprefix("Value error, ").partition("; ")
-    return BadInput(f"{place}{name}: {problem}", hint or "docs/playbooks.md describes every key")
+    return UsageError(f"{place}{name}: {problem}", hint or "docs/playbooks.md describes every key")
 
 
 def _nearest_key(keys: list[str], model: type[BaseModel]) -> str:

@@ -11,7 +11,7 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from provision.config.text_file import UNREADABLE, read_text
-from provision.errors import BadInput
+from provision.core.errors import UsageError
 
 MAX_BYTES = 128 * 1024
 MAX_VALUES, MAX_DEPTH = 5000, 20
@@ -71,20 +71,20 @@ def read_yaml(path: Path) -> YamlFile:
         line = (error.problem_mark or error.context_mark).line
         tabbed = "\t" in "".join(text.splitlines()[line : line + 1])
         hint = "use spaces, not tabs" if tabbed else "check the indentation, and quote values with : { or ["
-        raise BadInput(f"{path}:{line + 1}: this is not valid YAML: {error.problem}", hint) from error
+        raise UsageError(f"{path}:{line + 1}: this is not valid YAML: {error.problem}", hint) from error
     except YAMLError as error:
-        raise BadInput(f"{path}: {str(error).splitlines()[0]}", "remove that character") from error
+        raise UsageError(f"{path}: {str(error).splitlines()[0]}", "remove that character") from error
     except (AssertionError, ValueError, OverflowError) as error:  # the parser's own, which name no line
-        raise BadInput(f"{path} is not valid YAML", "check its %YAML line and its \\U escapes") from error
+        raise UsageError(f"{path} is not valid YAML", "check its %YAML line and its \\U escapes") from error
     except _TooLarge as error:
-        raise BadInput(
+        raise UsageError(
             f"{path} {error}", "is it the right file? An alias counts each time it is used"
         ) from error
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:
-        raise BadInput(f"{path} holds more than one YAML document", "remove the --- line between them")
+        raise UsageError(f"{path} holds more than one YAML document", "remove the --- line between them")
     if documents and not isinstance(documents[0], dict):
-        raise BadInput(f"{path}:1: expected lines of the form `key: value`", "put a space after each colon")
+        raise UsageError(f"{path}:1: expected lines of the form `key: value`", "put a space after each colon")
     file.data = documents[0] if documents else {}
     return file
 
@@ -114,9 +114,9 @@ def _plain(node: Node, location: Location, file: YamlFile) -> Any:
     if str(node.tag).endswith(":null"):
         return None
     if UNREADABLE in node.value:
-        raise BadInput(f"{file.place(location)}: this value is not in UTF-8", "save the file as UTF-8")
+        raise UsageError(f"{file.place(location)}: this value is not in UTF-8", "save the file as UTF-8")
     if re.search("[\0\ud800-\udfff]", node.value):
-        raise BadInput(
+        raise UsageError(
             f"{file.place(location)}: this value escapes no usable character", "put it in single quotes"
         )
     # A word processor's quotes.
@@ -129,10 +129,14 @@ def _mapping(node: MappingNode, location: Location, file: YamlFile) -> dict[str,
     for key_node, value_node in node.value:
         key, line = key_node.value, key_node.start_mark.line + 1
         if not isinstance(key, str):
-            raise BadInput(f"{file.path}:{line}: a key must be a word", "quote values that start with { or [")
+            raise UsageError(
+                f"{file.path}:{line}: a key must be a word", "quote values that start with { or ["
+            )
         if key in mapping:
             first = file.lines[(*location, key)]
-            raise BadInput(f"{file.path}:{line}: '{key}' is already set on line {first}", "keep one of them")
+            raise UsageError(
+                f"{file.path}:{line}: '{key}' is already set on line {first}", "keep one of them"
+            )
         file.lines[(*location, key)] = line
         file.characters += len(key)
         mapping[key] = _plain(value_node, (*location, key), file)

@@ -3,8 +3,8 @@
 import os
 import sys
 
+from provision.core.daemon_files import NO_PROMETHEUS
 from provision.daemon.server import main
-from provision.laptop.daemon_files import NO_PROMETHEUS
 
 if homes := [each for each in sys.argv[1:] if each != NO_PROMETHEUS]:
     os.environ["PROVISION_HOME"] = homes[0]

@@ -9,15 +9,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from provision import records
-from provision.dialogue import Dialogue
-from provision.errors import NeedsLogin, NotYet, ProvisionError
-from provision.laptop import daemon_files, system
-from provision.monitoring.watchlist import KEEP_S
-from provision.remote.base import LocalRemote, Remote
-from provision.remote.login import Links
-from provision.remote.route import Route
-from provision.remote.ssh_remote import SshRemote
+from provision.core import daemon_files, records
+from provision.core.errors import LoginError, ProvisionError, TemporaryError
+from provision.core.platform import system
+from provision.core.ui import UI
+from provision.metrics.watchlist import KEEP_S
+from provision.ssh.login import Links
+from provision.ssh.remote import LocalRemote, Remote
+from provision.ssh.route import Route
+from provision.ssh.ssh_remote import SshRemote
 
 FIRST_RETRY_S, SLOWEST_RETRY_S = 5, 300
 SAVE_USE_EVERY_S = 3600
@@ -98,24 +98,24 @@ class Logins:
         finally:
             self._in_use.remove(route)
 
-    def log_in(self, route: Route, dialogue: Dialogue) -> SshRemote:
+    def log_in(self, route: Route, ui: UI) -> SshRemote:
         """For a user's command, which may always try, once."""
         with self.using(route):
             login = self.by_key.get(route.key) or Login(route)
             with login.lock:
                 login.route = route
-                return self._connect(login, dialogue, unattended=False)
+                return self._connect(login, ui, unattended=False)
 
     def remote(self, key: str) -> SshRemote:
         """With nobody to ask: the live login, or a new one if that takes no prompt and none was refused."""
         login = self.by_key[key]
         with login.lock:
             if login.needs_login:
-                raise NeedsLogin(
+                raise LoginError(
                     f"{login.route.name} needs a login: {login.needs_login}", "run `provision login`", "login"
                 )
             login.route = _with_live_credentials(login.route)
-            return self._connect(login, Dialogue(), unattended=True)
+            return self._connect(login, UI(), unattended=True)
 
     def reach(self, key: str | None, setup: str) -> Remote:
         """As `remote`, for the daemon's own work. No key is this machine."""
@@ -146,13 +146,13 @@ class Logins:
                 self.links.close_route(login.route, but_not=[*held, *self._in_use])
                 self.save()
 
-    def _connect(self, login: Login, dialogue: Dialogue, unattended: bool) -> SshRemote:
+    def _connect(self, login: Login, ui: UI, unattended: bool) -> SshRemote:
         if login.remote and login.remote.is_alive():
-            dialogue.tell("passed", f"login {login.remote.name}")
+            ui.tell("passed", f"login {login.remote.name}")
             return login.remote
         try:
-            login.remote = SshRemote(self.links.log_in(login.route, dialogue, unattended))
-        except NotYet:
+            login.remote = SshRemote(self.links.log_in(login.route, ui, unattended))
+        except TemporaryError:
             login.retry_at = time.time() + login.retry_after_s
             login.retry_after_s = min(login.retry_after_s * 2, SLOWEST_RETRY_S)
             raise

@@ -4,16 +4,16 @@ import logging
 import time
 from dataclasses import asdict
 
-from provision import records
 from provision.config.settings import load_settings
+from provision.core import cluster_state, daemon_files, records
+from provision.core.errors import ProvisionError
+from provision.core.records import Record
 from provision.daemon.watches import settings_of
-from provision.errors import ProvisionError
 from provision.health.journal import Journal
-from provision.laptop import clusters, daemon_files
-from provision.monitoring import prometheus, watchlist
-from provision.monitoring.copies import Copy
-from provision.records import Record
-from provision.remote.route import ends_here, route_to
+from provision.metrics import watchlist
+from provision.metrics.cache import SpoolCache
+from provision.metrics.servers import prometheus
+from provision.ssh.route import ends_here, route_to
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def import_saved_watches() -> None:
     """Its daemon kept them with its logins, until `daemon stop`."""
     saved = records.load(daemon_files.logins_file())
     for watch in (each for each in saved.get("watches", {}).values() if "playbook" in each):
-        logins, ssh_config = saved["logins"], clusters.remembered_ssh_config(watch["reference"])
+        logins, ssh_config = saved["logins"], cluster_state.remembered_ssh_config(watch["reference"])
         routes = {node: logins[key]["route"] for node, key in watch["route_keys"].items() if key in logins}
         _add(
             watchlist.new_record(settings_of(watch | {"ssh_config": ssh_config}), time.time()),
@@ -34,8 +34,8 @@ def import_saved_watches() -> None:
 
 def import_submitted_jobs() -> None:
     """All that its `daemon stop` left is each cluster's list of jobs, which does not say who wanted watching."""
-    for cluster in clusters.known_clusters():
-        jobs = clusters.jobs_before_watchlist(cluster)
+    for cluster in cluster_state.known_clusters():
+        jobs = cluster_state.jobs_before_watchlist(cluster)
         if jobs is not None and "name" in cluster and not watchlist.read(cluster["name"]):
             try:
                 _import_cluster(cluster, jobs)
@@ -44,17 +44,17 @@ def import_submitted_jobs() -> None:
 
 
 def _import_cluster(cluster: Record, jobs: list[str]) -> None:
-    journal, copies = (
+    journal, caches = (
         Journal(cluster["name"]),
-        [each for each in Copy.every() if each.cluster == cluster["name"]],
+        [each for each in SpoolCache.every() if each.cluster == cluster["name"]],
     )
-    unread = {copy.unit(name).job for copy in copies for name in copy.names("open")}
+    unread = {cache.stream(name).job for cache in caches for name in cache.names("open")}
     finished = {*journal.read()["jobs_told"]} - unread - {task.rpartition("_")[0] for task in unread}
     pending = [job for job in jobs if job not in finished]
     had_standing_agent = "" in unread and journal.path.exists()
     if not (pending or had_standing_agent):
         return
-    settings = load_settings(cluster["reference"])
+    settings = load_settings(cluster["reference"], workdir=daemon_files.folder())
     routes: Record = {}
     if cluster["route"]:
         route = route_to(settings.playbook, settings.ssh_config)

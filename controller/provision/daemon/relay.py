@@ -6,17 +6,17 @@ from collections.abc import Callable
 from functools import partial
 
 from provision.config.configuration import Configuration
+from provision.core.errors import ProvisionError
+from provision.core.threads import in_background
 from provision.daemon.watches import Watch
-from provision.errors import ProvisionError
-from provision.jobs.user_job import UserJob
-from provision.monitoring.copies import Copy
-from provision.monitoring.destinations import destinations
-from provision.monitoring.remote_write import Destination
-from provision.monitoring.scene import Scene
-from provision.monitoring.sending import send
-from provision.remote.channel import in_background
-from provision.reporting.page import live_page, write_live_page
-from provision.reporting.report import Report, runs_of
+from provision.jobs.job import JobInfo
+from provision.metrics.cache import SpoolCache
+from provision.metrics.destinations import destinations
+from provision.metrics.remote_write import Destination
+from provision.metrics.reports.page import live_page, write_live_page
+from provision.metrics.reports.report import Report, runs_of
+from provision.metrics.sending import send
+from provision.metrics.snapshot import ClusterSnapshot
 
 BUSY_EVERY_S, IDLE_EVERY_S = 6, 60
 RETRY_S, CHANGE_TRACKED_WITHIN_S = 10, 5
@@ -64,10 +64,10 @@ class Relay:
 
     def _fetch(self, watch: Watch) -> float:
         try:
-            scene = watch.fetch()
-            copies, fetched_at = [Copy(watch.name, root) for root in watch.roots.values()], time.time()
-            live = {unit.name for copy in copies for unit in copy.live_units()}
-            seen = live, {name for copy in copies for name in copy.names("open")}
+            snapshot = watch.fetch()
+            caches, fetched_at = [SpoolCache(watch.name, root) for root in watch.roots.values()], time.time()
+            live = {stream.name for cache in caches for stream in cache.live_streams()}
+            seen = live, {name for cache in caches for name in cache.names("open")}
             tracked = self._tracked.get(watch.name, None if watch.is_busy else seen)
             if seen != tracked:  # a job has begun or ended, or both
                 watch.track(fresh_within_s=CHANGE_TRACKED_WITHIN_S)
@@ -80,14 +80,14 @@ class Relay:
         watch.problem = None
         for job in (each for whole in watch.jobs for each in (whole, *whole.tasks)):
             if live_page(job.id).with_suffix(".live").exists():
-                self._start(live_page(job.id), partial(_refresh_page, scene, job))
+                self._start(live_page(job.id), partial(_refresh_page, snapshot, job))
         return BUSY_EVERY_S if watch.is_busy or live else IDLE_EVERY_S
 
     def _send(self, destination: Destination) -> float:
         try:
             while [
                 each
-                for each in (send(copy, destination, BACKLOG_SLICE_S) for copy in Copy.every())
+                for each in (send(cache, destination, BACKLOG_SLICE_S) for cache in SpoolCache.every())
                 if each.is_behind
             ]:
                 pass
@@ -100,8 +100,8 @@ class Relay:
         return 0
 
 
-def _refresh_page(scene: Scene, job: UserJob) -> float:
+def _refresh_page(snapshot: ClusterSnapshot, job: JobInfo) -> float:
     started = time.monotonic()
-    reports = [Report.of(scene.cluster, run, scene.units(run)) for run in runs_of(job)]
+    reports = [Report.of(snapshot.cluster, run, snapshot.streams(run)) for run in runs_of(job)]
     write_live_page(reports, job.id, refreshes=not job.is_over)
     return min(IDLE_EVERY_S, 20 * (time.monotonic() - started))

@@ -13,23 +13,24 @@ from logging.handlers import RotatingFileHandler
 from apscheduler.schedulers.background import BackgroundScheduler
 from filelock import FileLock, Timeout
 
-from provision import __version__, records
+from provision import __version__
 from provision.config.configuration import Configuration, configuration_file, read_configuration
+from provision.core import daemon_files, records
+from provision.core.errors import ProvisionError
+from provision.core.platform import system
+from provision.core.threads import in_background, wait_for
+from provision.core.ui import UI, Question, Remark
 from provision.daemon import migration
 from provision.daemon.logins import Logins
 from provision.daemon.relay import Relay
+from provision.daemon.schedule import HealthSchedule
 from provision.daemon.servers import Servers
-from provision.daemon.timetable import Timetable
 from provision.daemon.tunnels import Tunnels
 from provision.daemon.watch_set import WatchSet, end_idle_watches
-from provision.dialogue import Dialogue, Question, Remark
-from provision.errors import ProvisionError
-from provision.laptop import daemon_files, system
-from provision.monitoring import prometheus, server_process
-from provision.remote.channel import in_background, wait_for
-from provision.remote.private_socket import Message, Peer, PrivateServer
-from provision.remote.route import Route
-from provision.remote.script import preload_scripts
+from provision.metrics.servers import prometheus, server_process
+from provision.ssh.private_socket import Message, Peer, PrivateServer
+from provision.ssh.route import Route
+from provision.ssh.script import preload_scripts
 
 TICK_S = 2  # short, and judged by the wall clock, because timers stand still while a laptop sleeps
 MIGRATION_WAIT_S = 5
@@ -37,7 +38,7 @@ MIGRATION_WAIT_S = 5
 log = logging.getLogger(__name__)
 
 
-class _PeerDialogue(Dialogue):
+class _PeerUI(UI):
     """Prompts appear at the terminal of the command that asked; the answers live only in memory."""
 
     def __init__(self, peer: Peer, can_ask: bool) -> None:
@@ -58,7 +59,7 @@ class _PeerDialogue(Dialogue):
             self._peer.say(tell=kind, text=text)
 
 
-class Server:
+class DaemonServer:
     def __init__(self, scheduler: BackgroundScheduler, starts_prometheus: bool) -> None:
         was_stopped = daemon_files.stopped_file().exists()
         migration.import_saved_watches()
@@ -67,7 +68,7 @@ class Server:
             end_idle_watches()
             self.logins.save()
             daemon_files.stopped_file().unlink()
-        self.timetable, self.tunnels = Timetable(scheduler), Tunnels(self.logins)
+        self.schedule, self.tunnels = HealthSchedule(scheduler), Tunnels(self.logins)
         self.relay, self.servers = Relay(), Servers(starts_prometheus)
         self.watches, self.configuration = WatchSet(self.logins, self.relay), Configuration()
         self._configured_at: int | None = None
@@ -77,15 +78,15 @@ class Server:
     def handle(self, peer: Peer) -> None:
         request = peer.hear(timeout=30)
         arguments = request["arguments"]
-        dialogue = _PeerDialogue(peer, arguments.pop("can_ask", False))
+        ui = _PeerUI(peer, arguments.pop("can_ask", False))
         operations: dict[str, Callable[..., Message]] = {
             "status": self._status,
             "read_watchlist": lambda: {"watches": len(self.watches.sync())},
             "repair_servers": self.servers.tend,
             "open_tunnel": self.tunnels.open,
             "close_tunnels": self.tunnels.close,
-            "log_in": partial(self._log_in, dialogue),
-            "start_prometheus": partial(self.servers.start_prometheus, dialogue),
+            "log_in": partial(self._log_in, ui),
+            "start_prometheus": partial(self.servers.start_prometheus, ui),
         }
         try:
             if request["operation"] == "stream":
@@ -113,7 +114,7 @@ class Server:
             in_background(partial(self.logins.tend, key, login))
         self.servers.tick(watches, self.configuration.prometheus)
         self.relay.tick(watches, self.configuration)
-        self.timetable.tick([each for each in watches if each.is_confirmed], self.configuration)
+        self.schedule.tick([each for each in watches if each.is_confirmed], self.configuration)
         self.tunnels.close_those_of({job.id for watch in watches for job in watch.jobs if job.is_over})
 
     def _stream(self, peer: Peer, key: str) -> None:
@@ -145,7 +146,7 @@ class Server:
             self._configuration_problem,
             self.servers.problem,
             *self.relay.problems.values(),
-            *self.timetable.problems.values(),
+            *self.schedule.problems.values(),
         ]
         holds_prompted = self.logins.links.holds_prompted()
         return {
@@ -158,10 +159,10 @@ class Server:
             "is_idle": not (logins or watches or self._logging_in or holds_prompted or prometheus.url()),
         }
 
-    def _log_in(self, dialogue: Dialogue, route: Message) -> Message:
+    def _log_in(self, ui: UI, route: Message) -> Message:
         self._logging_in += 1
         try:
-            return {"name": self.logins.log_in(Route.from_json(route), dialogue).name}
+            return {"name": self.logins.log_in(Route.from_json(route), ui).name}
         finally:
             self._logging_in -= 1
 
@@ -182,7 +183,7 @@ def _serve(starts_prometheus: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     scheduler = BackgroundScheduler(timezone="UTC")
-    server = Server(scheduler, starts_prometheus)
+    server = DaemonServer(scheduler, starts_prometheus)
     # It runs `ssh -G`, which a `Match exec` can hold up.
     wait_for(in_background(migration.import_submitted_jobs), MIGRATION_WAIT_S)
     listener = PrivateServer(server.handle)

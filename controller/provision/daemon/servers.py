@@ -5,12 +5,16 @@ import os
 import threading
 from pathlib import Path
 
+from provision.core.errors import ProvisionError
+from provision.core.records import Record
+from provision.core.threads import in_background
+from provision.core.ui import UI
 from provision.daemon.watches import Watch, settings_of
-from provision.dialogue import Dialogue
-from provision.errors import ProvisionError
-from provision.monitoring import grafana, grafana_settings, prometheus, prometheus_binary  # noqa: F401 - used late
-from provision.records import Record
-from provision.remote.channel import in_background
+from provision.metrics.servers import (
+    grafana,
+    prometheus,
+    prometheus_binary,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,18 +38,18 @@ class Servers:
                 self._repair()
                 if wanted_by and self._may_start and not self._has_tried:
                     folder = settings_of(wanted_by).sources.prometheus
-                    self.start_prometheus(Dialogue(), folder, os.environ.get("PATH"))
+                    self.start_prometheus(UI(), folder, os.environ.get("PATH"))
             except ProvisionError as error:
                 log.warning("%s", error.cause)
                 self.problem = f"{error.cause}; {error.hint}"
         return {}
 
-    def start_prometheus(self, dialogue: Dialogue, release_folder: str, search_path: str | None) -> Record:
+    def start_prometheus(self, ui: UI, release_folder: str, search_path: str | None) -> Record:
         with self._starting:
             self._may_start = self._has_tried = True
             if not prometheus.url():
-                program, origin = prometheus_binary.obtain(release_folder, search_path, dialogue)
-                dialogue.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
+                program, origin = prometheus_binary.obtain(release_folder, search_path, ui)
+                ui.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
             self.problem = None
         return {}
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from provision import records
-from provision.errors import ProvisionError, last_line
-from provision.fingerprint import fingerprint
-from provision.laptop import daemon_files, home
+from provision.core import daemon_files, home, records
+from provision.core.errors import ProvisionError, last_line
+from provision.core.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """`provision daemon stop`."""
 
-from provision import daemon_client
-from provision.monitoring import grafana, prometheus
+from provision.metrics.servers import grafana, prometheus
+from provision.ssh import daemon_client
 
 
 def stop_everything() -> bool:

@@ -4,12 +4,11 @@ import logging
 import threading
 from dataclasses import dataclass
 
-from provision import records
+from provision.core import daemon_files, records
+from provision.core.errors import UsageError
+from provision.core.records import Record
 from provision.daemon.logins import Logins
-from provision.errors import BadInput
-from provision.laptop import daemon_files
-from provision.records import Record
-from provision.remote.tunnel import FarEnd, Tunnel
+from provision.ssh.tunnel import FarEnd, Tunnel
 
 MAX_FOR_A_LOGIN = 5  # each takes one of the few channels that sshd allows
 
@@ -39,7 +38,7 @@ class Tunnels:
                     >= MAX_FOR_A_LOGIN
                 ):
                     cause = f"the limit is {MAX_FOR_A_LOGIN} tunnels to one cluster"
-                    raise BadInput(cause, "see `provision tunnel --list`, and close one with --stop PORT")
+                    raise UsageError(cause, "see `provision tunnel --list`, and close one with --stop PORT")
                 held = self._add(wish, port, insists)
                 self._save()
         held.tunnel.check()

@@ -3,12 +3,12 @@
 import threading
 from pathlib import Path
 
-from provision import records
+from provision.core import records
+from provision.core.records import Record
 from provision.daemon.logins import Logins
 from provision.daemon.relay import Relay
 from provision.daemon.watches import Watch
-from provision.monitoring import watchlist
-from provision.records import Record
+from provision.metrics import watchlist
 
 
 class WatchSet:

@@ -7,22 +7,21 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from provision.cluster import setup_lines
 from provision.config.schema import Playbook, Project
 from provision.config.settings import Settings
-from provision.connector import Connector
+from provision.core.errors import LoginError, ProvisionError, TemporaryError
+from provision.core.records import Record
+from provision.core.ui import UI
 from provision.daemon.logins import Login, Logins
-from provision.dialogue import Dialogue
-from provision.errors import NeedsLogin, NotYet, ProvisionError
 from provision.health.journal import Journal
+from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
-from provision.jobs.user_job import UserJob
-from provision.monitoring import watchlist
-from provision.monitoring.copies import Copy
-from provision.monitoring.scene import Scene
-from provision.records import Record
-from provision.remote.base import Remote
-from provision.remote.route import Route, ends_here, route_to
+from provision.metrics import watchlist
+from provision.metrics.cache import SpoolCache
+from provision.metrics.snapshot import ClusterSnapshot
+from provision.ssh.connector import Connector
+from provision.ssh.remote import Remote
+from provision.ssh.route import Route, ends_here, route_to
 
 TRACK_EVERY_S, RECENT_S = 60, 15
 SAVE_ACTIVITY_EVERY_S = 3600
@@ -37,7 +36,7 @@ def settings_of(record: Record) -> Settings:
 
 class HeldConnector(Connector):
     def __init__(self, watch: "Watch") -> None:
-        super().__init__(settings_of(watch.record), Dialogue(), read_only=True)
+        super().__init__(settings_of(watch.record), UI(), read_only=True)
         self._watch = watch
 
     def to_login_node(self) -> Remote:
@@ -45,7 +44,7 @@ class HeldConnector(Connector):
 
     def to_node(self, node: str) -> Remote:
         if node not in self._watch.record["routes"]:
-            raise NotYet(f"the daemon holds no login to {node}", "run `provision gpus`")
+            raise TemporaryError(f"the daemon holds no login to {node}", "run `provision gpus`")
         return self._held(node)
 
     def to_node_with_jobs(self, node: str) -> Remote:
@@ -53,17 +52,17 @@ class HeldConnector(Connector):
         if node not in self._watch.record["routes"]:
             route = route_to(self.playbook_for(node), self.settings.ssh_config)
             if ends_here(route):
-                return self._watch.logins.reach(None, setup_lines(self.settings))
+                return self._watch.logins.reach(None, self.settings.setup_lines)
             self._watch.change(routes=self._watch.record["routes"] | {node: asdict(route)})
         return self._held(node)
 
     def _held(self, node: str) -> Remote:
         if self._watch.record["routes"].get(node, {}) is None:
-            raise NeedsLogin(f"{self._watch.name} needs a login: {UNKNOWN_ROUTE}", "run `provision login`")
+            raise LoginError(f"{self._watch.name} needs a login: {UNKNOWN_ROUTE}", "run `provision login`")
         login = self._watch.login(node)
         if login and login.retry_at and login.state == "reconnecting":  # at the pace that the logins set
-            raise NotYet(f"{login.route.name} cannot be reached", "check the network or VPN", "tcp")
-        return self._watch.logins.reach(login.route.key if login else None, setup_lines(self.settings))
+            raise TemporaryError(f"{login.route.name} cannot be reached", "check the network or VPN", "tcp")
+        return self._watch.logins.reach(login.route.key if login else None, self.settings.setup_lines)
 
 
 class _HeldTracker(Tracker):
@@ -73,14 +72,14 @@ class _HeldTracker(Tracker):
         try:
             return self.connector.to_node_with_jobs(home) if home else super().remote_at(None)
         except ProvisionError as error:  # one node that needs a login must not hide the others' jobs
-            raise NotYet(error.cause, error.hint, error.stage) from error
+            raise TemporaryError(error.cause, error.hint, error.stage) from error
 
 
 @dataclass
 class Watch:
     record: Record
     logins: Logins
-    jobs: list[UserJob] = field(default_factory=list)
+    jobs: list[JobInfo] = field(default_factory=list)
     roots: dict[str | None, str] = field(default_factory=dict)  # by the node that has one of its own
     unreachable: dict[str, str] = field(default_factory=dict)  # such nodes, and why
     capacity: list[Record] = field(default_factory=list)
@@ -133,29 +132,29 @@ class Watch:
     @contextmanager
     def tracker(self) -> Iterator[Tracker]:
         with HeldConnector(self) as connector:
-            yield _HeldTracker(connector, connector.to_login_node(), Dialogue())
+            yield _HeldTracker(connector, connector.to_login_node(), UI())
 
-    def scene(self) -> Scene:
+    def snapshot(self) -> ClusterSnapshot:
         """The relay's latest pass will do if it is recent."""
         if abs(time.time() - self.fetched_at) < (RECENT_S if self.is_busy else 2 * TRACK_EVERY_S):
-            return Scene(self.name, self.track(TRACK_EVERY_S), self.roots, self.fetched_at)
+            return ClusterSnapshot(self.name, self.track(TRACK_EVERY_S), self.roots, self.fetched_at)
         return self.fetch()
 
-    def fetch(self) -> Scene:
+    def fetch(self) -> ClusterSnapshot:
         with self._tracking:
             jobs, news_at = self.track(TRACK_EVERY_S), self._tracked_news_at
             roots, is_whole = self.roots, not self.unreachable
         with self.tracker() as tracker:
-            scene = Scene.fetched(tracker, jobs, roots)
-        self.fetched_at = scene.fetched_at
-        if _has_work(scene):
+            snapshot = ClusterSnapshot.fetched(tracker, jobs, roots)
+        self.fetched_at = snapshot.fetched_at
+        if _has_work(snapshot):
             if not self.record["has_work"] or time.time() - self.record["active_at"] > SAVE_ACTIVITY_EVERY_S:
                 self.change(has_work=True, active_at=time.time())
         elif is_whole and self.record["has_work"]:
             self._note_no_work(news_at)
-        return scene
+        return snapshot
 
-    def track(self, fresh_within_s: float) -> list[UserJob]:
+    def track(self, fresh_within_s: float) -> list[JobInfo]:
         """All the daemon's work shares this one look at the queue, which is asked only if a job is unfinished."""
         with self._tracking:
             news_at = self.record["news_at"]
@@ -163,7 +162,7 @@ class Watch:
             if has_news or abs(time.time() - self.tracked_at) > fresh_within_s:
                 with self.tracker() as tracker:
                     asks = self.is_busy or has_news
-                    jobs = tracker.read(ask_slurm=asks)
+                    jobs = tracker.read(ask_queue=asks)
                     jobs = jobs if asks or all(job.is_over for job in jobs) else tracker.read()
                 self.unreachable = tracker.unreachable
                 self._confirm(jobs, news_at)
@@ -172,16 +171,16 @@ class Watch:
                 self.tracked_at, self._tracked_news_at = time.time(), news_at
             return self.jobs
 
-    def _confirm(self, jobs: list[UserJob], news_at: float) -> None:
+    def _confirm(self, jobs: list[JobInfo], news_at: float) -> None:
         if self.is_confirmed:
             return
         if not any(_is_monitored(job) for job in jobs if job.id in self.record["unconfirmed_jobs"]):
             if not self.unreachable:
                 self._note_no_work(news_at)
-            raise NotYet(f"no job on {self.name} is known to want watching", "submit one")
+            raise TemporaryError(f"no job on {self.name} is known to want watching", "submit one")
         self.change(unconfirmed_jobs=[])
 
-    def _note_ends(self, jobs: list[UserJob]) -> None:
+    def _note_ends(self, jobs: list[JobInfo]) -> None:
         journal = Journal(self.name)
         with journal.changing() as state:  # a job may have ended long before the first daemon ran
             state["since"] = min(state["since"], self.record["since"])
@@ -193,15 +192,15 @@ class Watch:
                 record["has_work"] = False
 
 
-def _is_monitored(job: UserJob) -> bool:
+def _is_monitored(job: JobInfo) -> bool:
     return bool(job.record["request"].get("monitor", True))
 
 
-def _has_work(scene: Scene) -> bool:
+def _has_work(snapshot: ClusterSnapshot) -> bool:
     """Jobs that were submitted with --no-monitor are seen in passing, and hold no watch open."""
-    unmonitored = {task.id for job in scene.jobs if not _is_monitored(job) for task in job.tasks or [job]}
-    copies = [Copy(scene.cluster, root) for root in scene.roots.values()]
-    unread = {copy.unit(name).job for copy in copies for name in copy.names("open")} - {""}
-    unfinished = {task.id for task in scene.tasks if not task.is_over}
-    has_standing_agent = any(not unit.job for copy in copies for unit in copy.live_units())
+    unmonitored = {task.id for job in snapshot.jobs if not _is_monitored(job) for task in job.tasks or [job]}
+    caches = [SpoolCache(snapshot.cluster, root) for root in snapshot.roots.values()]
+    unread = {cache.stream(name).job for cache in caches for name in cache.names("open")} - {""}
+    unfinished = {task.id for task in snapshot.tasks if not task.is_over}
+    has_standing_agent = any(not stream.job for cache in caches for stream in cache.live_streams())
     return has_standing_agent or bool((unread | unfinished) - unmonitored)

@@ -2,43 +2,43 @@
 
 from contextlib import suppress
 
-from provision.config.configuration import USUAL_TIMETABLE, read_configuration
+from provision.config.configuration import DEFAULT_SCHEDULE, read_configuration
 from provision.config.settings import Settings
-from provision.dialogue import Dialogue
-from provision.errors import NotYet, ProvisionError
-from provision.health import telling
+from provision.core.errors import ProvisionError, TemporaryError
+from provision.core.ui import UI
+from provision.health import notify
 from provision.health.check import Check
-from provision.health.examination import Examination, Findings, unreachable
 from provision.health.journal import Journal
+from provision.health.runner import CheckRunner, Findings, unreachable
 from provision.jobs.tracker import open_tracker
-from provision.monitoring.scene import Scene
-from provision.monitoring.watching import watch_with_daemon
+from provision.metrics.snapshot import ClusterSnapshot
+from provision.metrics.watching import watch_with_daemon
 
 
-def check_now(settings: Settings, dialogue: Dialogue, deep: bool, queue_wait_s: float) -> list[Check]:
+def check_now(settings: Settings, ui: UI, deep: bool, queue_wait_s: float) -> list[Check]:
     configuration, journal = read_configuration(), Journal(settings.name)
-    telling.check_addresses(configuration.notify)
+    notify.check_addresses(configuration.notify)
     try:
-        with open_tracker(settings, dialogue) as tracker, dialogue.step(f"Checking {settings.name}"):
-            examination = Examination(
+        with open_tracker(settings, ui) as tracker, ui.step(f"Checking {settings.name}"):
+            runner = CheckRunner(
                 tracker,
                 configuration,
-                lambda: Scene.fetched(tracker, tracker.read(), tracker.roots),
+                lambda: ClusterSnapshot.fetched(tracker, tracker.read(), tracker.roots),
                 queue_wait_s,
             )
-            findings = examination.run([group for group in USUAL_TIMETABLE if deep or group != "deep"])
+            findings = runner.run([group for group in DEFAULT_SCHEDULE if deep or group != "deep"])
             connector = tracker.connector
-    except NotYet as error:
-        return _noted(journal, {"cluster": [unreachable(error)]}, configuration.notify, dialogue)
-    checks = _noted(journal, findings, configuration.notify, dialogue)
+    except TemporaryError as error:
+        return _noted(journal, {"cluster": [unreachable(error)]}, configuration.notify, ui)
+    checks = _noted(journal, findings, configuration.notify, ui)
     with suppress(ProvisionError):
-        watch_with_daemon(connector, dialogue)
+        watch_with_daemon(connector, ui)
     return checks
 
 
-def _noted(journal: Journal, findings: Findings, addresses: list[str], dialogue: Dialogue) -> list[Check]:
+def _noted(journal: Journal, findings: Findings, addresses: list[str], ui: UI) -> list[Check]:
     for group, checks in findings.items():
         journal.note_checks(group, checks)
-    for address in telling.deliver(journal, addresses):
-        dialogue.tell("warning", f"a message to {address} did not get through, and will be tried again")
+    for address in notify.deliver(journal, addresses):
+        ui.tell("warning", f"a message to {address} did not get through, and will be tried again")
     return [check for checks in findings.values() for check in checks]

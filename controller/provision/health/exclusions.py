@@ -4,11 +4,11 @@ import re
 import time
 from dataclasses import asdict
 
-from provision.cluster import Cluster
-from provision.config.node_lists import expand_nodes
-from provision.errors import BadInput, suggest
-from provision.records import Record
-from provision.remote.script import quote
+from provision.cluster.cluster import Cluster
+from provision.core.errors import UsageError, suggest
+from provision.core.node_lists import expand_nodes
+from provision.core.records import Record
+from provision.ssh.script import quote
 
 
 def listed(cluster: Cluster) -> list[Record]:
@@ -16,11 +16,11 @@ def listed(cluster: Cluster) -> list[Record]:
 
 
 def exclude(cluster: Cluster, node: str, seconds: int, reason: str) -> None:
-    partitions = cluster.site.partitions.values()
+    partitions = cluster.scheduler.all_partitions.values()
     known = {each.name for partition in partitions for each in partition.nodes}
     known = known or {*expand_nodes(cluster.settings.playbook.nodes)} or {cluster.site.login.name}
     if node not in known or not re.fullmatch(r"\w[\w.-]*", node):
-        raise BadInput(
+        raise UsageError(
             f"there is no node '{node}' in {cluster.settings.name}", suggest(node, sorted(known)[:200])
         )
     folder, text = quote(cluster.layout.excluded), f"{int(time.time()) + seconds} {' '.join(reason.split())}"
@@ -31,5 +31,5 @@ def exclude(cluster: Cluster, node: str, seconds: int, reason: str) -> None:
 
 def readmit(cluster: Cluster, node: str) -> None:
     if node not in cluster.site.excluded:
-        raise BadInput(f"{node} is not excluded", "`provision health exclude` lists those that are")
+        raise UsageError(f"{node} is not excluded", "`provision health exclude` lists those that are")
     cluster.remote.run(f"rm -f {quote(f'{cluster.layout.excluded}/{node}')}").check(f"readmit {node}")

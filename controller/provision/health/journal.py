@@ -8,14 +8,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from provision import records
 from provision.config.configuration import Group
-from provision.fingerprint import fingerprint
+from provision.core import records
+from provision.core.fingerprint import fingerprint
+from provision.core.formatting import span
+from provision.core.home import state_folder
+from provision.core.jobs import JobState
+from provision.core.records import Record
 from provision.health.check import Check
-from provision.jobs.user_job import UserJob
-from provision.laptop.home import state_folder
-from provision.records import Record
-from provision.wording import span
+from provision.jobs.job import JobInfo
 
 MAX_HISTORY = 2000
 _GONE = {"status": "unknown", "detail": "it is no longer seen"}
@@ -71,12 +72,12 @@ class Journal:
             for check in checks:
                 self._note(state, group, check)
 
-    def note_jobs(self, jobs: list[UserJob]) -> None:
+    def note_jobs(self, jobs: list[JobInfo]) -> None:
         with self.changing() as state:
             ended, told = [job for job in jobs if job.is_over], set(state["jobs_told"])
             for job in ended:
                 ended_at = job.ended or job.began or job.record["created"]
-                is_by_user = job.state == "CANCELLED" and "stopped" not in job.notes
+                is_by_user = job.state == JobState.CANCELLED and "stopped" not in job.notes
                 is_news = job.id not in told and ended_at > state["since"] - JUST_SUBMITTED_S
                 if is_news and not (job.role or job.record["request"]["smoke_s"] or is_by_user):
                     state["outbox"].append(self._of_job(job))
@@ -107,15 +108,15 @@ class Journal:
             kind, f"{self.cluster}: {check.key} is {check.status}", f"{check.detail}. {check.advice}."
         )
 
-    def _of_job(self, job: UserJob) -> Record:
+    def _of_job(self, job: JobInfo) -> Record:
         took = "" if job.elapsed_s is None else f" after {span(job.elapsed_s)}"
-        if job.state == "COMPLETED":
+        if job.state == JobState.COMPLETED:
             return _message(
                 "success",
                 f"{self.cluster}: {job.id} finished{took}",
                 f"`provision pull {job.id}` fetches its results.",
             )
-        status = f", with exit status {job.standing.exit_code}" * bool(job.standing.exit_code)
+        status = f", with exit status {job.status.exit_code}" * bool(job.status.exit_code)
         verb, why = (
             ("was stopped", f"By your rule: {rule}")
             if (rule := job.notes.get("stopped"))

@@ -6,14 +6,14 @@ from collections import Counter
 
 from filelock import FileLock
 
+from provision.core.records import FORMAT, Record
 from provision.health.check import LEVELS, Check
-from provision.jobs.user_job import UserJob
-from provision.monitoring.copies import OWN_UNIT, Copy
-from provision.records import FORMAT, Record
+from provision.jobs.job import JobInfo
+from provision.metrics.cache import HEALTH_STREAM, SpoolCache
 from provision_agent.readings import Readings
 
 
-def publish(copy: Copy, checks: list[Check], jobs: list[UserJob], capacity: list[Record]) -> None:
+def publish(cache: SpoolCache, checks: list[Check], jobs: list[JobInfo], capacity: list[Record]) -> None:
     readings = Readings()
     for check in checks:
         readings.add("health_status", LEVELS[check.status], (("check", check.name), *check.subject.items()))
@@ -24,8 +24,8 @@ def publish(copy: Copy, checks: list[Check], jobs: list[UserJob], capacity: list
         labels = tuple((name, row[name]) for name in ("partition", "type", "node") if row.get(name))
         readings.add("cluster_gpus", row["total"], labels)
         readings.add("cluster_free_gpus", row["free"], labels)
-    copy.prepare()
-    (folder := copy.unit(OWN_UNIT).folder).mkdir(exist_ok=True)
+    cache.prepare()
+    (folder := cache.stream(HEALTH_STREAM).folder).mkdir(exist_ok=True)
     with (
         FileLock(folder / "lock"),
         (folder / f"system-{time.strftime('%Y%m%d', time.gmtime())}.jsonl").open("a") as file,

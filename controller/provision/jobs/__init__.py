@@ -1,1 +1,1 @@
-"""Users' jobs once submitted: finding, following, explaining and cancelling them."""
+"""Launching, tracking and explaining jobs: users' and set-up jobs alike."""

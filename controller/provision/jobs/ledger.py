@@ -1,23 +1,22 @@
-"""The jobs that a user has submitted, from their folders and one look at the queue. Pure."""
+"""A cluster's jobs, from their folders and one look at the queue. Pure."""
 
-import re
-from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from types import UnionType
 
-from provision.config.units import whole_number
-from provision.errors import BadInput
-from provision.jobs import standing, sweep
-from provision.jobs.folders import Folder, parse_folders
-from provision.jobs.standing import Circumstances, Standing
-from provision.jobs.user_job import UserJob
-from provision.layout import Layout
-from provision.records import Record
-from provision.remote.script import Output
-from provision.safe_words import is_name
-from provision.schedulers.sbatch_options import array_tasks
-from provision.schedulers.slurm_queue import QueueEntry, liveliest, parse_squeue
+from provision.core.errors import UsageError
+from provision.core.jobs import JobState, JobStatus, Resources, array_tasks
+from provision.core.layout import Layout
+from provision.core.records import Record
+from provision.core.safe_text import is_name
+from provision.jobs import sweep
+from provision.jobs.folders import JobFolder, parse_folders
+from provision.jobs.job import JobInfo
+from provision.schedulers import syntax
+from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.registry import QUEUE_SCRIPT, SCHEDULERS
+from provision.schedulers.status import AttemptState, QueuedJob, needs_verdict
+from provision.ssh.script import Output, script
 
 _RECORD_TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("name", "scheduler", "command", "subfolder", "log", "error_log"), str),
@@ -28,84 +27,126 @@ _RECORD_TYPES: dict[str, type | UnionType] = {
 }
 
 
-def parse_ledger(output: Output, home: str | None) -> list[UserJob]:
-    ledger = _Ledger(output, home)
-    jobs = []
+def ledger_functions(ask_queue: bool) -> str:
+    return f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'ledger.sh', READ_QUEUE=QUEUE_SCRIPT if ask_queue else None)}"
+
+
+def parse_ledger(output: Output, home: str | None) -> list[JobInfo]:
+    """A record that was edited or damaged counts as absent, and hides no other job."""
+    queues = {name: scheduler.read_queue(output) for name, scheduler in SCHEDULERS.items()}
+    ledger, jobs = Ledger(parse_folders(output), Layout(output.section("root")), home, queues), []
     for name, folder in ledger.folders.items():
-        if _is_users(folder.record) and is_name(name):  # it goes into paths, and commands to paste
-            with suppress(BadInput):  # its array or its sweep is damaged
+        if _is_whole(folder.record) and is_name(name):  # it goes into paths, and commands to paste
+            with suppress(UsageError, TypeError, AttributeError):
+                folder.record = _upgraded(folder.record)
                 jobs.append(ledger.job(name))
     return jobs
 
 
-def _is_users(record: Record) -> bool:
-    """One that was edited or damaged counts as absent, and hides no other job."""
-    return record.get("kind") == "user" and all(
-        name in record and isinstance(record[name], kind) for name, kind in _RECORD_TYPES.items()
+def _is_whole(record: Record) -> bool:
+    types = _RECORD_TYPES if record.get("kind") == "user" else {"kind": str, "scheduler": str}
+    return (
+        all(name in record and isinstance(record[name], kind) for name, kind in types.items())
+        and record["scheduler"] in SCHEDULERS
     )
 
 
-class _Ledger:
-    def __init__(self, output: Output, home: str | None) -> None:
-        self.folders, self._layout, self._home = parse_folders(output), Layout(output.section("root")), home
-        queue = parse_squeue(output.section("squeue"))
-        self._queue_answered = queue is not None
-        # By the script's path, since Slurm's numbers come round again.
-        self._entries: dict[str, list[QueueEntry]] = defaultdict(list)
-        for entry in queue or []:
-            if own := re.search(r"/jobs/([^/]+)/run\.sh", entry.command):
-                for name in [f"{own[1]}_{task}" for task in entry.tasks] or [own[1]]:
-                    self._entries[name].append(entry)
+def _upgraded(record: Record) -> Record:
+    """One without `resources` has them as sbatch's options, on bare nodes too."""
+    if record["kind"] != "user":
+        return {"created": 0, "array": None} | record
+    request, options = dict(record["request"]), record["options"]
+    if "resources" not in request:
+        typed = request.pop("options", {})
+        asked = asdict(syntax.resources_of(typed)) | {
+            name: request.pop(name, None) for name in ("gpus", "gpu_type", "node")
+        }
+        request |= {"name": typed.get("job-name"), "resources": asked}
+    given = record.get("resources") or asdict(syntax.resources_of(options)) | {
+        "gpus": record["gpus"],
+        "node": record["node"],
+    }
+    return record | {
+        "resources": vars(Resources(**given)),
+        "request": request | {"resources": vars(Resources(**request["resources"]))},
+    }
 
-    def job(self, name: str) -> UserJob:
+
+@dataclass(frozen=True)
+class Ledger:
+    folders: dict[str, JobFolder]
+    layout: Layout
+    home: str | None = None
+    queues: dict[str, dict[str, QueuedJob] | None] = field(default_factory=dict)  # by scheduler
+
+    def job(self, name: str) -> JobInfo:
         whole = self._one(name, None, None)
         if not whole.record["array"]:
             return whole
         points = sweep.grid(whole.record["request"]["sweep"])
         tasks = tuple(
-            replace(self._one(name, task, whole.standing), point=points[task] if points else None)
+            replace(self._one(name, task, whole.status), point=points[task] if points else None)
             for task in array_tasks(whole.record["array"])
         )
-        slurm_id = next((task.slurm_id.partition("_")[0] for task in tasks if task.slurm_id), None)
-        return replace(whole, standing=_together(tasks), tasks=tasks, slurm_id=slurm_id)
+        scheduler_id = next(
+            (task.scheduler_id.partition("_")[0] for task in tasks if task.scheduler_id), None
+        )
+        return replace(whole, status=_together(tasks), tasks=tasks, scheduler_id=scheduler_id)
 
-    def _one(self, parent_id: str, task: int | None, parent_standing: Standing | None) -> UserJob:
+    def _one(self, parent_id: str, task: int | None, parent_status: JobStatus | None) -> JobInfo:
         name = parent_id if task is None else f"{parent_id}_{task}"
-        parent, own = self.folders[parent_id], self.folders.get(name) or Folder()
-        attempt, entry = own.latest, liveliest(self._entries.get(name, []))
-        # Once Slurm has numbered a job, it is in the queue or it is over.
-        is_new = parent.is_new and not parent.scheduler_id
-        job = Circumstances(attempt, is_new, parent.is_cancelled or own.is_cancelled)
-        if parent.record["scheduler"] == "slurm":
-            found = standing.under_slurm(job, entry, self._queue_answered, parent.verdicts.get(name))
-        else:
-            found = standing.on_bare_node(job, parent_standing)
-        number = (entry and entry.job_number) or attempt.notes.get("slurm_id") or parent.scheduler_id
-        slurm_id = f"{number}_{task}" if number and task is not None else number
-        start = whole_number(entry.start) if entry and entry.state == "PENDING" else None
-        restarts = max(own.attempts, default=0)
-        return UserJob(
+        parent, own = self.folders[parent_id], self.folders.get(name) or JobFolder()
+        scheduler, attempt = SCHEDULERS[parent.record["scheduler"]], own.latest
+        queue = self.queues.get(scheduler.name)
+        queued = (queue or {}).get(name)
+        # Once the scheduler has numbered a job, it is in the queue or it is over.
+        is_new, is_cancelled = (
+            parent.is_new and not parent.scheduler_id,
+            parent.is_cancelled or own.is_cancelled,
+        )
+        state = AttemptState(
+            attempt, is_new, is_cancelled, queued, queue is not None, parent.verdicts.get(name), parent_status
+        )
+        status = scheduler.status(state)
+        if (
+            parent.record["kind"] != "user"
+            and status.state == JobState.COMPLETED
+            and attempt.exit_code is None
+        ):
+            # Its result is what counts, and a shared file system can be slow to show that.
+            status = JobStatus(JobState.RUNNING if queued else JobState.FAILED)
+        number = (queued and queued.id) or attempt.notes.get("slurm_id") or parent.scheduler_id
+        return JobInfo(
             name,
-            self._layout,
-            self._home,
+            self.layout,
+            self.home,
             parent.record,
-            found,
+            status,
             attempt.notes,
-            restarts,
-            slurm_id,
-            start,
+            max(own.attempts, default=0),
+            f"{number}_{task}" if number and task is not None else number,
+            queued.expected_start if queued else None,
             task,
-            is_cancelled=job.is_cancelled,
+            is_cancelled=is_cancelled,
             earlier_s=sum(each.ran_s for each in own.attempts.values() if each is not attempt),
+            has_exited=attempt.exit_code is not None,
+            needs_verdict=needs_verdict(state, status),
+            result=own.results.get("result", ""),
+            node_facts=own.results.get("node", ""),
+            log_tail=own.results.get("log", ""),
         )
 
 
-def _together(tasks: tuple[UserJob, ...]) -> Standing:
+def _together(tasks: tuple[JobInfo, ...]) -> JobStatus:
     """An array is as its liveliest task, and once all are over, as its worst."""
 
-    def weight(task: UserJob) -> tuple[bool, bool, bool, bool]:
-        is_running = not task.is_over and task.state != "PENDING"
-        return is_running, not task.is_over, task.state != "COMPLETED", task.state != "CANCELLED"
+    def weight(task: JobInfo) -> tuple[bool, bool, bool, bool]:
+        is_running = not task.is_over and task.state != JobState.PENDING
+        return (
+            is_running,
+            not task.is_over,
+            task.state != JobState.COMPLETED,
+            task.state != JobState.CANCELLED,
+        )
 
-    found = max(tasks, key=weight).standing
-    return Standing(found.state, found.exit_code, found.reason)
+    return max(tasks, key=weight).status

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+from provision.core.jobs import JobState
 from provision.jobs.following import polls, progress
+from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
-from provision.jobs.user_job import UserJob
-from provision.remote.script import script
+from provision.ssh.script import script
 
 READ_BYTES = 4 << 20  # in one remote command, shared among the logs
 
@@ -26,36 +27,36 @@ class _Cursor:
 
 
 class LogReader:
-    def __init__(self, tracker: Tracker, job: UserJob, last_lines: int | None = None) -> None:
+    def __init__(self, tracker: Tracker, job: JobInfo, last_lines: int | None = None) -> None:
         self.job, self._tracker, self._start = job, tracker, -(last_lines or 0)
         self._cursors: dict[str, _Cursor] = {}
 
     def follow(self) -> Iterator[str]:
         told = None
-        for job in polls(self._tracker, self.job):
+        for (job,) in polls(self._tracker, [self.job]):
             self.job = job
-            if self.job.state == "PENDING" and self.job.standing.reason not in (None, told):
-                told = self.job.standing.reason
-                self._tracker.dialogue.tell("note", f"{self.job.id} is {progress(self.job)}.")
+            if self.job.state == JobState.PENDING and self.job.status.reason not in (None, told):
+                told = self.job.status.reason
+                self._tracker.ui.tell("note", f"{self.job.id} is {progress(self.job)}.")
             yield from self.read()
 
     def read(self) -> Iterator[str]:
         """All that is new: the log, and the error log where a script keeps one apart."""
-        units = {
-            unit.log(stream): unit
-            for unit in self.job.tasks or [self.job]
+        tasks = {
+            task.log(stream): task
+            for task in self.job.tasks or [self.job]
             for stream in ("log", "error_log")
-            if unit.notes or unit.restarts or unit.is_over
+            if task.notes or task.restarts or task.is_over
         }
-        for path, unit in units.items():
-            self._cursors.setdefault(path, _Cursor(f"[{unit.task}] " if self.job.tasks else "", self._start))
-        waiting = [path for path in units if not self._cursors[path].is_drained]
+        for path, task in tasks.items():
+            self._cursors.setdefault(path, _Cursor(f"[{task.task}] " if self.job.tasks else "", self._start))
+        waiting = [path for path in tasks if not self._cursors[path].is_drained]
         while waiting:
             budget = max(READ_BYTES // len(waiting), 1024)
-            pieces = self._tracker.patiently(partial(self._fetch, waiting, budget))
+            pieces = self._tracker.retrying(partial(self._fetch, waiting, budget))
             for path, data in pieces.items():
                 cursor = self._cursors[path]
-                cursor.is_drained = units[path].is_over and len(data) < budget
+                cursor.is_drained = tasks[path].is_over and len(data) < budget
                 if text := self._decode(cursor, data):
                     yield text
             waiting = [path for path, data in pieces.items() if len(data) == budget]

@@ -3,8 +3,9 @@
 import itertools
 import math
 import re
+from collections.abc import Iterable, Mapping
 
-from provision.errors import BadInput
+from provision.core.errors import UsageError
 
 MAX_POINTS = 1000  # Slurm's default limit on an array
 MAX_NAMES, MAX_VALUE_LENGTH = 20, 1000
@@ -14,7 +15,7 @@ Point = dict[str, str]
 def grid(axes: list[str]) -> list[Point]:
     """`lr=1,2` and `seed=a,b` make four points, in which the last name changes fastest."""
     if len(axes) > MAX_NAMES:
-        raise BadInput(
+        raise UsageError(
             f"the sweep has more than the limit of {MAX_NAMES} names", "put fixed values in the command"
         )
     values: dict[str, list[str]] = {}
@@ -22,19 +23,34 @@ def grid(axes: list[str]) -> list[Point]:
         name, _, listed = (part.strip() for part in axis.partition("="))
         name = name.removeprefix("--")
         if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) or not listed:
-            raise BadInput(f"'{axis}' is not a sweep", "write it as lr=1e-3,1e-4")
+            raise UsageError(f"'{axis}' is not a sweep", "write it as lr=1e-3,1e-4")
         if variable(name) in map(variable, values):
-            raise BadInput(f"{name} is swept twice", "list all its values in one --sweep")
+            raise UsageError(f"{name} is swept twice", "list all its values in one --sweep")
         values[name] = _split(listed)
         if "" in values[name]:
-            raise BadInput(f"'{axis}' has an empty value", "remove the stray comma")
+            raise UsageError(f"'{axis}' has an empty value", "remove the stray comma")
         if max(map(len, values[name])) > MAX_VALUE_LENGTH:
             cause = f"a value of {name} is longer than the limit of {MAX_VALUE_LENGTH:,} characters"
-            raise BadInput(cause, "put it in a file, and sweep over the files' names")
+            raise UsageError(cause, "put it in a file, and sweep over the files' names")
     if (count := math.prod(map(len, values.values()))) > MAX_POINTS:
-        raise BadInput(f"the sweep has {count:,} points, over the limit of {MAX_POINTS:,}", "split it")
+        raise UsageError(f"the sweep has {count:,} points, over the limit of {MAX_POINTS:,}", "split it")
     points = itertools.product(*values.values())
     return [dict(zip(values, point, strict=True)) for point in points] if values else []
+
+
+def axes_of(values: Mapping[str, Iterable[object]]) -> list[str]:
+    """What `grid` takes, from lists of values."""
+    texts = {
+        name: [*map(str, [listed] if isinstance(listed, str) or not isinstance(listed, Iterable) else listed)]
+        for name, listed in values.items()
+    }
+    axes = {name: ",".join(each.replace(",", "\\,") for each in listed) for name, listed in texts.items()}
+    if odd := next((name for name, listed in texts.items() if listed and _split(axes[name]) != listed), None):
+        raise UsageError(
+            f"the values of {odd} cannot be told apart",
+            "close their brackets, and end none with a space or \\",
+        )
+    return [f"{name}={listed}" for name, listed in axes.items()]
 
 
 def _split(listed: str) -> list[str]:

@@ -1,82 +1,99 @@
 """Reading a cluster's jobs: one remote command, and at most one query of the scheduler, however many there are."""
 
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from provision.cluster import Cluster, setup_lines, site_hints
 from provision.config.settings import Settings
-from provision.connector import Connector
-from provision.dialogue import Dialogue
-from provision.errors import NotYet
-from provision.job_folder.spec import STATE_FUNCTIONS
+from provision.core.errors import ProvisionError, TemporaryError
+from provision.core.ui import UI
 from provision.jobs.folders import verdict_line
-from provision.jobs.ledger import parse_ledger
-from provision.jobs.user_job import UserJob
+from provision.jobs.job import JobInfo
+from provision.jobs.ledger import ledger_functions, parse_ledger
 from provision.projects.registry import Registry, registry_query
-from provision.remote.base import Remote
-from provision.remote.script import Output, script
-from provision.schedulers.slurm import QUEUE_FUNCTION, accounting_script
-from provision.schedulers.slurm_queue import Accounted, parse_sacct
+from provision.schedulers.status import NO_TRACE
+from provision.ssh.connector import Connector, OwnLogins, site_hints
+from provision.ssh.remote import Remote
+from provision.ssh.script import Output, pairs, script
 
 PATIENCE_S = 1800  # with a link that is down
 Result = TypeVar("Result")
 
 
 class Tracker:
-    def __init__(self, connector: Connector, remote: Remote, dialogue: Dialogue) -> None:
-        self.connector, self.dialogue, self._remote = connector, dialogue, remote
+    def __init__(self, connector: Connector, remote: Remote, ui: UI, root: str | None = None) -> None:
+        self.connector, self.ui, self._remote, self._root = connector, ui, remote, root
         self.name = connector.settings.name
         self.roots: dict[str | None, str] = {}  # as last read: the host's, and those of nodes with their own
-        self.unreachable: dict[
-            str, str
-        ] = {}  # nodes that keep jobs of their own, and why they did not answer
-
-    @classmethod
-    def of(cls, cluster: Cluster) -> "Tracker":
-        return cls(cluster.connector, cluster.remote, cluster.dialogue)
+        self.unreachable: dict[str, str] = {}  # nodes that keep jobs of their own, and why
 
     def remote_at(self, home: str | None) -> Remote:
         return self.connector.to_node(home) if home else self._remote
 
-    def read(self, only: str | None = None, ask_slurm: bool = True) -> list[UserJob]:
-        """Oldest first. `only` is one job's id."""
-        output = self._ledger(self._remote, only, ask_slurm)
-        jobs = self._parse(output, None, only)
-        if self._keep_verdicts(jobs):
-            jobs = self._parse(self._ledger(self._remote, only, ask_slurm, queue=output), None, only)
-        self.unreachable, self.roots = {}, {None: output.section("root")}
+    def read(self, *ids: str, ask_queue: bool = True, within_s: float = 0) -> list[JobInfo]:
+        """These jobs, or else all the user's, oldest first. It waits `within_s` there for one of them to end."""
+        output = self._ledger(self._remote, ids, ask_queue, within_s)
+        jobs = self._parse(output, None, ids)
+        if self._keep_verdicts(jobs):  # with the queue as it was just seen
+            again = self._ledger(self._remote, ids, False)
+            jobs = self._parse(replace(again, sections=again.sections + output.sections), None, ids)
+        unreachable = {}
+        roots: dict[str | None, str] = {None: output.section("root")}
         with_own_jobs = filter(self.connector.knows, output.section("nodes").split())
-        for node in with_own_jobs if not (only and jobs) else []:
+        for node in with_own_jobs if not (ids and jobs) else []:
             try:
-                own = self._ledger(self.remote_at(node), only, False)
-                jobs, self.roots[node] = self._parse(own, node, only) + jobs, own.section("root")
-            except NotYet as error:
-                self.unreachable[node] = error.cause
+                own = self._ledger(self.remote_at(node), ids, False)
+                jobs, roots[node] = self._parse(own, node, ids) + jobs, own.section("root")
+            except TemporaryError as error:
+                unreachable[node] = error.cause
+        self.unreachable, self.roots = unreachable, roots
         return sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
 
-    def patiently(self, work: Callable[[], Result]) -> Result:
-        """Through a link that drops, as a laptop's does."""
-        deadline, pause = time.monotonic() + PATIENCE_S, 1.0
-        while True:
-            try:
-                return work()
-            except NotYet as error:
-                if time.monotonic() > deadline:
-                    raise
-                if pause == 1:
-                    self.dialogue.tell("warning", f"{error.cause}; trying again")
-            time.sleep(pause)
-            pause = min(pause * 2, 60)
-            with suppress(NotYet):
-                self._remote = _log_in(self.connector)
+    def reread(self, jobs: list[JobInfo], ask_queue: bool = True, within_s: float = 0) -> list[JobInfo]:
+        found = self.read(*{job.parent_id for job in jobs}, ask_queue=ask_queue, within_s=within_s)
+        by_id = {each.id: each for job in found for each in (job, *job.tasks)}
+        if gone := next((job for job in jobs if job.id not in by_id), None):
+            if self.unreachable:
+                raise TemporaryError(
+                    self.unreachable.get(str(gone.home)) or min(self.unreachable.values()),
+                    "run this again later",
+                )
+            raise ProvisionError(
+                f"{gone.folder} has been removed", "`provision jobs --all` shows whether it still runs"
+            )
+        return [by_id[job.id] for job in jobs]
 
-    def _parse(self, output: Output, home: str | None, only: str | None) -> list[UserJob]:
-        jobs, settings = parse_ledger(output, home), self.connector.settings
-        if only or not settings.place or not jobs:
+    def retrying(self, work: Callable[[], Result]) -> Result:
+        """Through a link that drops, as a laptop's does."""
+        import tenacity
+
+        def reconnect(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number > 1:
+                with suppress(TemporaryError):
+                    self.connector.close()
+                    self._remote = self.connector.to_login_node()
+
+        def warn(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number == 1 and state.outcome:
+                self.ui.tell("warning", f"{state.outcome.exception()}; trying again")
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TemporaryError),
+            stop=tenacity.stop_after_delay(PATIENCE_S),
+            wait=tenacity.wait_exponential(max=60),
+            before=reconnect,
+            before_sleep=warn,
+            reraise=True,
+        )(work)
+
+    def _parse(self, output: Output, home: str | None, ids: Sequence[str]) -> list[JobInfo]:
+        jobs, settings = (
+            [job for job in parse_ledger(output, home) if ids or not job.is_setup],
+            self.connector.settings,
+        )
+        if ids or not settings.place or not jobs:
             return jobs
         registry = Registry(settings, output.each("project"))
         owned = [registry.owns(job.record) for job in jobs]
@@ -84,58 +101,43 @@ class Tracker:
             return jobs
         return [replace(job, is_ours=is_ours) for job, is_ours in zip(jobs, owned, strict=True)]
 
-    def _ledger(
-        self, remote: Remote, only: str | None, ask_slurm: bool, queue: Output | None = None
-    ) -> Output:
+    def _ledger(self, remote: Remote, ids: Sequence[str], ask_queue: bool, within_s: float = 0) -> Output:
         settings = self.connector.settings
         body = script(
             __file__,
-            "ledger.sh",
-            ROOT=settings.root,
-            PATTERN=f"{only or ''}*",
-            ASK_SLURM=ask_slurm and not queue,
-            READ_PROJECTS=registry_query(settings, '"$root"') if settings.place and not only else None,
+            "tracker.sh",
+            ROOT=self._root or settings.root,
+            PATTERNS=" ".join(f"{each}*" for each in ids or [""]),
+            TENTHS=int(within_s * 10),
+            READ_PROJECTS=registry_query(settings, '"$root"') if settings.place and not ids else None,
         )
-        output = remote.run(f"{STATE_FUNCTIONS}\n{QUEUE_FUNCTION}\n{body}").check("read the jobs")
-        earlier = (("squeue", queue.section("squeue")),) if queue else ()
-        return Output(output.status, output.sections + earlier, output.stderr)
+        return remote.run(f"{ledger_functions(ask_queue)}\n{body}").check("read the jobs")
 
-    def _keep_verdicts(self, jobs: list[UserJob]) -> bool:
-        """Writes down what only Slurm knows, so that it is asked once. Returns whether sacct had a say."""
-        units = [unit for job in jobs for unit in job.tasks or [job]]
-        verdicts = {
-            unit.id: Accounted(unit.state, unit.standing.exit_code) for unit in units if unit.standing.is_news
-        }
-        guesses = [unit for unit in units if unit.standing.is_guess and unit.slurm_id]
-        if guesses:
-            numbers = {str(unit.slurm_id).partition("_")[0] for unit in guesses}
-            said = self._remote.run(accounting_script(sorted(numbers))).section("sacct")
-            accounts, guesses = parse_sacct(said), guesses if said.endswith("answered") else []
-            for unit in guesses:
-                account = accounts.get(str(unit.slurm_id))
-                verdicts[unit.id] = account if account and account.is_final else Accounted(unit.state, None)
+    def _keep_verdicts(self, jobs: list[JobInfo]) -> bool:
+        """Writes down what only the scheduler knows, so that it is asked once. Returns whether there is news."""
+        ended = [task for job in jobs for task in job.tasks or [job] if task.needs_verdict]
+        verdicts = {task.id: task.status for task in ended if task.status.reason != NO_TRACE}
+        guesses = [task for task in ended if task.id not in verdicts and task.scheduler_id]
+        said = (
+            guesses[0].scheduler.read_accounting(self._remote, [str(each.scheduler_id) for each in guesses])
+            if guesses
+            else None
+        )
+        for task in guesses if said is not None else ():
+            account = (said or {}).get(str(task.scheduler_id))
+            verdicts[task.id] = account if account and account.state.is_final else task.status
         files: dict[str, str] = defaultdict(str)
-        for unit in units:
-            if unit.id in verdicts:
-                files[f"{unit.layout.job(unit.parent_id)}/verdicts"] += verdict_line(
-                    unit.id, verdicts[unit.id]
-                )
+        for task in (task for task in ended if task.id in verdicts):
+            files[f"{task.layout.job(task.parent_id)}/verdicts"] += verdict_line(task.id, verdicts[task.id])
         if files:
-            self._remote.run(
-                script(__file__, "verdicts.sh", VERDICTS=[part for pair in files.items() for part in pair])
-            )
-        return bool(guesses)
+            self._remote.run(script(__file__, "verdicts.sh", VERDICTS=pairs(files)))
+        return said is not None
 
 
 @contextmanager
-def open_tracker(settings: Settings, dialogue: Dialogue, read_only: bool = False) -> Iterator[Tracker]:
+def open_tracker(
+    settings: Settings, ui: UI, read_only: bool = False, logins: OwnLogins | None = None
+) -> Iterator[Tracker]:
     """Lighter than an open cluster: none of the site's facts are read."""
-    with site_hints(settings), Connector(settings, dialogue, read_only) as connector:
-        yield Tracker(connector, _log_in(connector), dialogue)
-
-
-def _log_in(connector: Connector) -> Remote:
-    connector.close()
-    remote = connector.to_login_node()
-    remote.setup = setup_lines(connector.settings)
-    return remote
+    with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
+        yield Tracker(connector, connector.to_login_node(), ui)

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Keeps Slurm's word on jobs that could not record their own end. VERDICTS holds pairs of a file and its new lines.
+# Keeps the scheduler's word on jobs that could not record their own end. VERDICTS holds pairs of a file and its new lines.
 eval "set -- $VERDICTS"
 while [ $# -gt 0 ]; do
     printf '%s' "$2" >>"$1"

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from provision import records
-from provision.config.place import Place
-from provision.fingerprint import fingerprint
-from provision.laptop import git
-from provision.laptop.home import state_folder
-from provision.records import Record
+from provision.config.project_dir import ProjectDir
+from provision.core import records
+from provision.core.fingerprint import fingerprint
+from provision.core.home import state_folder
+from provision.core.records import Record
+from provision.projects import git
 
 MARKER = ".provision/project.json"
 # The https, ssh and scp-like addresses of one repository come to the same; a local path is none of them.
@@ -47,7 +47,7 @@ def lineage_of(folder: Path) -> Lineage | None:
     return Lineage(roots.split()[-1], origin, git.ask(folder, "rev-parse", "--show-prefix") or "")
 
 
-def known_id(project: Place) -> str | None:
+def known_id(project: ProjectDir) -> str | None:
     """None for a folder that has not been used yet."""
     folder = project.folder
     if not project.is_whole:
@@ -59,7 +59,7 @@ def known_id(project: Place) -> str | None:
     return next(seen, None)
 
 
-def ensure_id(project: Place) -> str:
+def ensure_id(project: ProjectDir) -> str:
     folder = project.folder
     records.make_private_folder(state_folder())
     with FileLock(state_folder() / "checkouts.lock"):

@@ -8,19 +8,19 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from provision import records
-from provision.config.place import Place
-from provision.config.settings import Settings, slug
-from provision.dialogue import Dialogue
-from provision.errors import ProvisionError
-from provision.fingerprint import fingerprint
-from provision.layout import Layout
+from provision.config.project_dir import ProjectDir
+from provision.config.settings import Settings
+from provision.core import records
+from provision.core.errors import ProvisionError
+from provision.core.fingerprint import fingerprint
+from provision.core.layout import Layout
+from provision.core.records import Record
+from provision.core.safe_text import is_name, slug
+from provision.core.ui import UI
 from provision.projects import checkout
 from provision.projects.checkout import Lineage
-from provision.records import Record
-from provision.remote.base import Remote
-from provision.remote.script import Output, quote, script
-from provision.safe_words import is_name
+from provision.ssh.remote import Remote
+from provision.ssh.script import Output, quote, script
 
 MAX_TRIES = 5  # each is lost only to another project that claims the same name at the same moment
 
@@ -75,7 +75,7 @@ class Registry:
         is_named_alike = _has_letters(job["project"]) or job["project"] == self._project.folder.name
         return is_named_alike and self.name == slug(job["project"])
 
-    def claim(self, remote: Remote, layout: Layout, dialogue: Dialogue) -> str:
+    def claim(self, remote: Remote, layout: Layout, ui: UI) -> str:
         marked, before = checkout.marked_id(self._project.folder), self._own_claim()
         own_id, folder = checkout.ensure_id(self._project), self._project.folder
         before = before or next((each for each in reversed(self._claims) if each.checkout == marked), None)
@@ -96,13 +96,13 @@ class Registry:
                     if other
                     else f"It was called {before.name}"
                 )
-                dialogue.tell(
+                ui.tell(
                     "warning",
                     f"this folder is now the project {name}. {was}, and the data and jobs stay with that name;"
                     f" to keep them, put `name: {before.name}` in provision.yaml",
                 )
             elif not own and self.name == name:
-                self._announce(layout, dialogue)
+                self._announce(layout, ui)
         raise ProvisionError(f"could not record the project in {layout.root}/projects", "run this again")
 
     def _load(self, sections: dict[str, str]) -> None:
@@ -113,7 +113,7 @@ class Registry:
         self._folders = sections.get("folders", "").splitlines()
 
     @property
-    def _project(self) -> Place:
+    def _project(self) -> ProjectDir:
         return self._settings.checkout
 
     @cached_property
@@ -167,11 +167,11 @@ class Registry:
         sent = [str(row[0]) for row in self._unclaimed.get("sent", [])] or [*self._unclaimed.get("code", {})]
         return 2 * sum((folder / name).exists() for name in sent) >= len(sent)
 
-    def _announce(self, layout: Layout, dialogue: Dialogue) -> None:
+    def _announce(self, layout: Layout, ui: UI) -> None:
         plain = slug(self._project.folder.name)
         first = next(each for each in self._claims if each.name == self.name)
         if first.checkout != checkout.known_id(self._project):
-            dialogue.tell(
+            ui.tell(
                 "note",
                 f"This is the project {self.name}, first used from {first.folder}."
                 " If it is another, give it a `name:` of its own in provision.yaml.",
@@ -180,7 +180,7 @@ class Registry:
             self.name != plain and _has_letters(self._project.folder.name) and not self._settings.project.name
         ):
             owner = next((each.folder for each in self._claims if each.name == plain), None)
-            dialogue.tell(
+            ui.tell(
                 "note",
                 f"{layout.project(plain)} belongs to {owner or self._unclaimed.get('origin')}, so this project is"
                 f" called {self.name} there. If they are one project, put `name: {plain}` in provision.yaml.",

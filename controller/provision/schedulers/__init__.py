@@ -1,1 +1,1 @@
-"""The only code that knows Slurm, and the same interface for machines that have none."""
+"""The only code that knows a scheduler. The rest sees `base.Scheduler`, and what users type through `syntax`."""

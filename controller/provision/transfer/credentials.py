@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from provision import records
-from provision.config.place import Place
+from provision.config.project_dir import ProjectDir
+from provision.core import records
 from provision.projects.checkout import MARKER
 
 _DOTENV = re.compile(
@@ -38,7 +38,7 @@ def holds_credentials(folder: Path, name: str, is_folder: bool) -> bool:
     return False
 
 
-def with_earlier_env_files(project: Place, env_files: list[Path]) -> list[Path]:
+def with_earlier_env_files(project: ProjectDir, env_files: list[Path]) -> list[Path]:
     """A file of the project's that has once been given to --env-file stays a secret."""
     record = (project.folder / MARKER).with_name("env-files.json")
     known = {*records.load(record).get("names", [])}

@@ -6,10 +6,10 @@ import stat
 import time
 from pathlib import Path
 
-from provision import records
-from provision.errors import BadInput
-from provision.fingerprint import fingerprint, sha256_of
-from provision.laptop import home, system
+from provision.core import home, records
+from provision.core.errors import UsageError
+from provision.core.fingerprint import fingerprint, sha256_of
+from provision.core.platform import system
 
 DIGEST_LENGTH = 20
 SETTLED_NS = 2 * 10**9  # until then, another edit could leave the same times
@@ -66,5 +66,5 @@ class Fingerprints:
         except OSError as error:
             raise self._unreadable(name, error.strerror) from error
 
-    def _unreadable(self, name: str, reason: str | None) -> BadInput:
-        return BadInput(f"cannot send {self._folder / name}: {reason}", "list it in .gitignore")
+    def _unreadable(self, name: str, reason: str | None) -> UsageError:
+        return UsageError(f"cannot send {self._folder / name}: {reason}", "list it in .gitignore")

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from provision.helpers.tree import Entry
-from provision.laptop import home
+from provision.core import home
+from provision.ssh.helpers.tree import Entry
 
 _ACTS_BY_ITSELF = re.compile(
     r"\.(git|hg|svn|jj|husky|githooks|pre-commit-config\.yaml|vscode|idea|devcontainer|venv|envrc|ssh|provision)"

@@ -8,12 +8,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from provision import records
 from provision.config.settings import Settings
-from provision.errors import ProvisionError
-from provision.helpers.tree import Entry
-from provision.laptop.home import state_folder
+from provision.core import records
+from provision.core.errors import ProvisionError
+from provision.core.home import state_folder
 from provision.projects import checkout
+from provision.ssh.helpers.tree import Entry
 
 _IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
@@ -28,7 +28,7 @@ PRAGMA user_version = {records.FORMAT};
 Pair = tuple[str, str]  # a path on this machine, and one on the cluster
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     size: int
     mtime_ns: int
     digest: str  # empty if the file was never read
@@ -51,11 +51,11 @@ class History:
         self.project, self._cluster = settings.checkout, settings.reference
         self._top, self._checkout = f"{self.project.folder.as_posix()}/", checkout.known_id(self.project)
 
-    def agreed(self, pairs: list[Pair]) -> list[Version | None]:
+    def agreed(self, pairs: list[Pair]) -> list[FileVersion | None]:
         query = "SELECT size, mtime_ns, digest FROM agreed WHERE local = ? AND cluster = ? AND remote = ?"
         with _database() as database:
             rows = [database.execute(query, self._key(pair)).fetchone() for pair in pairs]
-        return [row and Version(*row) for row in rows]
+        return [row and FileVersion(*row) for row in rows]
 
     def edited_scripts(self, project_folder: str) -> list[str]:
         """The project's that have been copied to their place on the cluster, and have changed here since."""
@@ -78,7 +78,7 @@ class History:
             rows = database.execute(query, (*self._key((local, ""))[:2], digest)).fetchall()
         return [os.fsdecode(remote) for (remote,) in rows]
 
-    def record(self, versions: dict[Pair, Version]) -> None:
+    def record(self, versions: dict[Pair, FileVersion]) -> None:
         if versions:
             with _database(to_write=True) as database:
                 rows = ((*self._key(pair), *version) for pair, version in versions.items())

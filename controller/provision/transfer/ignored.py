@@ -9,7 +9,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec, Pattern
 
 from provision.config.text_file import decode_text, read_bytes
-from provision.laptop import git
+from provision.projects import git
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from provision import records
-from provision.config.settings import Settings, slug
-from provision.errors import BadInput, NotYet
-from provision.helpers.tree import Entry
+from provision.config.settings import Settings
+from provision.core import records
+from provision.core.errors import TemporaryError, UsageError
+from provision.core.platform import system
+from provision.core.safe_text import is_minted_id, slug
+from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
-from provision.jobs.user_job import UserJob
-from provision.laptop import system
-from provision.safe_words import is_minted_id
-from provision.transfer.choices import Choices
-from provision.transfer.copying import Copy, NoSuchFile, Tally
+from provision.ssh.helpers.tree import Entry
 from provision.transfer.fingerprints import digest_of
 from provision.transfer.hazards import acts_by_itself
-from provision.transfer.history import History, Pair, Version, record_results
-from provision.transfer.moving import Moved, ferry_for, local_path, sole_writer
+from provision.transfer.history import FileVersion, History, Pair, record_results
+from provision.transfer.options import TransferOptions
 from provision.transfer.pulled_links import refuse_pulled_links
-from provision.transfer.sides import Ferry
+from provision.transfer.push_pull import TransferResult, local_path, sole_writer, transfer_for
+from provision.transfer.sides import Transfer
+from provision.transfer.sync import NoSuchFile, Sync, TransferStats
 from provision_agent.supervisor.work_folder import Given
 
 CLOCK_SLACK_S = 2
@@ -29,72 +29,91 @@ CLOCK_SLACK_S = 2
 class _JobHistory(History):
     """A laptop's file that is still what the job was given can give way to what the job made of it."""
 
-    def __init__(self, settings: Settings, ferry: Ferry, jobs: list[UserJob]) -> None:
+    def __init__(self, settings: Settings, transfer: Transfer, jobs: list[JobInfo]) -> None:
         super().__init__(settings)
-        texts = ferry.there.each("read", [f"{job.work}.given" for job in jobs])
+        texts = transfer.there.each("read", [f"{job.work}.given" for job in jobs])
         self.given: dict[str, Given | None] = {
             job.work: records.decode(text).get("files") for job, text in zip(jobs, texts, strict=True)
         }
         self._code = {
-            f"{work}/{name}": Version(-1, 0, str(row[2])[1:])
+            f"{work}/{name}": FileVersion(-1, 0, str(row[2])[1:])
             for work, files in self.given.items()
             for name, row in (files or {}).items()
             if row and row[2]
         }
 
-    def agreed(self, pairs: list[Pair]) -> list[Version | None]:
+    def agreed(self, pairs: list[Pair]) -> list[FileVersion | None]:
         return [
             own or self._code.get(pair[1]) for pair, own in zip(pairs, super().agreed(pairs), strict=True)
         ]
 
 
-def pull_job(tracker: Tracker, job: UserJob, part: str, destination: str | None, choices: Choices) -> Moved:
+def pull_job(
+    tracker: Tracker, job: JobInfo, part: str, destination: str | None, options: TransferOptions
+) -> TransferResult:
     """`part` is a path in the job's folder, or empty for all that it wrote."""
-    if choices.delete:
-        raise BadInput("--delete is for a folder, not for a job", "leave it out")
+    if options.delete:
+        raise UsageError("--delete is for a folder, not for a job", "leave it out")
 
     if not job.began and not job.restarts:
-        raise (BadInput if job.is_over else NotYet)(f"{job.id} has not run", f"see `provision jobs {job.id}`")
-    into, tally = local_path(destination or _folder_name(job)).rstrip("/") or "/", Tally()
-    if Path(into).is_file():
-        raise BadInput(f"{into} is a file", "name a folder to pull the job into")
-    with ferry_for(tracker, "", f"Pulling {job.id}", choices.dry_run, job.home) as ferry, sole_writer(into):
-        if not destination and not choices.dry_run:
-            _make_ignored_folder(into)
-        units = [unit for unit in job.tasks if unit.began] or [job]
-        folders = (
-            {f"{into}/{unit.task}": unit for unit in units} if job.tasks and job.point_names else {into: job}
+        raise (UsageError if job.is_over else TemporaryError)(
+            f"{job.id} has not run", f"see `provision jobs {job.id}`"
         )
-        history = _JobHistory(tracker.connector.settings, ferry, [*folders.values()])
+    into, stats = (
+        local_path(tracker.connector.settings, destination or _folder_name(job)).rstrip("/") or "/",
+        TransferStats(),
+    )
+    if Path(into).is_file():
+        raise UsageError(f"{into} is a file", "name a folder to pull the job into")
+    with (
+        transfer_for(tracker, "", f"Pulling {job.id}", options.dry_run, job.home) as transfer,
+        sole_writer(into),
+    ):
+        if not destination and not options.dry_run:
+            _make_ignored_folder(into)
+        tasks = [task for task in job.tasks if task.began] or [job]
+        folders = (
+            {f"{into}/{task.task}": task for task in tasks} if job.tasks and job.point_names else {into: job}
+        )
+        history = _JobHistory(tracker.connector.settings, transfer, [*folders.values()])
         if part:
-            _pull_part(ferry, history, folders, part, choices, tally)
-        for folder, unit in folders.items() if not part else ():
-            Copy(ferry, history, True, unit.work, folder, choices).run(
-                tally, _written_by(ferry, history, unit)
+            _pull_part(transfer, history, folders, part, options, stats)
+        for folder, task in folders.items() if not part else ():
+            Sync(transfer, history, True, task.work, folder, options).run(
+                stats, _written_by(transfer, history, task)
             )
-        if not choices.dry_run:
-            record_results((local, version.digest) for (local, _), version in tally.agreed.items())
+        if not options.dry_run:
+            record_results((local, version.digest) for (local, _), version in stats.agreed.items())
         if not part:
-            _pull_logs(ferry, history, units, into, choices, tally)
+            _pull_logs(transfer, history, tasks, into, options, stats)
     if not job.is_over:
-        tracker.dialogue.tell("note", f"{job.id} is still running: pull it again when it has ended.")
-    return Moved(tracker.name, into, tally, ferry.moved_bytes, choices.dry_run)
+        tracker.ui.tell("note", f"{job.id} is still running: pull it again when it has ended.")
+    return TransferResult(tracker.name, into, stats, transfer.moved_bytes, options.dry_run)
 
 
 def _pull_logs(
-    ferry: Ferry, history: History, units: list[UserJob], into: str, choices: Choices, tally: Tally
+    transfer: Transfer,
+    history: History,
+    tasks: list[JobInfo],
+    into: str,
+    options: TransferOptions,
+    stats: TransferStats,
 ) -> None:
-    logs = sorted({unit.log(each) for unit in units for each in ("log", "error_log")})
-    for log in ferry.there.look(logs, follow=True):
-        if log.kind == "file" and not any(log.name.startswith(f"{unit.work}/") for unit in units):
+    logs = sorted({task.log(each) for task in tasks for each in ("log", "error_log")})
+    for log in transfer.there.look(logs, follow=True):
+        if log.kind == "file" and not any(log.name.startswith(f"{task.work}/") for task in tasks):
             name = slug(posixpath.basename(log.name))
             name = f"job-{name}.log" if acts_by_itself(name) or not system.is_file_name(name) else name
-            Copy(ferry, history, True, log.name, f"{into}/{name}", choices).run(tally, keep=lambda _: False)
+            Sync(transfer, history, True, log.name, f"{into}/{name}", options).run(
+                stats, keep=lambda _: False
+            )
 
 
-def _folder_name(job: UserJob) -> str:
+def _folder_name(job: JobInfo) -> str:
     if not (is_minted_id(job.id) and system.is_file_name(job.id)):
-        raise BadInput(f"'{job.id}' is not an id that provision gives", "name a folder to pull the job into")
+        raise UsageError(
+            f"'{job.id}' is not an id that provision gives", "name a folder to pull the job into"
+        )
     return job.id
 
 
@@ -107,27 +126,32 @@ def _make_ignored_folder(folder: str) -> None:
 
 
 def _pull_part(
-    ferry: Ferry, history: History, folders: dict[str, UserJob], part: str, choices: Choices, tally: Tally
+    transfer: Transfer,
+    history: History,
+    folders: dict[str, JobInfo],
+    part: str,
+    options: TransferOptions,
+    stats: TransferStats,
 ) -> None:
     """Some of a sweep's tasks may lack it."""
     absent = 0
-    for folder, unit in folders.items():
+    for folder, task in folders.items():
         target = posixpath.normpath(posixpath.join(folder, posixpath.basename(part)))
         try:
-            Copy(ferry, history, True, posixpath.join(unit.work, part), target, choices).run(tally)
+            Sync(transfer, history, True, posixpath.join(task.work, part), target, options).run(stats)
         except NoSuchFile:
-            tally.skipped[target], absent = "its task wrote no such file", absent + 1
+            stats.skipped[target], absent = "its task wrote no such file", absent + 1
             if absent == len(folders):
                 raise
 
 
-def _written_by(ferry: Ferry, history: _JobHistory, job: UserJob) -> Callable[[Entry], bool]:
+def _written_by(transfer: Transfer, history: _JobHistory, job: JobInfo) -> Callable[[Entry], bool]:
     if job.record["script_folder"]:  # it ran among other files, so only their times can tell
         start = job.record["created"] if job.restarts else job.began or 0
         end = (job.is_over and job.ended) or float("inf")
         return lambda entry: entry.kind == "file" and start <= entry.mtime_ns / 1e9 <= end + CLOCK_SLACK_S
     if (given := history.given[job.work]) is None:
-        return _newer_than_ready(ferry, job)
+        return _newer_than_ready(transfer, job)
 
     def is_written(entry: Entry) -> bool:
         if entry.kind == "folder" or "__pycache__/" in entry.name:
@@ -140,11 +164,11 @@ def _written_by(ferry: Ferry, history: _JobHistory, job: UserJob) -> Callable[[E
     return is_written
 
 
-def _newer_than_ready(ferry: Ferry, job: UserJob) -> Callable[[Entry], bool]:
+def _newer_than_ready(transfer: Transfer, job: JobInfo) -> Callable[[Entry], bool]:
     """A folder with no record of what it was given has a list of the names."""
-    listed = ferry.there.each("read", [f"{job.work}.code"])[0].split("\0")
+    listed = transfer.there.each("read", [f"{job.work}.code"])[0].split("\0")
     given = {name.removeprefix("./") for name in listed}
-    ready_ns = ferry.there.look([f"{job.work}.ready"])[0].mtime_ns
+    ready_ns = transfer.there.look([f"{job.work}.ready"])[0].mtime_ns
     return lambda entry: (
         entry.kind != "folder"
         and "__pycache__/" not in entry.name

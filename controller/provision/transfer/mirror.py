@@ -4,27 +4,32 @@ import posixpath
 import time
 from pathlib import Path
 
-from provision.errors import BadInput
-from provision.helpers.tree import Entry
-from provision.layout import Layout
-from provision.remote.script import failure
+from provision.core.errors import UsageError
+from provision.core.formatting import some
+from provision.core.layout import Layout
+from provision.ssh.helpers.tree import Entry
+from provision.ssh.script import failure
 from provision.transfer.credentials import holds_credentials
 from provision.transfer.fingerprints import digest_of
-from provision.transfer.history import Pair, Version
+from provision.transfer.history import FileVersion, Pair
 from provision.transfer.ownership import Ownership, ProjectHistory, folders_above, is_source, is_under
-from provision.transfer.sides import Ferry, Load
+from provision.transfer.sides import Load, Transfer
 from provision.transfer.snapshot import Snapshot
-from provision.wording import some
 
 
 class Mirror:
     def __init__(
-        self, ferry: Ferry, layout: Layout, snapshot: Snapshot, owners: Ownership, history: ProjectHistory
+        self,
+        transfer: Transfer,
+        layout: Layout,
+        snapshot: Snapshot,
+        owners: Ownership,
+        history: ProjectHistory,
     ) -> None:
-        self._ferry, self._there, self._owners, self._history = ferry, ferry.there, owners, history
+        self._transfer, self._there, self._owners, self._history = transfer, transfer.there, owners, history
         self._snapshot, self._project = snapshot, snapshot.files.project
         self._aside = layout.project_note(snapshot.project_name, "removed")
-        self._data: dict[Pair, Version] = {}  # the project's files that are data there, as they now are
+        self._data: dict[Pair, FileVersion] = {}  # the project's files that are data there, as they now are
 
     def update(self, datasets: dict[str, str]) -> None:
         """`datasets` are the links to make, by name."""
@@ -33,7 +38,7 @@ class Mirror:
         names = [*snapshot.sizes, *datasets]
         agreed = dict(zip(names, history.agreed([*map(history.pair_of, names)]), strict=True))
         snapshot.confirm_if_large(
-            {name: each and each.digest for name, each in agreed.items()}, self._ferry.dialogue
+            {name: each and each.digest for name, each in agreed.items()}, self._transfer.ui
         )
         wanted = snapshot.manifest | {name: "l" + digest_of(path) for name, path in datasets.items()}
         if self._project.is_whole:
@@ -55,7 +60,7 @@ class Mirror:
         ):
             entry, last = found[name], agreed[name]
             if digest == wanted[name][1:] and has_same_mode(name):
-                equal[name] = Version(entry.size, entry.mtime_ns, wanted[name][1:])
+                equal[name] = FileVersion(entry.size, entry.mtime_ns, wanted[name][1:])
             elif (
                 entry.kind == "absent"
                 or digest == wanted[name][1:]
@@ -71,7 +76,7 @@ class Mirror:
         history.record(self._data)
         if edited:
             advice = "`pull --overwrite` takes it, and `push --overwrite` replaces it"
-            self._ferry.dialogue.tell(
+            self._transfer.ui.tell(
                 "warning", f"the cluster's own version of {some(edited)} is kept: {advice}"
             )
 
@@ -83,7 +88,7 @@ class Mirror:
             content, is_new = sending[name]
             if digest == content[1:]:
                 self._note(
-                    name, Version(found[name].size, found[name].mtime_ns, content[1:]), content, is_new
+                    name, FileVersion(found[name].size, found[name].mtime_ns, content[1:]), content, is_new
                 )
         self._history.record(self._data)
 
@@ -96,7 +101,7 @@ class Mirror:
     def _drop(self, names: list[str], datasets: dict[str, str]) -> None:
         """Code that is no longer part of the project. A file that is merely ignored now becomes data."""
         owners, folder = self._owners, self._project.folder
-        here = self._ferry.here.look([(folder / name).as_posix() for name in names])
+        here = self._transfer.here.look([(folder / name).as_posix() for name in names])
         gone = []
         for name, entry in zip(names, here, strict=True):
             is_here = entry.kind not in ("absent", "folder")
@@ -116,7 +121,7 @@ class Mirror:
         if edited := [
             name for name, entry in found.items() if entry.kind != "absent" and name not in unchanged
         ]:
-            self._ferry.dialogue.tell(
+            self._transfer.ui.tell(
                 "warning", f"not in this folder, but edited on the cluster and so kept: {some(edited)}"
             )
         self._remove(sorted(unchanged))
@@ -132,7 +137,7 @@ class Mirror:
         if aside:
             place = f"{self._aside}/{time.strftime('%Y%m%d-%H%M%S')}"
             self._there.do("move", [[self._path(name), f"{place}/{name}"] for name in aside])
-            self._ferry.dialogue.tell(
+            self._transfer.ui.tell(
                 "note", f"Not in this folder, so moved on the cluster to {place}: {some(aside)}."
             )
         emptied = {*owners.notes.get("empty_folders", [])} - {*files.empty_folders}
@@ -160,16 +165,18 @@ class Mirror:
         loads = [
             Load((folder / name).as_posix(), self._path(name), self._snapshot.sizes[name]) for name in names
         ]
-        for name, problem in zip(names, self._ferry.carry(loads, self._there), strict=True):
+        for name, problem in zip(names, self._transfer.carry(loads, self._there), strict=True):
             if problem:
                 error = failure(f"could not send {name}", problem)
-                raise BadInput(error.cause, "put that right, or list it in .gitignore")
+                raise UsageError(error.cause, "put that right, or list it in .gitignore")
         for name, (content, is_new) in sending.items():
-            version = Version(0, 0, content[1:]) if name in links else self._ferry.arrived[self._path(name)]
+            version = (
+                FileVersion(0, 0, content[1:]) if name in links else self._transfer.arrived[self._path(name)]
+            )
             self._note(name, version, content, is_new)
         owners.notes.pop("sending", None)
 
-    def _note(self, name: str, version: Version, content: str, is_new: bool) -> None:
+    def _note(self, name: str, version: FileVersion, content: str, is_new: bool) -> None:
         """A file becomes code by being sent to an empty place outside the data, or by being a source file."""
         owners, is_in_data = self._owners, is_under(name, self._owners.shared)
         if name in owners.code or (is_new and not is_in_data):
@@ -182,7 +189,7 @@ class Mirror:
         (owners.programs.add if content[0] == "p" else owners.programs.discard)(name)
 
 
-def _is_settled(agreed: Version | None, entry: Entry, digest: str) -> bool:
+def _is_settled(agreed: FileVersion | None, entry: Entry, digest: str) -> bool:
     return agreed is not None and agreed.digest == digest and agreed.looks_like(entry)
 
 

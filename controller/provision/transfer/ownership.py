@@ -7,13 +7,13 @@ the user removes. Jobs see the data that the shared list names.
 import posixpath
 from collections.abc import Collection, Iterable
 
-from provision import records
 from provision.config.settings import Settings
-from provision.helpers.tree import Entry
-from provision.layout import Layout
-from provision.records import Record
+from provision.core import records
+from provision.core.layout import Layout
+from provision.core.records import Record
+from provision.ssh.helpers.tree import Entry
 from provision.transfer.fingerprints import digest_of
-from provision.transfer.history import History, Pair, Version
+from provision.transfer.history import FileVersion, History, Pair
 from provision.transfer.project_files import ProjectFiles
 from provision.transfer.sides import Side
 
@@ -68,10 +68,10 @@ class Ownership:
         self._texts = self._there.each("read", self._files)
         self.shared = {name for name in self._texts[1].split("\n") if name}
         self.notes: Record = records.decode(self._texts[0])  # whatever else is kept about the folder
-        self.code = {name: Version(*row) for name, row in self.notes.pop("code", {}).items()}
+        self.code = {name: FileVersion(*row) for name, row in self.notes.pop("code", {}).items()}
         self.programs: set[str] = {*self.notes.pop("programs", [])}
         self.set_aside: set[str] = {*self.notes.pop("set_aside", [])}  # in place of deleting them
-        self.former_code: dict[str, Version] = {}
+        self.former_code: dict[str, FileVersion] = {}
         self._migrate([Entry(*row) for row in self.notes.pop("sent", [])])
 
     def save(self) -> None:
@@ -90,7 +90,7 @@ class Ownership:
     def _migrate(self, sent: list[Entry]) -> None:
         """A record with `sent` does not say which of those files were pushed or pulled, so none is ever deleted."""
         for entry in sent:
-            version = Version(
+            version = FileVersion(
                 entry.size, entry.mtime_ns, digest_of(entry.detail) if entry.kind == "link" else ""
             )
             if is_under(entry.name, self.shared) and not is_source(entry.name):
@@ -116,7 +116,7 @@ class ProjectHistory(History):
     def pair_of(self, name: str) -> Pair:
         return self._top + name, f"{self._ownership.folder}/{name}"
 
-    def agreed(self, pairs: list[Pair]) -> list[Version | None]:
+    def agreed(self, pairs: list[Pair]) -> list[FileVersion | None]:
         names = [self.name_of(pair) or "" for pair in pairs]
         return [
             self._ownership.code.get(name) or own or self._ownership.former_code.get(name)

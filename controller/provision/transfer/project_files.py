@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from provision.config.place import Place
-from provision.errors import BadInput
-from provision.helpers.tree import PART_SUFFIX, Entry
-from provision.laptop import home
-from provision.safe_words import is_minted_id
+from provision.config.project_dir import ProjectDir
+from provision.core import home
+from provision.core.errors import UsageError
+from provision.core.formatting import some
+from provision.core.safe_text import is_minted_id
+from provision.ssh.helpers.tree import PART_SUFFIX, Entry
 from provision.transfer.credentials import holds_credentials, is_dotenv
 from provision.transfer.ignored import Ignored
-from provision.wording import some
 
 MAX_FILES = 100_000
 VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
@@ -25,7 +25,7 @@ LITTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store", ".provision"}
 class ProjectFiles:
     """Names are relative to the project's folder."""
 
-    project: Place
+    project: ProjectDir
     names: list[str] = field(default_factory=list)
     empty_folders: list[str] = field(default_factory=list)  # of all that is sent, at least
     tracked: set[str] = field(default_factory=set)
@@ -50,7 +50,10 @@ class ProjectFiles:
 
 
 def read_project(
-    project: Place, words: Iterable[str] = (), without: Iterable[str] = (), env_files: Iterable[Path] = ()
+    project: ProjectDir,
+    words: Iterable[str] = (),
+    without: Iterable[str] = (),
+    env_files: Iterable[Path] = (),
 ) -> ProjectFiles:
     """A whole home is no project: from there go only the files that the command's words name."""
     if not project.is_whole:
@@ -94,7 +97,7 @@ class _Walk:
                 found.tracked.update([name] * is_tracked)
             if len(found.names) + len(found.empty_folders) > MAX_FILES:
                 cause = f"{found.project.folder} holds more than the limit of {MAX_FILES:,} files"
-                raise BadInput(cause, "list data sets in .gitignore, and send them with `provision push`")
+                raise UsageError(cause, "list data sets in .gitignore, and send them with `provision push`")
         if prefix and sent_before == (len(found.names), len(found.empty_folders)):
             found.empty_folders.append(prefix.removesuffix("/"))
 
@@ -167,7 +170,7 @@ def _entries(folder: Path) -> "list[os.DirEntry[str]]":
             key=lambda each: each.name,
         )
     except OSError as error:
-        raise BadInput(f"cannot read {folder}: {error.strerror}", "list it in .gitignore") from error
+        raise UsageError(f"cannot read {folder}: {error.strerror}", "list it in .gitignore") from error
 
 
 def _is_empty(folder: str) -> bool:

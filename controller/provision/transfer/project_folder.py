@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from provision.config.settings import Settings
-from provision.errors import BadInput
-from provision.helpers.tree import PART_SUFFIX
-from provision.job_folder.spec import STATE_FUNCTIONS
-from provision.layout import Layout
-from provision.remote.script import script
-from provision.transfer.history import Pair, Version
+from provision.core.errors import UsageError
+from provision.core.formatting import some
+from provision.core.layout import Layout
+from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.ssh.helpers.tree import PART_SUFFIX
+from provision.ssh.script import script
+from provision.transfer.history import FileVersion, Pair
 from provision.transfer.mirror import Mirror
 from provision.transfer.ownership import (
     Ownership,
@@ -21,18 +22,17 @@ from provision.transfer.ownership import (
     topmost_without,
 )
 from provision.transfer.project_files import LITTER, VERSION_CONTROL, ProjectFiles, read_project
-from provision.transfer.sides import Ferry
+from provision.transfer.sides import Transfer
 from provision.transfer.snapshot import Snapshot
-from provision.wording import some
 from provision_agent.supervisor.work_folder import looks_like_output
 
 UNLOCK_TIMEOUT_S = 1800
 
 
 class ProjectFolder:
-    def __init__(self, ferry: Ferry, layout: Layout, settings: Settings, name: str) -> None:
-        self._ferry, self._layout, self._project, self._name = ferry, layout, settings.checkout, name
-        self._owners = Ownership(ferry.there, layout, name)
+    def __init__(self, transfer: Transfer, layout: Layout, settings: Settings, name: str) -> None:
+        self._transfer, self._layout, self._project, self._name = transfer, layout, settings.checkout, name
+        self._owners = Ownership(transfer.there, layout, name)
         self.path, self.history = self._owners.folder, ProjectHistory(settings, self._owners)
 
     @property
@@ -42,21 +42,23 @@ class ProjectFolder:
     def unlock(self) -> None:
         """Large data is read-only while a job links to it."""
         locks = self._layout.project_note(self._name, "locks")
-        if self._ferry.there.each("children", [locks])[0]:
-            body = f"{STATE_FUNCTIONS}\n{script(__file__, 'unlock.sh', ROOT=self._layout.root, LOCKS=locks)}"
-            if jobs := self._ferry.remote.run(body, UNLOCK_TIMEOUT_S).text.split():
-                self._ferry.dialogue.tell("note", f"Large data files are read-only while {some(jobs)} runs.")
+        if self._transfer.there.each("children", [locks])[0]:
+            body = (
+                f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'unlock.sh', ROOT=self._layout.root, LOCKS=locks)}"
+            )
+            if jobs := self._transfer.remote.run(body, UNLOCK_TIMEOUT_S).text.split():
+                self._transfer.ui.tell("note", f"Large data files are read-only while {some(jobs)} runs.")
 
     def update(self, snapshot: Snapshot, datasets: dict[str, str]) -> None:
         links = {name: path for name, path in datasets.items() if path != f"{self.path}/{name}"}
         with self._changing():
-            Mirror(self._ferry, self._layout, snapshot, self._owners, self.history).update(links)
+            Mirror(self._transfer, self._layout, snapshot, self._owners, self.history).update(links)
 
-    def note_pushed(self, target: str, agreed: dict[Pair, Version]) -> list[str]:
+    def note_pushed(self, target: str, agreed: dict[Pair, FileVersion]) -> list[str]:
         """`agreed` is all that is now at that place in this folder. Returns the data among it."""
         files, start, is_named = ProjectFiles(self._project), f"{self.path}/", target != self.path
         pairs = {pair[1].removeprefix(start): pair for pair in agreed}
-        with suppress(BadInput):  # too large to be a project's code
+        with suppress(UsageError):  # too large to be a project's code
             files = read_project(self._project, pairs)
         by_top: dict[str, list[str]] = {target.removeprefix(start): []} if is_named else {}
         for name in pairs:
@@ -80,7 +82,7 @@ class ProjectFolder:
             owners.shared |= {name for name in data if not is_under(name, owners.shared)}
         return sorted(data)
 
-    def note_pulled(self, agreed: dict[Pair, Version]) -> None:
+    def note_pulled(self, agreed: dict[Pair, FileVersion]) -> None:
         """Code that was edited on the cluster is a copy of this laptop's again."""
         code = {self.history.name_of(pair) or "": version for pair, version in agreed.items()}
         if any(self._owners.code.get(name, version) != version for name, version in code.items()):
@@ -111,7 +113,7 @@ class ProjectFolder:
         listings = dict(
             zip(
                 ordered,
-                self._ferry.there.each("children", [f"{self.path}/{each}" for each in ordered]),
+                self._transfer.there.each("children", [f"{self.path}/{each}" for each in ordered]),
                 strict=True,
             )
         )

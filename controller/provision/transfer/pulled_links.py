@@ -4,11 +4,10 @@ import os
 import unicodedata
 from pathlib import Path
 
-from provision import records
-from provision.errors import BadInput
-from provision.fingerprint import fingerprint
-from provision.helpers.tree import Entry
-from provision.laptop import home
+from provision.core import home, records
+from provision.core.errors import UsageError
+from provision.core.fingerprint import fingerprint
+from provision.ssh.helpers.tree import Entry
 from provision.transfer.hazards import as_any_disk_reads
 
 
@@ -24,7 +23,7 @@ def refuse_pulled_links(destination: str) -> None:
     """The user's own links are followed. One that a pull made would let a cluster choose the folder."""
     for path in (Path(destination), *Path(destination).parents):
         if os.path.islink(path) and _mark(path.name, os.readlink(path)) in _pulled():  # noqa: PTH114, PTH115
-            raise BadInput(
+            raise UsageError(
                 f"{path} is a link that came from a cluster, and nothing is written through it",
                 "remove it, or name another destination",
             )

@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from provision.dialogue import Dialogue
-from provision.errors import BadInput, ProvisionError
-from provision.helpers import files
-from provision.helpers.tree import Entry, Tree
-from provision.helpers.wire import END
-from provision.remote.base import Remote
-from provision.remote.helper import Helper
-from provision.remote.script import failure, is_disk_full
+from provision.core.errors import ProvisionError, UsageError
+from provision.core.formatting import amount
+from provision.core.ui import UI
+from provision.ssh.helper import Helper
+from provision.ssh.helpers import files
+from provision.ssh.helpers.tree import Entry, Tree
+from provision.ssh.helpers.wire import END
+from provision.ssh.remote import Remote
+from provision.ssh.script import failure, is_disk_full
 from provision.transfer.fingerprints import DIGEST_LENGTH, digest_of
-from provision.transfer.history import Version
-from provision.wording import amount
+from provision.transfer.history import FileVersion
 
 MAX_ENTRIES, MAX_ANSWER_BYTES = 2_000_000, 512 << 20
 BATCH_FILES, BATCH_BYTES = 5000, 4 << 30
@@ -60,7 +60,7 @@ class Side(ABC):
 
     def locate(self, path: str) -> str:
         if (found := self.each("locate", [path])[0]) is None:
-            raise BadInput(f"{path.partition('/')[0]} is not set on {self.name}", "write the path out")
+            raise UsageError(f"{path.partition('/')[0]} is not set on {self.name}", "write the path out")
         return str(found)
 
     def walk(self, top: str, prune: str | None = None, follow: bool = False) -> list[Entry]:
@@ -68,13 +68,13 @@ class Side(ABC):
         for row in self.rows("walk", top, prune, follow):
             entries.append(Entry(*row))
             if len(entries) > MAX_ENTRIES:
-                raise BadInput(
+                raise UsageError(
                     f"{top} holds more than the limit of {MAX_ENTRIES:,} files", "take it in parts"
                 )
         return entries
 
 
-class Here(Side):
+class LocalFiles(Side):
     name = "this machine"
 
     def __init__(self) -> None:
@@ -84,7 +84,7 @@ class Here(Side):
         yield from getattr(self.tree, task)(*arguments)
 
 
-class There(Side):
+class RemoteFiles(Side):
     def __init__(self, name: str, helper: Helper) -> None:
         self.name, self.helper = name, helper
 
@@ -109,10 +109,10 @@ class Load:
     size: int
 
 
-class Ferry:
-    def __init__(self, remote: Remote, there: There, dialogue: Dialogue) -> None:
-        self.remote, self.here, self.there, self.dialogue = remote, Here(), there, dialogue
-        self.arrived: dict[str, Version] = {}  # by target
+class Transfer:
+    def __init__(self, remote: Remote, there: RemoteFiles, ui: UI) -> None:
+        self.remote, self.here, self.there, self.ui = remote, LocalFiles(), there, ui
+        self.arrived: dict[str, FileVersion] = {}  # by target
         self.moved_bytes = self._total_bytes = 0
         self._started = time.monotonic()
 
@@ -138,7 +138,7 @@ class Ferry:
     def _note_arrivals(self, loads: list[Load], target: Side) -> None:
         for load in loads:
             if moved := self.here.tree.moved.pop(load.target if target is self.here else load.source, None):
-                self.arrived[load.target] = Version(moved[0], moved[1], moved[2][:DIGEST_LENGTH])
+                self.arrived[load.target] = FileVersion(moved[0], moved[1], moved[2][:DIGEST_LENGTH])
 
     def _exchange(self, wanted: list[list[Any]], paths: list[str], target: Side) -> list[str | None]:
         wire, tree = self.there.helper, self.here.tree
@@ -152,7 +152,7 @@ class Ferry:
     def _count(self, size: int) -> None:
         self.moved_bytes += size
         rate = self.moved_bytes / max(time.monotonic() - self._started, 0.01)
-        self.dialogue.tell(
+        self.ui.tell(
             "activity", f"{amount(self.moved_bytes)} of {amount(self._total_bytes)}, {amount(rate)}/s"
         )
 
@@ -171,11 +171,11 @@ def _batches(loads: Sequence[Load]) -> Iterator[list[Load]]:
 
 
 @contextmanager
-def open_ferry(
-    remote: Remote, root: str, dialogue: Dialogue, needs_variables: bool = False, dry_run: bool = False
-) -> Iterator[Ferry]:
+def open_transfer(
+    remote: Remote, root: str, ui: UI, needs_variables: bool = False, dry_run: bool = False
+) -> Iterator[Transfer]:
     with Helper(remote, "files", root, needs_variables, read_only=dry_run) as helper:
         try:
-            yield Ferry(remote, There(remote.name, helper), dialogue)
+            yield Transfer(remote, RemoteFiles(remote.name, helper), ui)
         except EOFError as error:
             raise helper.failure() from error

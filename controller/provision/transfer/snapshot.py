@@ -14,18 +14,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from provision import records
-from provision.config.place import Place
-from provision.dialogue import Dialogue
-from provision.errors import BadInput, NotYet, ProvisionError
-from provision.fingerprint import fingerprint
-from provision.layout import Layout
-from provision.remote.base import Remote, upload_timeout
-from provision.remote.script import script
+from provision.config.project_dir import ProjectDir
+from provision.core import records
+from provision.core.errors import ProvisionError, TemporaryError, UsageError
+from provision.core.fingerprint import fingerprint
+from provision.core.formatting import counted
+from provision.core.layout import Layout
+from provision.core.ui import UI
+from provision.ssh.remote import Remote, upload_timeout
+from provision.ssh.script import script
 from provision.transfer.fingerprints import Fingerprints
 from provision.transfer.project_files import ProjectFiles
 from provision.transfer.upload import MIB, PIECE_MIB, upload
-from provision.wording import counted
 
 LARGE_MIB, LARGE_FILES = 100, 10_000
 MAX_MIB = 2048
@@ -40,7 +40,7 @@ class Snapshot:
     datasets: tuple[str, ...] = ()  # names that are left out, for links to take
 
     @property
-    def project(self) -> Place:
+    def project(self) -> ProjectDir:
         return self.files.project
 
     @cached_property
@@ -52,7 +52,7 @@ class Snapshot:
         sizes = {name: found.st_size for name, found in self._fingerprints.stats.items()}
         if sum(sizes.values()) > MAX_MIB * MIB:
             cause = f"the project is larger than the limit of {MAX_MIB} MiB: {_bulk(sizes)}"
-            raise BadInput(cause, _DATA_HINT)
+            raise UsageError(cause, _DATA_HINT)
         return sizes
 
     @cached_property
@@ -60,7 +60,7 @@ class Snapshot:
         for name in self.sizes:
             if re.search("[\ud800-\udfff]", name):
                 cause = f"cannot send {self.project.folder / name}: its name is not in UTF-8"
-                raise BadInput(cause, "list it in .gitignore")
+                raise UsageError(cause, "list it in .gitignore")
         return self._fingerprints.read_all()
 
     @cached_property
@@ -82,7 +82,7 @@ class Snapshot:
             found.append(f"the project is large, and is copied for each job: {_bulk(self.sizes)}")
         return found[-5:]
 
-    def confirm_if_large(self, digests_there: Mapping[str, str | None], dialogue: Dialogue) -> None:
+    def confirm_if_large(self, digests_there: Mapping[str, str | None], ui: UI) -> None:
         """Before any file is read: one that has not been read yet counts as one to send."""
         sizes = {
             name: size
@@ -91,17 +91,17 @@ class Snapshot:
         }
         if _is_large(sizes):
             amount = f"{sum(sizes.values()) // MIB} MiB in {counted(len(sizes), 'file')}"
-            if dialogue.ask("confirm", f"Send up to {amount}? {_bulk(sizes)}.") != "yes":
-                raise BadInput(f"{amount} would be sent: {_bulk(sizes)}", f"{_DATA_HINT}, or give --yes")
+            if ui.ask("confirm", f"Send up to {amount}? {_bulk(sizes)}.") != "yes":
+                raise UsageError(f"{amount} would be sent: {_bulk(sizes)}", f"{_DATA_HINT}, or give --yes")
 
-    def send(self, remote: Remote, layout: Layout, dialogue: Dialogue) -> tuple[str, int]:
+    def send(self, remote: Remote, layout: Layout, ui: UI) -> tuple[str, int]:
         """Returns the folder that holds its files there, and how many of them had to be sent."""
         store = layout.snapshots(self.project_name)
         latest = remote.run(script(__file__, "latest_snapshot.sh", STORE=store))
         base: Manifest = records.decode(latest.section("manifest")).get("files", {})
         if latest.section("count") != str(len(base)):
             base = {}
-        self.confirm_if_large({name: content[1:] for name, content in base.items()}, dialogue)
+        self.confirm_if_large({name: content[1:] for name, content in base.items()}, ui)
         fresh = [name for name, content in self.manifest.items() if base.get(name) != content]
         if not base or base != self.manifest:
             with tempfile.TemporaryDirectory() as scratch:
@@ -115,7 +115,7 @@ class Snapshot:
                     NEW=self.id,
                     STALE=[name for name, content in base.items() if self.manifest.get(name) != content],
                     COUNT=len(self.manifest),
-                    ARCHIVE=None if is_small else upload(remote, [archive], layout.uploads, dialogue)[0],
+                    ARCHIVE=None if is_small else upload(remote, [archive], layout.uploads, ui)[0],
                 )
                 payload = archive.read_bytes() if is_small else b""
             output = remote.run(body, 480 + upload_timeout(payload), payload).check("keep the code")
@@ -137,7 +137,7 @@ class Snapshot:
                 source, kind = self.project.folder / name, self.manifest[name][0]
                 content = source.readlink().as_posix().encode() if kind == "l" else source.read_bytes()
                 if not hashlib.sha256(content).hexdigest().startswith(self.manifest[name][1:]):
-                    raise NotYet(f"{name} changed while it was being sent", "run this again")
+                    raise TemporaryError(f"{name} changed while it was being sent", "run this again")
                 _add(tar, f"files/{name}", kind, content)
         return path
 

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from provision.dialogue import Dialogue
-from provision.errors import ProvisionError
-from provision.fingerprint import sha256_of
-from provision.remote.base import Remote, upload_timeout
-from provision.remote.script import script
+from provision.core.errors import ProvisionError
+from provision.core.fingerprint import sha256_of
+from provision.core.ui import UI
+from provision.ssh.remote import Remote, upload_timeout
+from provision.ssh.script import script
 
 MIB = 1 << 20
 PIECE_MIB = 16
 
 
-def upload(remote: Remote, files: Sequence[Path], folder: str, dialogue: Dialogue) -> list[str]:
+def upload(remote: Remote, files: Sequence[Path], folder: str, ui: UI) -> list[str]:
     """Returns where each file is on the cluster. Its checksum is part of its path, so a name can be reused."""
     digests = {file: sha256_of(file) for file in files}
     targets = {file: f"{folder}/{digests[file][:16]}/{file.name}" for file in files}
@@ -26,7 +26,7 @@ def upload(remote: Remote, files: Sequence[Path], folder: str, dialogue: Dialogu
             reader.seek(start * MIB)
             is_last = False
             while not is_last:
-                dialogue.tell("activity", f"uploading {file.name}; {left // MIB} MiB to go in all")
+                ui.tell("activity", f"uploading {file.name}; {left // MIB} MiB to go in all")
                 offset, piece = reader.tell() // MIB, reader.read(PIECE_MIB * MIB)
                 is_last = reader.tell() == file.stat().st_size
                 checksum = digests[file] if is_last else None

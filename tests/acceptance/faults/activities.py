@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from provision.fingerprint import sha256_of
+from provision.core.fingerprint import sha256_of
 from tests.acceptance.faults import mishaps
 from tests.acceptance.test_monitoring import counted
 from tests.lab.machines import wait_until

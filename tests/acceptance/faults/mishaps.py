@@ -4,8 +4,8 @@ import signal
 import time
 from contextlib import suppress
 
-from provision import records
-from provision.laptop import system
+from provision.core import records
+from provision.core.platform import system
 from tests.lab import slurm, volumes
 from tests.lab.machines import on, wait_until
 

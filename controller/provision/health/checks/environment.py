@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from provision.builds.hardware import Gpu, identify
-from provision.cluster import Cluster
-from provision.errors import BadInput
+from provision.cluster.cluster import Cluster
+from provision.core.errors import UsageError
+from provision.core.hardware import Gpu, identify
+from provision.environments.readiness import envs_by_age
+from provision.environments.runtimes.registry import runtime_of
+from provision.environments.versions import EnvCheck, Selection
 from provision.health.check import Check
-from provision.monitoring.scene import Scene
-from provision.steps.activation import existing_prefix
-from provision.steps.versions import Examination, Selection, examine
-from provision.submitting.readiness import envs_by_age
+from provision.metrics.snapshot import ClusterSnapshot
 
 
 def env_in_use(cluster: Cluster) -> str | None:
@@ -20,41 +20,44 @@ def env_in_use(cluster: Cluster) -> str | None:
     )
 
 
-def check_environment(cluster: Cluster, scene: Scene) -> Iterator[Check]:
-    existing = existing_prefix(cluster)
-    if not (name := cluster.env_name if existing else env_in_use(cluster)):
-        return
-    selection = Selection.of(cluster, name)
-    prefixes = {version: cluster.layout.prefix(name, version) for version in sorted(selection.versions)}
-    found = examine(cluster, [existing] if existing else [*prefixes.values()], as_it_is=bool(existing))
+def check_environment(cluster: Cluster, snapshot: ClusterSnapshot) -> Iterator[Check]:
+    runtime = runtime_of(cluster)
+    if runtime.is_built:
+        runtime = runtime_of(cluster.with_env(env_in_use(cluster) or cluster.env_name))
+    name, found = runtime.name, runtime.verify()
     if problem := next((each.problem for each in found.values() if each.problem), None):
-        advice = "repair it, or leave out `env.existing`" if existing else "run `provision`, which repairs it"
+        advice = (
+            "run `provision`, which repairs it"
+            if runtime.is_built
+            else "repair it, or leave out `env.existing`"
+        )
         yield Check("environment", "critical", f"{name} is damaged: {problem}", advice)
-        return
-    yield Check("environment", "ok", f"{name} is whole, and torch loads")
-    if seen := _latest_gpu(scene, name):
-        gpu, node = seen
-        yield _driver(cluster, found[existing or prefixes[str(selection.version_for(gpu))]], gpu, node)
+    elif found:
+        yield Check("environment", "ok", f"{name} is whole, and torch loads")
+        if seen := _latest_gpu(snapshot, name):
+            yield _driver(
+                cluster, found.get(None) or found[Selection.of(cluster, name).version_for(seen[0])], *seen
+            )
 
 
-def _latest_gpu(scene: Scene, env: str) -> tuple[Gpu, str] | None:
-    jobs = [job for job in scene.tasks if job.record["env"] == env and job.record["gpus"] and job.began]
+def _latest_gpu(snapshot: ClusterSnapshot, env: str) -> tuple[Gpu, str] | None:
+    jobs = [job for job in snapshot.tasks if job.record["env"] == env and job.record["gpus"] and job.began]
     for job in sorted(jobs, key=lambda job: -(job.began or 0))[:5]:
-        for view in scene.views_of_job(job):
+        for view in snapshot.views_of_job(job):
             for labels in view.labels_of("gpu_info"):
                 try:
                     return identify(labels["model"], labels["driver"]), view.node
-                except BadInput:
+                except UsageError:
                     return Gpu(labels["model"], None, labels["driver"]), view.node
     return None
 
 
-def _driver(cluster: Cluster, installed: Examination, gpu: Gpu, node: str) -> Check:
+def _driver(cluster: Cluster, installed: EnvCheck, gpu: Gpu, node: str) -> Check:
     if installed.cuda and (problem := installed.misfit((gpu,))):
         return Check("driver", "critical", f"on {node}, {problem}", "run `provision --refresh`", node)
     proven = {
         driver
-        for job in cluster.site.tickets.values()
+        for job in cluster.setup_jobs.by_key.values()
         if job.succeeded
         for driver in job.record.get("drivers", [])
     }

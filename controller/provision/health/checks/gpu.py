@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from provision.core.formatting import span
+from provision.core.safe_text import name_or
 from provision.health.check import Check, graded
-from provision.monitoring.present import EARLIER_S, NodeView
-from provision.monitoring.scene import Scene
-from provision.safe_words import name_or
-from provision.wording import span
+from provision.metrics.latest import EARLIER_S, NodeView
+from provision.metrics.snapshot import ClusterSnapshot
 from provision_agent.faults import Fault, faults_of
 
 # Each check, a reading without which it has nothing to say, and how it reads when all is well.
@@ -25,14 +25,14 @@ _YOUR_CODE = "that points to the program, often an index out of range; the node 
 STALE_S = 300
 
 
-def check_gpus(scene: Scene) -> Iterator[Check]:
+def check_gpus(snapshot: ClusterSnapshot) -> Iterator[Check]:
     faults: dict[str, dict[Fault, str]] = defaultdict(dict)  # by node, each with when it was seen
     read: dict[str, set[str]] = defaultdict(set)
     known: set[tuple[str, str | None]] = set()
-    running = {job.id for job in scene.running}
-    for unit, view in scene.recent_gpu_views():
-        age_s = scene.fetched_at - view.heard_at
-        is_live = unit.job in running and not unit.note.get("ended_ms")
+    running = {job.id for job in snapshot.running}
+    for stream, view in snapshot.recent_gpu_views():
+        age_s = snapshot.fetched_at - view.heard_at
+        is_live = stream.job in running and not stream.note.get("ended_ms")
         rows = [row for row in view.rows() if is_live or (view.node, row[1].get("uuid") or None) not in known]
         is_newest = (view.node, None) not in known
         known |= {(view.node, labels.get("uuid") or None) for _, labels, _ in view.rows()}
@@ -40,8 +40,8 @@ def check_gpus(scene: Scene) -> Iterator[Check]:
         for fault in [*faults_of(rows, view.rows(EARLIER_S)), *(_mute_driver(view) if is_newest else [])]:
             if fault.check != "job_xid":
                 faults[view.node].setdefault(fault, f" ({span(age_s)} ago)" if age_s > STALE_S else "")
-            elif unit.job and age_s < 3600:
-                yield Check("job_xid", "warn", fault.detail, _YOUR_CODE, job=unit.job)
+            elif stream.job and age_s < 3600:
+                yield Check("job_xid", "warn", fault.detail, _YOUR_CODE, job=stream.job)
     for node in sorted(read):
         yield from _of_node(node, faults[node], read[node])
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provision.config import units
 from provision.config.configuration import Configuration
+from provision.core import units
+from provision.core.formatting import amount, span
 from provision.health.check import Check, graded
-from provision.jobs.user_job import UserJob
-from provision.monitoring.present import NodeView, first_value
-from provision.monitoring.scene import Scene
-from provision.wording import amount, span
+from provision.jobs.job import JobInfo
+from provision.metrics.latest import NodeView, first_value
+from provision.metrics.snapshot import ClusterSnapshot
 
 NEAR_MEMORY, AT_MEMORY = 0.9, 0.98
 PAUSES, BUSY_PATIENCE = (
@@ -19,14 +19,14 @@ PAUSES, BUSY_PATIENCE = (
 OVERRUN = 1.1  # an estimate is not exact
 
 
-def check_jobs(scene: Scene, limits: Configuration) -> Iterator[Check]:
+def check_jobs(snapshot: ClusterSnapshot, limits: Configuration) -> Iterator[Check]:
     idle_s, stalled_s, silent_s = (
         units.seconds(each, "m") for each in (limits.idle_after, limits.stalled_after, limits.silent_after)
     )
-    for job in scene.running:
-        views = scene.views_of_job(job)
-        heard_at = min((view.heard_at for view in views), default=job.began or scene.fetched_at)
-        if (silence := scene.fetched_at - heard_at) > silent_s:
+    for job in snapshot.running:
+        views = snapshot.views_of_job(job)
+        heard_at = min((view.heard_at for view in views), default=job.began or snapshot.fetched_at)
+        if (silence := snapshot.fetched_at - heard_at) > silent_s:
             advice = (
                 f"the job itself may be fine: see `provision logs {job.id}`, and agent.log in {job.attempt}"
             )
@@ -43,7 +43,7 @@ def check_jobs(scene: Scene, limits: Configuration) -> Iterator[Check]:
         yield from (replace(check, job=job.id, node=job.notes.get("node")) for check in found)
 
 
-def _idle(job: UserJob, views: list[NodeView], patience_s: int) -> Iterator[Check]:
+def _idle(job: JobInfo, views: list[NodeView], patience_s: int) -> Iterator[Check]:
     if not (idle := [value for view in views for value in view.values("gpu_idle_seconds")]):
         return
     silence = first_value(views, "training_silence_seconds")
@@ -63,7 +63,7 @@ def _idle(job: UserJob, views: list[NodeView], patience_s: int) -> Iterator[Chec
         )
 
 
-def _stalled(job: UserJob, views: list[NodeView], patience_s: int) -> Iterator[Check]:
+def _stalled(job: JobInfo, views: list[NodeView], patience_s: int) -> Iterator[Check]:
     silence, longest = (
         first_value(views, f"training_{name}_seconds") for name in ("silence", "longest_pause")
     )
@@ -79,7 +79,7 @@ def _stalled(job: UserJob, views: list[NodeView], patience_s: int) -> Iterator[C
     yield Check("job_stalled", status, f"it last reported a step {span(silence)} ago", advice)
 
 
-def _loss(job: UserJob, views: list[NodeView]) -> Iterator[Check]:
+def _loss(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
     if (diverged := first_value(views, "training_diverged")) is not None:
         advice = f"end it with `provision cancel {job.id}`, and lower the learning rate or clip the gradients"
         yield Check(
@@ -100,7 +100,7 @@ def _memory(views: list[NodeView]) -> Iterator[Check]:
         )
 
 
-def time_outlook(job: UserJob, views: list[NodeView]) -> tuple[float, float] | None:
+def time_outlook(job: JobInfo, views: list[NodeView]) -> tuple[float, float] | None:
     """How long it needs, and how long it has, counting the requeues that are left."""
     needs, limit = (
         first_value(views, "training_remaining_seconds"),
@@ -112,7 +112,7 @@ def time_outlook(job: UserJob, views: list[NodeView]) -> tuple[float, float] | N
     return needs, max(0, limit * (1 + requeues) - (max(view.heard_at for view in views) - job.began))
 
 
-def _time(job: UserJob, views: list[NodeView]) -> Iterator[Check]:
+def _time(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
     if outlook := time_outlook(job, views):
         needs, left = outlook
         advice = f"see that it saves checkpoints; `provision report {job.id}` gives a submit line that fits"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from provision.cluster import Cluster
-from provision.config import units
-from provision.facts.disk import GIB
+from provision.cluster.cluster import Cluster
+from provision.cluster.facts.disk import GIB
+from provision.core import units
+from provision.core.formatting import amount, some, span
+from provision.core.safe_text import name_or
 from provision.health.check import Check, graded
-from provision.remote.script import script
-from provision.safe_words import name_or
-from provision.wording import amount, some, span
+from provision.ssh.script import script
 
 LOW_BYTES, LAST_BYTES = 5 * GIB, GIB // 2
 LOW_FILES, LAST_FILES = 20_000, 1000

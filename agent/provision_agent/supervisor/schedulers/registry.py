@@ -1,0 +1,13 @@
+"""The supervisor for each scheduler."""
+
+from typing import Callable, Dict
+
+from ..base import Supervisor
+from ..settings import SupervisorSettings
+from .direct import DirectSupervisor
+from .slurm import SlurmSupervisor
+
+SUPERVISORS: Dict[str, Callable[[SupervisorSettings, Dict[str, str]], Supervisor]] = {
+    "slurm": SlurmSupervisor,
+    "direct": DirectSupervisor,
+}

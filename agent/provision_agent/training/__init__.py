@@ -1,0 +1,1 @@
+"""Training values: a reader for each source, and what their steps add up to."""

@@ -1,0 +1,39 @@
+"""What a reader of training values offers. docs/architecture.md says how to add one."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Dict, Tuple
+
+SOURCES = ("log", "tensorboard", "printed")  # the most deliberate first
+READ_BYTES = 1 << 20  # at a time
+
+TimedStep = Tuple[
+    float, Dict[str, float], Dict[str, float]
+]  # its time, its values, and what its counters go up to
+
+
+class Reader:
+    source: str
+    is_spooled = False  # by whoever wrote it
+    is_behind = False  # it has more to read at once
+
+    def read(self, is_last: bool) -> list[TimedStep]:
+        """The steps since the last call."""
+        raise NotImplementedError
+
+
+class Tail:
+    def __init__(self, path: str, offset: int = 0) -> None:
+        self._path, self._offset = Path(path), offset
+        self.is_behind = False
+
+    def read(self) -> bytes:
+        with self._path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size < self._offset:
+                self._offset = 0
+            file.seek(self._offset)
+            data = file.read(READ_BYTES)
+        self._offset, self.is_behind = self._offset + len(data), len(data) == READ_BYTES
+        return data

@@ -1,0 +1,257 @@
+"""A cluster, as a program sees it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, overload
+
+from provision.api.job import Job
+from provision.cluster.client import Client
+from provision.config.text_file import path_from
+from provision.core.errors import TemporaryError, UsageError
+from provision.core.ui import UI
+from provision.jobs.finding import NoSuchJob
+from provision.jobs.job import JobInfo
+from provision.submit.flags import Duration, JobName, PathName, SubmitFlags, as_seconds, as_words
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from provision.environments.result import ProvisionResult
+    from provision.metrics.reports.report import Report
+    from provision.submit.submission import Submission
+    from provision.transfer.options import TransferFlags
+    from provision.transfer.push_pull import TransferResult
+
+
+def connect(
+    cluster: PathName | None = None,
+    project: PathName = ".",
+    ssh_config: PathName | None = None,
+    *,
+    user: str | None = None,
+    via: str | None = None,
+    ui: UI | None = None,
+) -> Connection:
+    """`project` is the folder that a command would be run in. The login is made when it is first needed."""
+    workdir, config = (
+        path_from(Path(), str(project)).resolve(),
+        path_from(Path(), str(ssh_config)).absolute() if ssh_config else None,
+    )
+    if not workdir.is_dir():
+        raise UsageError(f"there is no folder {workdir}", "give the project's folder")
+    if config and not config.is_file():
+        raise UsageError(f"there is no file {config}", "give an ssh configuration, or leave it out")
+    client = Client(workdir, ui or UI(), None if cluster is None else str(cluster), config, user, via)
+    client.settings()  # a mistake in a playbook shows here
+    return Connection(client)
+
+
+class Connection:
+    """Threads may share it. It reads the project's files afresh for each call."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Connection to {self.name} from {self._client.workdir}>"
+
+    @property
+    def name(self) -> str:
+        return self._client.cluster_name
+
+    def close(self) -> None:
+        """Jobs go on, and so does a login that the daemon holds."""
+        self._client.logins.close()
+
+    def provision(
+        self,
+        *,
+        torch: str | None = None,
+        python: str | None = None,
+        source: str | None = None,
+        requirements: PathName | None = None,
+        env: str | None = None,
+        gpu: str | Sequence[str] = (),
+        driver: str | None = None,
+        partition: str | None = None,
+        node: str | None = None,
+        proof: Literal["gpu", "cpu", "none"] | None = None,
+        wait: Duration = "10m",
+        upgrade: bool = False,
+        refresh: bool = False,
+        no_monitor: bool = False,
+        dry_run: bool = False,
+        check: bool = True,
+    ) -> ProvisionResult:
+        """With `check`, a proof that has failed or is still queued raises; otherwise it is the result's `error`."""
+        from provision.environments.provisioning import provision
+        from provision.environments.requirements.spec import read_env_spec
+        from provision.environments.result import ProvisionOptions
+
+        if proof not in (None, "gpu", "cpu", "none"):
+            raise UsageError(f"proof cannot be '{proof}'", "choose from: gpu, cpu, none")
+        client, wait_s = self._client, as_seconds(wait, "wait") or 0
+        path = str(path_from(client.workdir, str(requirements))) if requirements else None
+        wanted = {"name": env, "torch": torch, "python": python, "source": source, "requirements": path}
+        settings = client.settings(partition=partition, env=wanted, gpu=as_words(gpu) or None, driver=driver)
+        env_spec = read_env_spec(settings.playbook.env, client.workdir)  # a typo should not cost a login
+        for note in env_spec.notes:
+            client.ui.tell("warning", note)
+        options = ProvisionOptions(dry_run, proof, wait_s, not no_monitor, upgrade, refresh, bool(path))
+        with client.open(settings, dry_run, node) as cluster:
+            result = provision(cluster, env_spec, options)
+        if check and result.error:
+            raise result.error
+        return result
+
+    @overload
+    def submit(
+        self,
+        command: PathName | Sequence[object] = (),
+        *,
+        dry_run: Literal[False] = False,
+        on_submitted: Callable[[Job], object] | None = None,
+        **flags: Unpack[SubmitFlags],
+    ) -> Job: ...
+
+    @overload
+    def submit(
+        self,
+        command: PathName | Sequence[object] = (),
+        *,
+        dry_run: Literal[True],
+        **flags: Unpack[SubmitFlags],
+    ) -> Submission: ...
+
+    def submit(
+        self,
+        command: PathName | Sequence[object] = (),
+        *,
+        dry_run: bool = False,
+        on_submitted: Callable[[Job], object] | None = None,
+        **flags: Unpack[SubmitFlags],
+    ) -> Job | Submission:
+        """A list is a command, and a path is a batch script.
+
+        If a submit is cut off before `on_submitted` has returned, the same call finds the same job.
+        """
+        from provision.environments.requirements.spec import read_env_spec
+        from provision.submit import smoke, submit, update
+        from provision.submit.request import request_from, settings_flags
+
+        if isinstance(command, str | os.PathLike):
+            flags["script"], command = command, ()
+        client = self._client
+        request = request_from(command, flags, client.workdir, client.ui)
+        updated = update.job_to_update(request, flags, dry_run)
+        settings = client.settings(partition=flags.get("partition"), **settings_flags(flags))
+        env_spec = read_env_spec(settings.playbook.env, client.workdir)
+        jobs: list[Job] = []
+
+        def announce(info: JobInfo, submission: Submission | None) -> None:
+            jobs.append(Job(client, cluster.tracker, info, submission))
+            if on_submitted:
+                on_submitted(jobs[0])
+
+        with client.open(settings, read_only=dry_run) as cluster:
+            if dry_run:
+                return submit.dry_run(cluster, request, env_spec)
+            if updated:
+                announce(update.update(cluster, updated, request, env_spec), None)
+                return jobs[0]
+            if flags.get("smoke") or flags.get("smoke_time"):
+                smoke.smoke_test(
+                    cluster, request, env_spec, as_seconds(flags.get("smoke_time"), "smoke_time") or 60
+                )
+            submit.submit(cluster, request, env_spec, on_submitted=announce)
+        return jobs[0]
+
+    def job(self, name: JobName = "last") -> Job:
+        """By its id, its name, the scheduler's id, or `last`."""
+        return Job(self._client, *self._client.find_job(as_words(name)[0]))
+
+    def jobs(self, unreachable: dict[str, str] | None = None) -> list[Job]:
+        """Oldest first. Clusters and nodes that did not answer go into `unreachable`; without it, they raise."""
+        found, silent = self._client.list_jobs()
+        if unreachable is not None:
+            unreachable |= silent
+        elif silent:
+            raise TemporaryError(
+                "the jobs on {} cannot be read: {}".format(*min(silent.items())),
+                "give unreachable={} to go on without them",
+            )
+        return [Job(self._client, *each) for each in found]
+
+    def report(self, *jobs: JobName, html: PathName | None = None) -> list[Report]:
+        """One for each job, or for each task of a sweep. `html` is a file to write their page to."""
+        from provision.metrics.reports.dashboard import reports_of
+        from provision.metrics.reports.page import render
+
+        reports = [
+            each for word in as_words(jobs) or ["last"] for each in reports_of(*self._client.find_job(word))
+        ]
+        if html:
+            path_from(self._client.workdir, str(html)).write_text(
+                render(reports), encoding="utf-8", newline="\n"
+            )
+        return reports
+
+    def push(
+        self, *paths: PathName, to: str | None = None, check: bool = True, **flags: Unpack[TransferFlags]
+    ) -> TransferResult:
+        """With `check`, a conflict or a file that could not be copied raises; otherwise it is the result's `error`."""
+        from provision.transfer.options import options_from
+        from provision.transfer.push_pull import push
+
+        sources, options = _paths(paths), options_from(flags)
+        if absent := next(
+            (each for each in sources if not path_from(self._client.workdir, each).exists()), None
+        ):
+            raise UsageError(f"there is no {absent} on this machine", "check its name")
+        with self._client.tracker() as tracker:
+            return push(tracker, sources, to, options).checked(check)
+
+    def pull(
+        self, *paths: PathName, to: PathName | None = None, check: bool = True, **flags: Unpack[TransferFlags]
+    ) -> TransferResult:
+        """Paths on the cluster, or one JOB or JOB:PATH."""
+        from provision.transfer.options import options_from
+        from provision.transfer.push_pull import pull
+        from provision.transfer.sync import NoSuchFile
+
+        sources, options, no_job = _paths(paths), options_from(flags), None
+        word, _, part = sources[0].partition(":")
+        if len(sources) == 1 and not set(word) & set("/~$") and word.strip("."):
+            try:
+                job = self.job(word)
+            except NoSuchJob as error:
+                no_job = error
+            else:
+                if word == job.name and not part:
+                    self._client.ui.tell(
+                        "note",
+                        f"Pulling job {job.id} into {to or f'./{job.id}/'}; a folder is pulled as ./{word}",
+                    )
+                return job.pull(part, to, check, **flags)
+        with self._client.tracker() as tracker:
+            try:
+                return pull(tracker, sources, None if to is None else str(to), options).checked(check)
+            except NoSuchFile as error:
+                raise (
+                    UsageError(f"{error.cause}, and no such job", no_job.hint) if no_job else error
+                ) from None
+
+
+def _paths(paths: Sequence[PathName]) -> list[str]:
+    if not paths or "" in paths:
+        raise UsageError("a path is empty" if paths else "no path was given", "name a file or a folder")
+    return [*map(str, paths)]

@@ -1,0 +1,175 @@
+"""A submitted job, as a program sees it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TextIO
+
+from provision.cluster.client import Client
+from provision.core.errors import TemporaryError, UsageError
+from provision.core.jobs import JobState
+from provision.jobs import following
+from provision.jobs.diagnosis.diagnose import Diagnosis
+from provision.jobs.job import JobInfo
+from provision.jobs.logs import LogReader
+from provision.jobs.tracker import Tracker
+from provision.ssh.connector import site_hints
+from provision.submit.flags import Duration, PathName, as_seconds
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from provision.metrics.cache import MetricStream
+    from provision.metrics.history import Curve
+    from provision.metrics.reports.report import Report
+    from provision.submit.submission import Submission
+    from provision.transfer.options import TransferFlags
+    from provision.transfer.push_pull import TransferResult
+
+FRESH_S = 1  # so that finding a job and then using it costs one look
+
+
+@dataclass(init=False, eq=False)
+class Job:
+    """A job, or one task of a sweep, as it was last read. Every method reads it again."""
+
+    id: str
+    cluster: str
+    name: str
+    state: JobState
+    exit_code: int | None
+    reason: str | None
+    parameters: dict[str, str] | None
+    slurm_id: str | None = field(repr=False)
+    node: str | None = field(repr=False)
+    gpus: int = field(repr=False)
+    submitted: float = field(repr=False)
+    expected_start: int | None = field(repr=False)
+    elapsed_s: int | None = field(repr=False)
+    restarts: int = field(repr=False)
+    command: str = field(repr=False)
+    folder: str = field(repr=False)
+    log: str = field(repr=False)
+    tasks: list[Job] = field(repr=False)
+    submission: Submission | None = field(repr=False)
+
+    def __init__(
+        self, client: Client, tracker: Tracker, info: JobInfo, submission: Submission | None = None
+    ) -> None:
+        self._client, self.submission, self.tasks = client, submission, []
+        self._show(tracker, info)
+        if submission:  # it has not been seen there yet
+            self._read_at = -math.inf
+
+    def _show(self, tracker: Tracker, info: JobInfo) -> Job:
+        self._tracker, self._info, self._read_at = tracker, info, time.monotonic()
+        shown = info.as_json()
+        known = {task.id: task for task in self.tasks}
+        shown["tasks"] = [
+            known[each.id]._show(tracker, each) if each.id in known else Job(self._client, tracker, each)
+            for each in info.tasks
+        ]
+        self.id, self.cluster = shown.pop("job"), tracker.name
+        vars(self).update(shown)
+        return self
+
+    @contextmanager
+    def _current(self) -> Iterator[tuple[Tracker, JobInfo]]:
+        if time.monotonic() - self._read_at > FRESH_S:
+            self.refresh()
+        with site_hints(self._tracker.connector.settings):
+            yield self._tracker, self._info
+
+    @property
+    def is_over(self) -> bool:
+        return self.state.is_final
+
+    def as_json(self) -> dict[str, Any]:
+        return {"cluster": self.cluster, **self._info.as_json()}
+
+    def refresh(self) -> Job:
+        with self._client.tracker(self._tracker.connector.settings) as tracker:
+            return self._show(tracker, tracker.reread([self._info])[0])
+
+    def wait(self, timeout: Duration | None = None) -> Job:
+        """Until it has ended, however it ends. Raises TemporaryError if the time is up first."""
+        timeout_s = as_seconds(timeout, "timeout")
+        with self._current() as (tracker, info):
+            self._show(tracker, following.wait(tracker, info, timeout_s))
+        if not self.is_over:
+            raise TemporaryError(f"{self.id} is still {following.progress(self._info)}", "run this again")
+        return self
+
+    def cancel(self) -> Job:
+        with self._current() as (tracker, info):
+            return self._show(tracker, following.cancel(tracker, info))
+
+    def logs(self, lines: int | None = None) -> str:
+        """Its output so far, or the last lines of it."""
+        return "".join(self.iter_logs(lines))
+
+    def iter_logs(self, lines: int | None = None, follow: bool = False) -> Iterator[str]:
+        """Its output piece by piece, and with `follow`, until it ends."""
+        with self._current() as (tracker, info):
+            reader = LogReader(tracker, info, lines)
+            yield from reader.follow() if follow else reader.read()
+            self._show(tracker, reader.job)
+
+    def explain(self) -> Diagnosis:
+        """Why it failed, or why it waits. Of a sweep, the task that its state comes from."""
+        from provision.jobs.diagnosis.explain import explain_job
+
+        with self._current() as (tracker, info):
+            return explain_job(tracker, info)
+
+    def results(self) -> dict[str, dict[str, float | str]]:
+        """The last value of each number, by the id of the job or of each task that has begun."""
+        from provision.metrics.results import read_results
+
+        with self._current() as (tracker, info):
+            return read_results(tracker, info)
+
+    def metrics(self, resources: bool = False) -> dict[str, list[float]]:
+        """Every value that it recorded, by name. With `resources`, the GPU, CPU and memory readings too."""
+        return {name: [*curve.values] for name, curve in self.curves(resources).items()}
+
+    def curves(self, resources: bool = False) -> dict[str, Curve]:
+        """As `metrics`, with each value's time and step."""
+        from provision.metrics.exporting import curves_of
+
+        return curves_of(self._streams(), resources)
+
+    def write_csv(self, file: TextIO, resources: bool = False) -> None:
+        from provision.metrics.exporting import write_csv
+
+        write_csv(self._streams(), resources, file)
+
+    def report(self) -> Report:
+        from provision.metrics.reports.report import Report
+
+        streams = self._streams()
+        return Report.of(self.cluster, self._info, streams)
+
+    def pull(
+        self, path: str = "", to: PathName | None = None, check: bool = True, **flags: Unpack[TransferFlags]
+    ) -> TransferResult:
+        """What it wrote, and its log; or only that path in its folder."""
+        from provision.transfer.job_outputs import pull_job
+        from provision.transfer.options import options_from
+
+        with self._current() as (tracker, info):
+            return pull_job(
+                tracker, info, path, None if to is None else str(to), options_from(flags)
+            ).checked(check)
+
+    def _streams(self) -> list[MetricStream]:
+        from provision.metrics.exporting import recorded
+
+        if self.tasks:
+            raise UsageError(f"{self.id} is an array", f"name one of its tasks, such as {self.tasks[0].id}")
+        with self._current() as (tracker, info), tracker.ui.step("Fetching its metrics"):
+            return recorded(tracker, [info])[info.id]

@@ -1,0 +1,141 @@
+"""Which clusters and jobs a user means, from one working directory, and the logins to them."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from provision.cluster.cluster import Cluster, open_cluster
+from provision.config.project_dir import find_project_dir
+from provision.config.settings import (
+    Settings,
+    default_cluster,
+    load_settings,
+    partition_flag,
+    project_cluster,
+)
+from provision.core import cluster_state
+from provision.core.errors import ProvisionError, TemporaryError, UsageError
+from provision.core.safe_text import is_minted_id
+from provision.core.threads import in_background
+from provision.core.ui import UI
+from provision.jobs.finding import NoSuchJob, pick
+from provision.jobs.job import JobInfo
+from provision.jobs.tracker import Tracker, open_tracker
+from provision.projects.checkout import known_id
+from provision.ssh.connector import OwnLogins
+from provision.ssh.daemon_client import DaemonRemote
+
+
+@dataclass
+class Client:
+    workdir: Path
+    ui: UI
+    cluster: str | None = None
+    ssh_config: Path | None = None
+    user: str | None = None
+    via: str | None = None
+    partition: str | None = None
+    logins: OwnLogins = field(default_factory=OwnLogins)
+
+    @cached_property
+    def cluster_name(self) -> str:
+        if self.cluster is not None:
+            return self.cluster
+        name = default_cluster(self.workdir)
+        self._say_why(name, "the one last used")
+        return name
+
+    def _say_why(self, name: str, reason: str) -> None:
+        """Unless there is no other, or the project names it."""
+        if cluster_state.known_clusters()[1:] and name != project_cluster(self.workdir):
+            self.ui.tell("note", f"Using the cluster {name}, {reason}.")
+
+    def settings(self, name: str | None = None, partition: str | None = None, **flags: Any) -> Settings:
+        flags |= {"user": self.user, "via": self.via, **partition_flag(partition or self.partition)}
+        return load_settings(name or self.cluster_name, flags, self.ssh_config, self.workdir)
+
+    def open(
+        self, settings: Settings | None = None, read_only: bool = False, node: str | None = None
+    ) -> AbstractContextManager[Cluster]:
+        return open_cluster(settings or self.settings(), self.ui, read_only, node, self.logins)
+
+    def tracker(self, settings: Settings | None = None) -> AbstractContextManager[Tracker]:
+        """It stays usable for as long as the logins are open."""
+        return open_tracker(settings or self.settings(), self.ui, logins=self.logins)
+
+    def log_in(self, settings: Settings) -> bool:
+        """Returns whether the login outlives this process."""
+        with self.tracker(settings) as tracker:
+            return isinstance(tracker.remote_at(None), DaemonRemote)
+
+    def with_others(self, first: Settings) -> list[Settings]:
+        """If no cluster was named: and those that this laptop has submitted to, but for any whose playbook has gone."""
+        found = [first]
+        for reference in cluster_state.with_jobs() if not self.cluster else ():
+            if reference != first.reference and (reference[:1] != "/" or Path(reference).exists()):
+                with suppress(UsageError):
+                    found.append(load_settings(reference, workdir=self.workdir))
+        return found
+
+    def find_job(self, word: str) -> tuple[Tracker, JobInfo]:
+        """On the first cluster that has it."""
+        reference = None if self.cluster else self._submitted_to(word)
+        if reference and not is_minted_id(word):
+            self._say_why(reference, "where that job was submitted")
+        errors: list[ProvisionError] = []
+        for settings in self.with_others(self.settings(reference)):
+            with open_tracker(settings, self.ui, bool(errors), self.logins) as tracker:
+                try:
+                    return tracker, pick(tracker.read(), word, tracker.name)
+                except NoSuchJob as error:
+                    silent = [
+                        TemporaryError(f"{error.cause}, unless on {node}: {why}", "run this again later")
+                        for node, why in tracker.unreachable.items()
+                    ]
+                    errors += silent or [error]
+        raise errors[0]
+
+    def _submitted_to(self, word: str) -> str | None:
+        """Within a project that names its cluster, `last` is the last one there."""
+        if word == "last":
+            is_named = project_cluster(self.workdir)
+            return (
+                None
+                if is_named
+                else cluster_state.last_submitted_to(known_id(find_project_dir(self.workdir)))
+            )
+        parent = re.sub(r"_\d+$", "", word)
+        return next((name for name, ids in cluster_state.with_jobs().items() if parent in ids), None)
+
+    def list_jobs(self) -> tuple[list[tuple[Tracker, JobInfo]], dict[str, str]]:
+        """Oldest first, and why the other clusters or nodes did not answer. Only the first cluster may prompt."""
+
+        def read(settings: Settings, ui: UI) -> list[tuple[Tracker, JobInfo]]:
+            with open_tracker(settings, ui, settings is not first, self.logins) as tracker:
+                jobs = tracker.read()
+                unreachable.update(tracker.unreachable)
+                return [(tracker, job) for job in jobs]
+
+        found: dict[str, tuple[Tracker, JobInfo]] = {}
+        unreachable: dict[str, str] = {}
+        first, *others = self.with_others(self.settings())
+        readers: list[tuple[Settings, Callable[[], list[tuple[Tracker, JobInfo]]]]] = [
+            (first, partial(read, first, self.ui))
+        ]
+        readers += [(each, in_background(partial(read, each, UI())).result) for each in others]
+        errors = []
+        for settings, reader in readers:
+            try:
+                for tracker, job in reader():  # two names can lead to one root
+                    if job.id not in found or job.record["cluster"] == settings.name:
+                        found[job.id] = tracker, job
+            except ProvisionError as error:
+                unreachable[settings.name] = error.cause
+                errors.append(error)
+        if len(errors) == len(readers):
+            raise errors[0]
+        return sorted(found.values(), key=lambda pair: pair[1].record["created"]), unreachable

@@ -1,0 +1,1 @@
+"""What every other package builds on: jobs as data, errors, records, the UI, and this machine."""

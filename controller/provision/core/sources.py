@@ -1,0 +1,35 @@
+"""Where software comes from: the publishers' addresses, and the mirrors that replace them."""
+
+from dataclasses import dataclass
+
+SOURCES = ("pypi", "pytorch", "conda-forge")  # of torch
+MINICONDA_FOLDER = "https://repo.anaconda.com/miniconda"
+MINIFORGE_VERSION = "26.3.2-3"
+MINIFORGE_FOLDER = f"https://github.com/conda-forge/miniforge/releases/download/{MINIFORGE_VERSION}"
+PYTORCH_INDEX = "https://download.pytorch.org/whl"
+PROMETHEUS_VERSION = "3.13.0"
+PROMETHEUS_FOLDER = f"https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
+OLD_SETUPTOOLS = "setuptools<81"  # the last with pkg_resources, which old packages use without saying so
+
+
+@dataclass(frozen=True)
+class Sources:
+    miniconda: str = MINICONDA_FOLDER
+    miniforge: str = MINIFORGE_FOLDER
+    pytorch: str = PYTORCH_INDEX
+    conda_forge: str = "conda-forge"  # a channel's name or URL
+    pypi: str | None = None  # None leaves it to the installer's own default
+    prometheus: str = PROMETHEUS_FOLDER
+    grafana: str | None = None  # an archive's URL; None asks the publisher
+
+    @property
+    def pypi_url(self) -> str:
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+        return (self.pypi or PYPI_SIMPLE_ENDPOINT).rstrip("/")
+
+    @property
+    def conda_forge_url(self) -> str:
+        from rattler import Channel
+
+        return Channel(self.conda_forge).base_url.rstrip("/")

@@ -1,0 +1,26 @@
+"""What a build has to satisfy: the hardware, and the user's constraints."""
+
+from dataclasses import dataclass, field
+
+from packaging.specifiers import SpecifierSet
+
+from provision.core.hardware import Gpu, Machine
+from provision.core.sources import SOURCES
+
+
+@dataclass(frozen=True)
+class TorchConstraints:
+    torch: SpecifierSet = field(default_factory=SpecifierSet)
+    variant: str | None = None
+    python: SpecifierSet = field(default_factory=SpecifierSet)
+    torchvision: SpecifierSet = field(default_factory=SpecifierSet)
+    torchaudio: SpecifierSet | None = None  # None: not wanted
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    machine: Machine = field(default_factory=Machine)
+    gpus: tuple[Gpu, ...] = ()
+    constraints: TorchConstraints = field(default_factory=TorchConstraints)
+    sources: tuple[str, ...] = SOURCES
+    failed: frozenset[str] = frozenset()  # labels of builds that were tried on this hardware

@@ -1,0 +1,1 @@
+"""Building a version of an environment. Each step checks, then acts."""

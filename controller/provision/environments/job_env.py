@@ -1,0 +1,34 @@
+"""The shell lines that give a job, or a command on the login node, its environment."""
+
+from dataclasses import dataclass, field
+
+from provision.cluster.cluster import Cluster
+from provision.core.jobs import SECRETS_VARIABLE
+from provision.environments import activation
+from provision.ssh.script import script
+
+FILE = "surroundings.sh"  # in a job's folder
+
+
+@dataclass(frozen=True)
+class JobEnv:
+    """An environment as it is now. A job keeps this, whatever becomes of the environment."""
+
+    name: str
+    versions: list[str]
+    python: str
+    activation: str
+    warnings: list[str] = field(default_factory=list)
+
+
+def job_env_script(cluster: Cluster, env: JobEnv | None, may_be_offline: bool) -> str:
+    lines = [f'eval "${{{SECRETS_VARIABLE}-}}"', f"unset {SECRETS_VARIABLE}"]
+    if env:  # in a function, since it gives up with `return`
+        lines += [f"provision_activate() {{\n{env.activation}}}", "provision_activate || exit"]
+        lines += ["unset -f provision_activate"]
+    else:
+        lines += activation.variable_lines(cluster)
+    known = cluster.settings.playbook.compute_internet
+    internet = "yes" if known or not may_be_offline else "ask" if known is None else "no"
+    rest = script(__file__, "job_env.sh", provision_root=cluster.layout.root, provision_internet=internet)
+    return "\n".join([*lines, rest])

@@ -1,0 +1,10 @@
+"""Which runtime a cluster's settings ask for."""
+
+from provision.cluster.cluster import Cluster
+from provision.environments.runtimes.base import Runtime
+from provision.environments.runtimes.existing import ExistingRuntime
+from provision.environments.runtimes.managed import ManagedRuntime
+
+
+def runtime_of(cluster: Cluster) -> Runtime:
+    return ExistingRuntime(cluster) if cluster.settings.playbook.env.existing else ManagedRuntime(cluster)

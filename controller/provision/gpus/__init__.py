@@ -1,1 +1,0 @@
-"""Which GPUs a cluster has, and which of them are free."""

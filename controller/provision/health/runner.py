@@ -1,0 +1,116 @@
+"""Running groups of checks on a cluster. One that fails or hangs is unknown, and holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
+
+from provision.cluster.cluster import Cluster, read_cluster
+from provision.config.configuration import Configuration, Group
+from provision.core.errors import LoginError, ProvisionError, TemporaryError
+from provision.core.threads import in_background, wait_for
+from provision.core.ui import UI
+from provision.health.check import Check
+from provision.health.checks.deep import check_deeply
+from provision.health.checks.environment import check_environment
+from provision.health.checks.gpu import check_gpus
+from provision.health.checks.job import check_jobs
+from provision.health.checks.scheduler import check_scheduler
+from provision.health.checks.storage import check_storage
+from provision.jobs.tracker import Tracker
+from provision.metrics.snapshot import ClusterSnapshot
+
+DEADLINE_S = 900
+Findings = dict[Group, list[Check]]
+Shared = TypeVar("Shared")
+
+log = logging.getLogger(__name__)
+
+
+class CheckRunner:
+    def __init__(
+        self,
+        tracker: Tracker,
+        configuration: Configuration,
+        snapshot: Callable[[], ClusterSnapshot],
+        queue_wait_s: float = 600,
+    ) -> None:
+        self._tracker, self._configuration, self._queue_wait_s = tracker, configuration, queue_wait_s
+        self.cluster, self.snapshot = _once(self._read_cluster), _once(snapshot)
+
+    def run(self, groups: Sequence[Group]) -> Findings:
+        running = {group: in_background(partial(self._group, group)) for group in groups}
+        deadline = time.monotonic() + DEADLINE_S + self._queue_wait_s * ("deep" in groups)
+        late = "it did not finish in time", "the cluster or its file system may be hung"
+        return {
+            group: work.result()
+            if wait_for(work, deadline - time.monotonic())
+            else [Check(group, "unknown", *late)]
+            for group, work in running.items()
+        }
+
+    def _read_cluster(self) -> Cluster:
+        """Whatever the scheduler is doing, the rest can be checked."""
+        connector = self._tracker.connector
+        return read_cluster(
+            connector.settings, connector, self._tracker.remote_at(None), UI(), needs_scheduler=False
+        )
+
+    def _group(self, group: Group) -> list[Check]:
+        checks: dict[Group, Callable[[], Iterable[Check]]] = {
+            "cluster": self._check_cluster,
+            "storage": lambda: check_storage(self.cluster()),
+            "environment": lambda: check_environment(self.cluster(), self.snapshot()),
+            "gpu": lambda: check_gpus(self.snapshot()),
+            "job": lambda: check_jobs(self.snapshot(), self._configuration),
+            "deep": lambda: check_deeply(self._with_scheduler(), self._queue_wait_s),
+        }
+        found: list[Check] = []
+        try:
+            found.extend(checks[group]())
+        except ProvisionError as error:
+            is_cut_off = group == "cluster" and not found and isinstance(error, TemporaryError | LoginError)
+            found.append(
+                unreachable(error) if is_cut_off else Check(group, "unknown", error.cause, error.hint)
+            )
+        except Exception as error:
+            log.exception("the %s checks failed", group)
+            found.append(Check(group, "unknown", f"the check itself failed: {error!r}", "please report it"))
+        return found
+
+    def _with_scheduler(self) -> Cluster:
+        if error := self.cluster().scheduler_error:
+            raise error
+        return self.cluster()
+
+    def _check_cluster(self) -> Iterable[Check]:
+        cluster = self.cluster()
+        yield Check("reachable", "ok", f"{cluster.site.login.name} answers")
+        if error := cluster.scheduler_error:
+            advice = "running jobs go on; if it lasts, tell the administrators"
+            yield Check("scheduler", "critical", error.cause, advice)
+        else:
+            yield from check_scheduler(cluster)
+
+
+def unreachable(error: ProvisionError) -> Check:
+    return Check(
+        "reachable", "unknown" if isinstance(error, LoginError) else "critical", error.cause, error.hint
+    )
+
+
+def _once(make: Callable[[], Shared]) -> Callable[[], Shared]:
+    """Made for the first thread that asks; the others get the same result, or the same error."""
+    lock = threading.Lock()
+    made: list[Future[Shared]] = []
+
+    def get() -> Shared:
+        with lock:
+            if not made:
+                made.append(in_background(make))
+        return made[0].result()
+
+    return get

@@ -1,1 +1,0 @@
-"""Work that the user attends: commands, shells, notebooks and tunnels."""

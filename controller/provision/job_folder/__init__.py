@@ -1,1 +1,0 @@
-"""The folder and wrapper that every job has, whoever starts it."""

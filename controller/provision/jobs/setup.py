@@ -1,0 +1,141 @@
+"""Set-up jobs: probes, installs and proofs. By its idempotency key, a finished one is the cache of its result."""
+
+import json
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from provision.core.errors import ProvisionError, TemporaryError, last_line
+from provision.core.jobs import JobSpec, JobState, NodePool, Resources
+from provision.core.records import Record
+from provision.jobs.following import polls
+from provision.jobs.job import JobInfo
+from provision.jobs.launch import FolderContents, launch
+from provision.jobs.ledger import ledger_functions, parse_ledger
+from provision.jobs.tracker import Tracker
+from provision.schedulers.base import ATTEMPT_FUNCTIONS, Scheduler
+from provision.ssh.script import LIBRARY, Output, failure, script
+
+SETUP_QUERY = f"{ledger_functions(ask_queue=True)}\n{script(__file__, 'setup.sh')}"
+_NO_SIZE = Resources()
+
+
+@dataclass(frozen=True)
+class SetupRequest:
+    kind: str
+    key: str
+    command: str  # bash
+    resources: Resources
+    pool: NodePool | None = None  # where to get one GPU
+    stated: Resources = _NO_SIZE  # the part of its size that the user has given
+    files: Mapping[str, str] = field(default_factory=dict)
+    about: Record = field(default_factory=dict)
+    agent: tuple[str, str] | None = None  # a Python, and the folder that holds the agent
+
+    def spec(self, scheduler: Scheduler) -> JobSpec:
+        job_id = f"{self.kind}-{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+        folder = scheduler.context.layout.job(job_id)
+        return JobSpec(
+            job_id, job_id, folder, folder, scheduler.allocate_setup(self.resources, self.pool, self.stated)
+        )
+
+
+def small(minutes: int, memory_mib: int = 1024, cpus: int = 1) -> Resources:
+    return Resources(cpus=cpus, memory_mib=memory_mib, time_s=minutes * 60)
+
+
+class SetupJobs:
+    def __init__(self, tracker: Tracker, facts: Output) -> None:
+        """`facts` has what SETUP_QUERY printed."""
+        self._tracker, jobs = tracker, {job.id: job for job in parse_ledger(facts, None)}
+        self.holders = {
+            key: holder.strip() for key, holder in facts.each("key").items()
+        }  # their folders may be gone
+        self.by_key = {key: jobs[holder] for key, holder in self.holders.items() if holder in jobs}
+
+    def ensure(
+        self, request: SetupRequest, scheduler: Scheduler, reusable: Callable[[JobInfo], bool]
+    ) -> None:
+        """Starts the job, unless its key's is still under way, or is over and its result will do."""
+        known = self.by_key.get(request.key)
+        if known and (not known.is_over or reusable(known)):
+            return
+        spec = request.spec(scheduler)
+        record = {"kind": request.kind, "pool": request.pool and request.pool.name, **request.about}
+        files = {
+            **request.files,
+            "command.sh": request.command,
+            "run.sh": _run_script(request, spec, scheduler),
+        }
+        contents = FolderContents(record, lambda _: files, None, request.key, self.holders.get(request.key))
+        job = self.by_key[request.key] = launch(scheduler, spec, contents).job
+        self.holders[request.key] = job.id
+
+    def wait(self, keys: Iterable[str], queue_wait_s: float) -> dict[str, JobInfo]:
+        """Until each is over, or has sat in the queue for that long. A running job is waited for."""
+        keys, deadline = [*keys], time.monotonic() + max(queue_wait_s, 1)
+        for jobs in polls(self._tracker, [self.by_key[key] for key in keys]):
+            self.by_key.update(zip(keys, jobs, strict=True))
+            unfinished = [job for job in jobs if not job.is_over]
+            for job in (job for job in unfinished if job.status.reason or job.log_tail.strip()):
+                self._tracker.ui.tell(
+                    "activity", last_line(job.log_tail) if job.log_tail.strip() else str(job.status)
+                )
+            if unfinished and time.monotonic() > deadline and all(map(_is_queued, unfinished)):
+                self.by_key.update(
+                    zip(keys, jobs := self._tracker.reread(jobs), strict=True)
+                )  # with the queue's reason
+                if all(job.is_over or _is_queued(job) for job in jobs):
+                    break
+        return {key: self.by_key[key] for key in keys}
+
+    def finished(self, key: str, queue_wait_s: float) -> JobInfo:
+        if not (job := self.wait([key], queue_wait_s)[key]).is_over:
+            raise TemporaryError(
+                f"the {job.record['kind']} job is still queued ({job.status})", "run this again: it resumes"
+            )
+        return job
+
+    def run(self, request: SetupRequest, scheduler: Scheduler, queue_wait_s: float) -> JobInfo:
+        """Runs a job whose command checks before it acts, or joins the one that an earlier run left going."""
+        earlier = self.by_key.get(request.key)
+        if earlier and not earlier.is_over and (job := self.finished(request.key, queue_wait_s)).succeeded:
+            return job
+        self.ensure(request, scheduler, reusable=lambda job: False)
+        return self.finished(request.key, queue_wait_s)
+
+
+def _is_queued(job: JobInfo) -> bool:
+    return job.state == JobState.PENDING and job.scheduler.has_queue
+
+
+def setup_failure(job: JobInfo, what: str, hint: str | None = None) -> ProvisionError:
+    log = f"the log is {job.folder}/output.log"
+    if not job.has_exited and not job.log_tail.strip():
+        return ProvisionError(
+            f"{what}: the job ended without a trace ({job.status})",
+            "run this again; if it repeats, check that compute nodes see `root` and that its disk has room",
+        )
+    said = job.log_tail if job.has_exited else f"{job.log_tail}\nthe job was stopped ({job.status})"
+    return failure(what, said, f"{hint}; {log}" if hint else log)
+
+
+def _run_script(request: SetupRequest, spec: JobSpec, scheduler: Scheduler) -> str:
+    python, agent = request.agent or (None, None)
+    # A scheduler's node_script replaces these.
+    defaults = script(__file__, ATTEMPT_NUMBER=0, JOB_CPUS=None, JOB_NOTES=None, NODE_FACTS=None)
+    supervisor = script(
+        __file__,
+        "setup_job.sh",
+        JOB_FOLDER=spec.folder,
+        LIMIT_S=request.resources.time_s,
+        USES_GPU=request.pool is not None,
+        AGENT_PYTHON=python,
+        AGENT_FOLDER=agent,
+        AGENT_SETTINGS=json.dumps({"gpus": 1, "interval_s": 5, "name": request.kind}),
+    )
+    # A login shell, for `module`.
+    return "\n".join(
+        ["#!/bin/bash -l", LIBRARY, ATTEMPT_FUNCTIONS, defaults, scheduler.node_script, supervisor]
+    )

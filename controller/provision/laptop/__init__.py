@@ -1,1 +1,0 @@
-"""Local state, checked downloads, and all that differs by operating system."""

@@ -1,0 +1,53 @@
+"""Deploying the agent. Each version has its own folder, so that a running job keeps the one it started with."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import provision_agent
+from provision.cluster.cluster import Cluster
+from provision.config import schema
+from provision.core import units
+from provision.core.fingerprint import fingerprint
+from provision.core.records import Record
+from provision.ssh.script import quote
+
+
+def agent_files() -> dict[str, bytes]:
+    own = Path(provision_agent.__file__).parent
+    nvml = find_spec("pynvml")
+    assert nvml and nvml.origin
+    # Inside the package, where it cannot hide a pynvml that the user installs.
+    files = {"provision_agent/pynvml.py": Path(nvml.origin).read_bytes()}
+    files |= {
+        path.relative_to(own.parent).as_posix(): path.read_bytes() for path in sorted(own.rglob("*.py"))
+    }
+    client = find_spec("prometheus_client")
+    assert client and client.origin
+    top = Path(client.origin).parent
+    return files | {
+        f"provision_agent/bundled/{path.relative_to(top.parent).as_posix()}": path.read_bytes() or b"\n"
+        for path in sorted(top.rglob("*.py"))
+    }
+
+
+def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, bool]:
+    """Returns the folder to import it from, and whether it was missing."""
+    files = agent_files()
+    version = fingerprint({name: content.decode("latin-1") for name, content in files.items()})
+    folder, is_deployed = cluster.layout.agent(version), cluster.site.agent == (version, len(files))
+    if not is_deployed and not dry_run:
+        cluster.remote.put(folder, files)
+        cluster.remote.run(f"ln -sfn {quote(version)} {quote(cluster.layout.agent('current'))}").check(
+            "link the agent"
+        )
+    return folder, not is_deployed
+
+
+def node_settings(metrics: schema.Metrics) -> Record:
+    host, _, port = (metrics.serve or "").rpartition(":")
+    return {
+        "gpus": None,  # all
+        "interval_s": max(1, units.seconds(metrics.interval)),
+        "serve": [host or "127.0.0.1", int(port)] if port else None,
+        "dcgm": metrics.dcgm,
+    }

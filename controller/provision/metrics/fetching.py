@@ -1,0 +1,118 @@
+"""The relay's first half: new whole lines, from a cluster's spools to the laptop's copy."""
+
+import base64
+import re
+import time
+import zlib
+from collections.abc import Collection
+
+from filelock import FileLock
+
+from provision.core import records
+from provision.core.formatting import amount
+from provision.core.platform.system import is_file_name
+from provision.core.ui import UI
+from provision.metrics import spool
+from provision.metrics.cache import HEALTH_STREAM, STREAM_NAME, MetricStream, SpoolCache
+from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.ssh.remote import Remote
+from provision.ssh.script import Output, script
+
+PASS_BYTES = 16 << 20
+CLOCK_TOLERANCE_MS = 5000
+SETTLE_S = 180  # another node's last lines can be this late to show
+PRUNE_EVERY_S = 86400
+_FILE = re.compile(r"\w[\w.-]{0,200}\.jsonl", re.ASCII)
+
+
+def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI | None = None) -> None:
+    """Of these jobs, or else of all. Only what is open, or has changed since the last pass, is looked at."""
+    cache.prepare()
+    with FileLock(cache.folder / "fetching.lock"):
+        state_file, started, total = cache.folder / "fetched.json", time.time(), 0
+        state = records.load(state_file)
+        prunes = not jobs and started - state.get("pruned", 0) > PRUNE_EVERY_S
+        minutes = int(started - state["looked"]) // 60 + 5 if state and not prunes else None
+        values = {"JOBS": [*jobs], "CHANGED_MINUTES": minutes and max(minutes, 5), "PRUNE": prunes}
+        while True:
+            names = [name for name in cache.names("open") if not jobs or name.partition("@")[0] in jobs]
+            cursors = [
+                f"{path.stat().st_size} {name}/{path.name}\n"
+                for name in names
+                for path in cache.stream(name).files()
+            ]
+            body = script(
+                __file__,
+                "fetch.sh",
+                ROOT=cache.root,
+                UNITS=names,
+                CURSORS="".join(cursors),
+                BUDGET=PASS_BYTES,
+                **values,
+            )
+            asked_at = time.time()
+            output = remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", timeout=600).check("read the metrics")
+            # The cluster read its clock while we waited, so only an error outside that span is the clock's.
+            clock = int(output.section("clock"))
+            copied = _take(cache, names, output, int(1000 * (min(max(clock, asked_at), time.time()) - clock)))
+            new = {*filter(_is_stream_name, output.section("found").split())} - cache.names()
+            for name in new:
+                cache.open(name)
+            values |= {"JOBS": [], "CHANGED_MINUTES": 0, "PRUNE": False}
+            if not new and not (copied and output.section("more")):
+                break
+            total += copied
+            (ui or UI()).tell("activity", f"{amount(total)} of metrics so far")
+        if prunes:
+            cache.prune()
+        if not jobs:
+            records.save(state_file, {"looked": started, "pruned": started if prunes else state["pruned"]})
+
+
+def _is_stream_name(name: str) -> bool:
+    return bool(STREAM_NAME.fullmatch(name)) and is_file_name(name) and name.lower() != HEALTH_STREAM
+
+
+def _take(cache: SpoolCache, names: list[str], output: Output, skew_ms: int) -> int:
+    streams, settled, copied = (
+        {name: cache.stream(name) for name in names},
+        output.section("settled").split(),
+        0,
+    )
+    ended = dict(re.findall(r"(?m)^(\S+) (\d{1,11})$", output.section("ended")))
+    budget = PASS_BYTES
+    for path, encoded in output.each("spool").items():
+        name, _, file = path.partition("/")
+        if name in streams and _FILE.fullmatch(file) and is_file_name(file) and budget:
+            data = zlib.decompressobj(wbits=31).decompress(base64.b64decode(encoded), budget)
+            budget -= len(data)
+            lines = spool.whole_lines(data, path in settled)
+            _append(streams[name], file, lines, skew_ms)
+            copied += len(lines)
+    for name, stream in streams.items() if not output.section("more") else ():
+        if name not in ended:
+            if stream.note.get("ended_ms"):
+                stream.keep(ended_ms=None)
+        elif not stream.note.get("ended_ms"):
+            stream.keep(ended_ms=int(ended[name]) * 1000 + _worth_correcting(skew_ms))
+        if name in ended and time.time() - stream.note["ended_ms"] / 1000 > SETTLE_S:
+            cache.close(name)
+    return copied
+
+
+def _append(stream: MetricStream, file: str, lines: bytes, skew_ms: int) -> None:
+    if not lines:
+        return
+    if file not in stream.note["corrections"]:  # fixed once, so that a resend is identical
+        newest = max(
+            (each["time_ms"] for each in spool.records_in(lines[-spool.MAX_RECORD_BYTES :])), default=0
+        )
+        # A compute node can be ahead of the login node, and one future sample blocks all present ones.
+        correction = _worth_correcting(min(skew_ms, int(time.time() * 1000) - newest))
+        stream.keep(corrections=stream.note["corrections"] | {file: correction})
+    with (stream.folder / file).open("ab") as kept:
+        kept.write(lines)
+
+
+def _worth_correcting(milliseconds: int) -> int:
+    return milliseconds if abs(milliseconds) > CLOCK_TOLERANCE_MS else 0

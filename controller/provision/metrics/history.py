@@ -1,0 +1,110 @@
+"""A job's recorded numbers, read from the laptop's copy. Prometheus is not needed."""
+
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import NamedTuple
+
+from provision.core import records
+from provision.core.records import Record
+from provision.metrics import spool
+from provision.metrics.cache import MetricStream
+from provision_agent.readings import rows
+from provision_agent.training.progress import StepCounter
+from provision_agent.training.reader import SOURCES
+
+COUNTERS = ("step", "step_in_epoch", "epoch")
+
+
+@dataclass
+class Curve:
+    times: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+    steps: "array[float]" = field(default_factory=lambda: array("d"))  # of training only
+
+
+class Series(NamedTuple):
+    name: str
+    node: str
+    labels: tuple[tuple[str, str], ...]
+
+    def label(self, name: str) -> str | None:
+        return dict(self.labels).get(name)
+
+
+def training_records(streams: Iterable[MetricStream], last_bytes: int | None = None) -> Iterator[Record]:
+    """With their values as numbers, and their attempt."""
+    for stream in streams:
+        files = [stream.records(path, last_bytes) for path in stream.files("training-")]
+        for record in heapq.merge(*files, key=itemgetter("time_ms")):
+            with suppress(*spool.MALFORMED):
+                if record["source"] in SOURCES:
+                    record["values"] = {name: float(value) for name, value in record["values"].items()}
+                    record["totals"] = {
+                        name: float(value) for name, value in record.get("totals", {}).items()
+                    }
+                    record["attempt"] = stream.attempt
+                    yield record
+
+
+def training_curves(streams: Iterable[MetricStream], last_bytes: int | None = None) -> dict[str, Curve]:
+    """A name that came several ways is taken from the most deliberate. Without steps, values are counted."""
+    by_source: dict[str, dict[str, Curve]] = {source: defaultdict(Curve) for source in SOURCES}
+    counters = {source: StepCounter(source == "printed") for source in SOURCES}
+    for record in training_records(streams, last_bytes):
+        if not record.get("rank"):
+            curves, counter, moment = (
+                by_source[record["source"]],
+                counters[record["source"]],
+                record["time_ms"] / 1000,
+            )
+            counter.note(record["values"], record["totals"])
+            for name, value in record["values"].items():
+                curve = curves[name]
+                curve.steps.append(len(curve.steps) if counter.step is None else counter.step)
+                curve.times.append(moment)
+                curve.values.append(value)
+    return {name: curve for source in reversed(SOURCES) for name, curve in by_source[source].items()}
+
+
+def system_rows(
+    streams: Iterable[MetricStream], last_bytes: int | None = None
+) -> Iterator[tuple[float, Series, float]]:
+    known: dict[object, Series] = {}
+    for stream in streams:
+        paths = stream.files("system-")
+        by_node = {path.name[: -len("0000000000000.jsonl")]: path for path in paths}
+        recent = [
+            path for at, path in enumerate(paths) if {path, *paths[at + 1 : at + 2]} & {*by_node.values()}
+        ]
+        for record in (
+            each for path in (recent if last_bytes else paths) for each in stream.records(path, last_bytes)
+        ):
+            with suppress(*spool.MALFORMED):
+                for name, labels, value in rows(record["tables"]):
+                    key = name, record["node"], *labels.items()
+                    if not (series := known.get(key)):
+                        series = known[key] = Series(
+                            name, record["node"], tuple((n, str(v)) for n, v in labels.items())
+                        )
+                    yield record["time_ms"] / 1000, series, float(value)
+
+
+def system_curves(streams: Iterable[MetricStream], last_bytes: int | None = None) -> dict[Series, Curve]:
+    curves: dict[Series, Curve] = defaultdict(Curve)
+    for moment, series, value in system_rows(streams, last_bytes):
+        curve = curves[series]
+        curve.times.append(moment)
+        curve.values.append(value)
+    return dict(curves)
+
+
+def dropped_series(streams: Iterable[MetricStream]) -> int:
+    return max(
+        (records.load(stream.folder / "capped.json").get("dropped_series", 0) for stream in streams),
+        default=0,
+    )

@@ -1,0 +1,59 @@
+"""`provision metrics parse`: the series that the agent would find in a log."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from provision.core.errors import UsageError
+from provision.core.platform import system
+from provision.core.text import decode
+from provision.core.ui import UI
+from provision_agent.spool import MAX_NAMES, plain
+from provision_agent.training.named_numbers import Step
+from provision_agent.training.parser import MAX_LINE, MAX_PATTERN_S, Parser
+
+MAX_LOG_BYTES = 1 << 30
+
+
+def parse_log(path: Path, patterns: Sequence[str], ui: UI | None = None) -> dict[str, list[float | str]]:
+    parser = Parser(patterns)
+    series: dict[str, list[float | str]] = defaultdict(list)
+    for step in _steps(parser, map(str.encode, decode(_blocks(path)))):
+        for name, value in step.values.items():
+            if name in series or len(series) < MAX_NAMES:
+                series[name].append(plain(value))
+    if parser.overlong_lines and ui:
+        limit = f"the limit of {MAX_LINE >> 10} KiB"
+        ui.tell("warning", f"lines over {limit} are passed over, and it has {parser.overlong_lines:,}")
+    return dict(series)
+
+
+def _steps(parser: Parser, blocks: Iterable[bytes]) -> Iterator[Step]:
+    for block in blocks:
+        yield from _in_time(parser.feed(block))
+    yield from _in_time(parser.finish())
+
+
+def _in_time(steps: Iterator[Step]) -> list[Step]:
+    try:
+        with system.cpu_limit(MAX_PATTERN_S):
+            return [*steps]
+    except TimeoutError:
+        raise UsageError(
+            f"the patterns took over the limit of {MAX_PATTERN_S:g} s of CPU on {MAX_LINE >> 10} KiB of the log",
+            "look for a repeat inside a repeat, such as (\\w+)+",
+        ) from None
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    try:
+        if path.stat().st_size > MAX_LOG_BYTES:
+            raise UsageError(
+                f"{path} is larger than the limit of {MAX_LOG_BYTES >> 30} GiB", "try a part of it"
+            )
+        with path.open("rb") as file:
+            blocks = iter(lambda: file.read(MAX_LINE), b"")
+            yield next(filter(None, (block.lstrip(b"\0") for block in blocks)), b"")  # past a leading hole
+            yield from blocks
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "check the file's name") from error

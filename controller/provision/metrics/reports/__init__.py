@@ -1,0 +1,1 @@
+"""What a job's numbers add up to: the report and its page."""

@@ -1,0 +1,134 @@
+"""`provision report`: one job's numbers and verdict."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from provision.core.cluster_state import known_clusters
+from provision.core.formatting import amount, span
+from provision.core.jobs import JobState
+from provision.jobs.job import JobInfo
+from provision.metrics import history
+from provision.metrics.cache import MetricStream
+from provision.metrics.history import Curve
+from provision.metrics.reports import advice, resubmitting
+from provision.metrics.reports.advice import Advice
+from provision.metrics.reports.usage import Curves, Usage, usage_of
+from provision_agent.spool import plain
+
+MAX_RUNS = 24
+
+
+def runs_of(job: JobInfo) -> list[JobInfo]:
+    """An array stands for its tasks."""
+    return [task for task in job.tasks if task.began][:MAX_RUNS] or [job]
+
+
+@dataclass(frozen=True)
+class UsageBar:
+    name: str
+    share: float | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Report:
+    cluster: str
+    job: JobInfo = field(repr=False)
+    training: dict[str, Curve] = field(repr=False)
+    system: Curves = field(repr=False)
+    usage: Usage
+    advice: list[Advice]
+    dropped_series: int
+
+    @classmethod
+    def of(cls, cluster: str, job: JobInfo, streams: list[MetricStream]) -> "Report":
+        training, system = history.training_curves(streams), history.system_curves(streams)
+        remaining = [
+            curve.values[-1]
+            for series, curve in system.items()
+            if series.name == "training_remaining_seconds"
+        ]
+        usage = usage_of(system)
+        found = advice.advise(job, usage, training, next(reversed(remaining), None))
+        return cls(cluster, job, training, system, usage, found, history.dropped_series(streams))
+
+    @property
+    def last(self) -> dict[str, float | str]:
+        return {name: plain(curve.values[-1]) for name, curve in self.training.items()}
+
+    @property
+    def verdict(self) -> str | None:
+        """None on too little data."""
+        if self.advice:
+            return self.advice[0].verdict
+        return "nothing_to_change" if advice.has_enough(self.job, self.usage) else None
+
+    @property
+    def summary(self) -> str:
+        if self.verdict is None:
+            return f"No verdict: {span(self.usage.observed_s)} of readings is too little to go by."
+        if not self.advice and self.job.is_over and self.job.state != JobState.COMPLETED:
+            return f"Its size was right. `provision explain {self.job.id}` says why it ended."
+        return self.advice[0].finding if self.advice else "Nothing in its readings calls for a change."
+
+    @property
+    def submit_line(self) -> str | None:
+        recorded = self.job.record.get("settings", {}).get("cluster")  # a playbook's path, it may be
+        is_known = (recorded, self.cluster) in [
+            (each["reference"], each.get("name")) for each in known_clusters()
+        ]
+        return resubmitting.submit_line(self.job, recorded if is_known else self.cluster, self.advice)
+
+    def meters(self) -> list[UsageBar]:
+        usage, meters = self.usage, []
+        for gpu in usage.gpus:
+            name = f"GPU {gpu.gpu}" + f" on {gpu.node}" * (len({each.node for each in usage.gpus}) > 1)
+            memory = (
+                f"{amount(gpu.peak_memory_bytes)} of {amount(gpu.memory_bytes)} at most"
+                if gpu.memory_bytes and gpu.peak_memory_bytes is not None
+                else ""
+            )
+            busy = "" if gpu.utilization is None else f"{gpu.utilization:.0%} busy"
+            meters.append(
+                UsageBar(name, gpu.utilization, ", ".join(filter(None, [busy, memory])) or "no reading")
+            )
+        if usage.cpus and usage.cpus_used is not None:
+            meters.append(
+                UsageBar(
+                    "CPU", usage.cpus_used / usage.cpus, f"{usage.cpus_used:.1f} of {usage.cpus:.0f} cores"
+                )
+            )
+        if peak := usage.peak_memory_bytes:
+            most = usage.memory_limit_bytes
+            meters.append(
+                UsageBar(
+                    "Memory",
+                    most and peak / most,
+                    f"{amount(peak)}{f' of {amount(most)}' if most else ''} at most",
+                )
+            )
+        if (elapsed := self.job.elapsed_s) is not None:
+            limit = self.job.resources.time_s
+            meters.append(
+                UsageBar(
+                    "Time", limit and elapsed / limit, span(elapsed) + (f" of {span(limit)}" if limit else "")
+                )
+            )
+        if joules := usage.energy_joules:
+            energy = f"{joules / 3.6e6:.2f} kWh" if joules >= 3.6e5 else f"{joules / 3600:.1f} Wh"
+            meters.append(UsageBar("Energy", None, f"{energy}, of the GPUs alone"))
+        return meters
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "cluster": self.cluster,
+            **self.job.as_json(),
+            "time_limit_s": self.job.resources.time_s,
+            "usage": asdict(self.usage) | {"energy_joules": self.usage.energy_joules},
+            "last": self.last,
+            "verdict": self.verdict,
+            "summary": self.summary,
+            "advice": [asdict(each) for each in self.advice],
+            "submit": self.submit_line,
+            "dropped_series": self.dropped_series,
+        }

@@ -1,0 +1,1 @@
+"""Prometheus and Grafana on this machine."""

@@ -1,1 +1,0 @@
-"""What a job's numbers add up to: the report, its page, and the live view."""

@@ -1,0 +1,20 @@
+# shellcheck shell=sh
+# Whether a job runs, by its folder. The supervisor's attempt.py has the same rule.
+
+LEASE_S=90
+
+latest_attempt() {
+    attempt_number=0
+    while [ -d "$1/attempt-$((attempt_number + 1))" ]; do attempt_number=$((attempt_number + 1)); done
+    printf '%s\n' "$1/attempt-$attempt_number"
+}
+
+age_of() { echo $(($(date +%s) - $(modified_at "$1" || echo 0))); }
+
+# is_running ATTEMPT: from another node the lease is all there is to go by.
+is_running() {
+    [ -d "$1" ] && [ ! -e "$1/exit" ] || return 1
+    [ "$(age_of "$1/lease")" -lt $LEASE_S ] || [ "$(age_of "$1")" -lt $LEASE_S ] || return 1
+    read -r owner_node owner_pid 2>/dev/null <"$1/owner" || return 0
+    [ "$owner_node" != "$(uname -n)" ] || kill -0 "$owner_pid" 2>/dev/null
+}

@@ -1,0 +1,30 @@
+"""The schedulers that there are, and which one a site has."""
+
+from provision.config.settings import Settings
+from provision.schedulers.base import Scheduler, SchedulerContext
+from provision.schedulers.direct.scheduler import Direct
+from provision.schedulers.slurm.scheduler import Slurm
+from provision.ssh.script import Output
+
+SCHEDULERS: dict[str, type[Scheduler]] = {each.name: each for each in (Slurm, Direct)}  # in the order tried
+
+QUEUE_SCRIPT = "\n".join(each.queue_script for each in SCHEDULERS.values())
+JOB_ID_VARIABLES = [name for each in SCHEDULERS.values() for name in each.job_id_variables]
+
+
+def _candidates(settings: Settings) -> list[type[Scheduler]]:
+    return [each for each in SCHEDULERS.values() if settings.playbook.scheduler in (None, each.name)]
+
+
+def facts_script(settings: Settings) -> str:
+    return "\n".join(each.facts_script for each in _candidates(settings))
+
+
+def detect_scheduler(context: SchedulerContext, facts: Output) -> Scheduler:
+    found = (each.detect(context, facts) for each in _candidates(context.settings))
+    return next(filter(None, found), None) or without_queue(context)
+
+
+def without_queue(context: SchedulerContext) -> Scheduler:
+    """For what runs on the login node itself."""
+    return Direct(context)

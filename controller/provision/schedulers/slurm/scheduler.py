@@ -1,0 +1,231 @@
+"""Slurm, as a Scheduler."""
+
+import copy
+import posixpath
+import re
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from provision.core import records
+from provision.core.errors import ProvisionError, TemporaryError, UsageError
+from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, NodePool, Resources
+from provision.core.records import Record
+from provision.schedulers.base import Directives, Scheduler, SchedulerContext, usual_log
+from provision.schedulers.batch_script import BatchScript
+from provision.schedulers.slurm import allocation, availability, directives
+from provision.schedulers.slurm import options as sbatch
+from provision.schedulers.slurm.commands import FUNCTIONS, ask_queue, slurm_script
+from provision.schedulers.slurm.options import Options
+from provision.schedulers.slurm.partitions import Partitions, gpu_pools
+from provision.schedulers.slurm.refusals import refusal_error
+from provision.schedulers.slurm.sinfo import parse_maintenance, parse_restarts, parse_sinfo, sinfo_error
+from provision.schedulers.slurm.site_policy import SitePolicy
+from provision.schedulers.slurm.site_rules import SbatchRequest
+from provision.schedulers.slurm.squeue import parse_sacct, parse_squeue, queued_jobs
+from provision.schedulers.status import QueuedJob
+from provision.ssh.remote import Remote
+from provision.ssh.script import Output, quote, script
+from provision_agent.supervisor.schedulers.slurm_client import fill_pattern
+
+
+class Slurm(Scheduler):
+    name, title = "slurm", "Slurm"
+    facts_script = slurm_script("sinfo.sh", "facts.sh", HIDDEN=None)
+    queue_script = f"{FUNCTIONS}\nread_queue"
+    node_script = script(__file__, "node.sh")
+    job_id_variables = ("SLURM_ARRAY_JOB_ID", "SLURM_JOB_ID")
+
+    def __init__(self, context: SchedulerContext, facts: Output) -> None:
+        super().__init__(context)
+        self._site, self._remote = context.settings.playbook.slurm, context.remote
+        self.all_partitions, self._restarts = parse_sinfo(facts.section("sinfo")), parse_restarts(facts)
+        self.partitions = Partitions(self._remote, self._site, self.all_partitions)
+        self.partition = self.partitions.for_gpus
+        rules = records.decode(facts.section("rules"))
+        self._policy = SitePolicy(
+            self._remote, self._site, context.ui, context.layout.rules(self.name), rules
+        )
+
+    @classmethod
+    def detect(cls, context: SchedulerContext, facts: Output) -> "Slurm | None":
+        playbook = context.settings.playbook
+        if parse_sinfo(facts.section("sinfo")):
+            return cls(context, facts)
+        if error := sinfo_error(facts.section("sinfo")):
+            hint = "run this again later; where Slurm is not to be used, set `scheduler: ssh`"
+            raise TemporaryError(f"Slurm does not answer: {error}", hint, "scheduler")
+        if playbook.scheduler or playbook.slurm.partition:
+            hint = "check that `host` is the login node, or load Slurm's module in env.modules"
+            raise UsageError(f"there is no Slurm on {context.remote.name}", hint, "scheduler")
+        return None
+
+    def in_partition(self, partition: str) -> "Slurm":
+        view = copy.copy(self)
+        view.partitions = copy.copy(self.partitions)
+        view.partition = view.partitions.for_gpus = partition
+        return view
+
+    def allocate(
+        self, asked: Resources, defaults: Resources, batch: BatchScript | None, trial_s: int = 0
+    ) -> Allocation:
+        return allocation.allocate(
+            self.partitions, self._site, asked, defaults, batch, trial_s, self.context.excluded
+        )
+
+    def allocate_setup(self, asked: Resources, pool: NodePool | None, stated: Resources) -> Allocation:
+        return allocation.allocate_setup(self.partitions, self._site, asked, pool, stated)
+
+    def directives(self, spec: JobSpec) -> Directives:
+        """The options go on the command line, where neither SBATCH_* variables nor directives can override them."""
+        request, logs, warnings = self._request(spec)
+        options, given = self._policy.form_of(request), spec.allocation
+        recorded = self._policy.form_of(self._with_sites_facts(given.options, given.chosen))
+        has_own_logs = _has_pattern_in_folder(logs)
+        return Directives(
+            replace(sbatch.read_allocation(options).resources, gpus=given.gpus),
+            {name: value for name, value in given.options.items() if name == "partition"} | recorded,
+            slurm_script("login_sbatch.sh", "sbatch.sh", OPTIONS=sbatch.as_words(options)),
+            logs[0],
+            logs[1],
+            [directives.header_line(*each) for each in options.items()],
+            [] if has_own_logs else sorted({*map(posixpath.dirname, logs)}),
+            supervisor=directives.supervisor_settings(spec) | {"own_logs": logs * has_own_logs},
+            mail=options.get("mail-user"),
+            warnings=warnings,
+        )
+
+    def _request(self, spec: JobSpec) -> tuple[SbatchRequest, list[str], list[str]]:
+        """With its logs, and warnings."""
+        options, shape, warnings = directives.job_options(spec, self.context)
+        logs = directives.log_patterns(spec, options, self.context.user)
+        if _has_pattern_in_folder(logs):
+            options.pop("error", None)
+            options |= {"output": usual_log(spec), "open-mode": "append"}
+        request = self._with_sites_facts(spec.allocation.options, spec.allocation.chosen)
+        partition = self.all_partitions.get(options.get("partition") or "")
+        if not spec.needs_partition and partition and partition.is_default and "partition" in request.chosen:
+            del options["partition"]
+        return replace(request, options=options, chosen=request.chosen | shape), logs, warnings
+
+    def _with_sites_facts(self, options: Options, chosen: frozenset[str]) -> SbatchRequest:
+        """A partition that the playbook names is the user's choice, unless the playbook also has it left out."""
+        if not chosen:
+            return SbatchRequest(options)
+        site, partition = self._site, str(options["partition"])
+        if (
+            partition in (site.partition, site.cpu_partition, site.smoke_partition)
+            and "partition" not in site.omit
+        ):
+            chosen -= {"partition"}
+        wanted = (sbatch.gpu_request(options) or (0, None))[0]
+        nodes = self.partitions.nodes(partition)
+        types = Counter(name for node in nodes for name, count in node.gpus.items() if count >= wanted)
+        usual = types.most_common(1)[0][0] if types else None
+        return SbatchRequest(options, chosen, usual, self.partitions.longest_s(partition))
+
+    def refusal(self, said: str) -> ProvisionError:
+        return refusal_error(said, self._policy.accounts)
+
+    def validate(self, spec: JobSpec) -> str | None:
+        policy, request = self._policy, self._request(spec)[0]
+        output = policy.test(policy.form_of(request))
+        if output.status and policy.learn(request, output.text, keep=False):
+            output = policy.test(policy.form_of(request))
+        if output.status:
+            raise self.refusal(output.text)
+        if not (said := re.search(r"to start at (\S+) .*?(on nodes .*)", output.text)):
+            return None
+        is_timestamp = re.fullmatch(r"[0-9]{1,11}", said[1])
+        moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(int(said[1]))) if is_timestamp else said[1]
+        return f"{moment} {said[2]}"
+
+    def learn(self, spec: JobSpec, said: str) -> bool:
+        return self._policy.learn(self._request(spec)[0], said)
+
+    def learned_rules(self) -> list[str]:
+        return [*map(str, self._policy.learned)]
+
+    def forget_rules(self) -> None:
+        self._policy.forget()
+
+    @staticmethod
+    def read_queue(output: Output) -> dict[str, QueuedJob] | None:
+        queue = parse_squeue(output.section("squeue"))
+        return None if queue is None else queued_jobs(queue)
+
+    @staticmethod
+    def read_accounting(remote: Remote, ids: list[str]) -> dict[str, JobStatus] | None:
+        numbers = sorted({each.partition("_")[0] for each in ids})
+        said = remote.run(slurm_script("sacct.sh", IDS=",".join(numbers))).section("sacct")
+        return parse_sacct(said) if said.endswith("answered") else None
+
+    @staticmethod
+    def log_path(pattern: str, name: str, scheduler_id: str | None, task: int | None, is_array: bool) -> str:
+        number = (scheduler_id or "").partition("_")[0]
+        return fill_pattern(
+            pattern,
+            {"j": "" if is_array else number, "A": number, "a": "" if task is None else str(task), "x": name},
+        )
+
+    @staticmethod
+    def cancel_script(scheduler_id: str) -> str:
+        return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scancel {quote(scheduler_id)}"
+
+    @staticmethod
+    def enter_script(notes: Mapping[str, str], options: NativeOptions) -> str:
+        return slurm_script("step.sh", NUMBER=notes["slurm_job_id"], OPTIONS=sbatch.whole_node_step(options))
+
+    def free_gpus(self, node: str | None = None) -> list[Record]:
+        return availability.free_gpus(self._remote, self.all_partitions.values(), with_queue=True)
+
+    def capacity(self) -> list[Record]:
+        return availability.free_gpus(self._remote, self.all_partitions.values(), with_queue=False)
+
+    def everyones_jobs(self) -> list[Record]:
+        return availability.everyones_jobs(self._remote)
+
+    def node_problems(self) -> dict[str, str | None]:
+        with_gpus = (
+            [] if self._site.partition else [each for each in self.all_partitions.values() if each.gpus]
+        )
+        partitions = with_gpus or self.partitions.named(self.partitions.for_gpus)
+        return {
+            node.name: node.state
+            if not node.in_service
+            else None
+            if each.is_up
+            else "in a partition that is down"
+            for each in sorted(partitions, key=lambda each: each.is_up)
+            for node in each.nodes
+        }
+
+    def pools(self) -> list[NodePool]:
+        name = self.partitions.for_gpus
+        return gpu_pools(
+            name, [*{node.name: node for node in self.partitions.nodes(name) if node.gpus}.values()]
+        )
+
+    def live_ids(self) -> set[str]:
+        return {
+            entry.job_number for entry in availability.live_entries(ask_queue(self._remote, "read_queue"))
+        }
+
+    def maintenance(self) -> list[tuple[int, int, str]]:
+        return parse_maintenance(ask_queue(self._remote, "limited 40 scontrol -o show reservation").text)
+
+    def accounts(self) -> tuple[list[str], list[str]]:
+        lines = self._remote.run(slurm_script("accounts.sh")).section("accounts").splitlines()
+        rows = [line.split("|") for line in lines if "|" in line]
+        return sorted({row[0] for row in rows}), sorted(
+            {qos for row in rows for qos in row[1].split(",") if qos}
+        )
+
+    def restarted_at(self, probe_id: str) -> int:
+        return self._restarts.get(probe_id, 0)
+
+
+def _has_pattern_in_folder(logs: list[str]) -> bool:
+    """Slurm makes no folder for a log, and fails the job without a word. The supervisor can, as it starts."""
+    return any("%" in posixpath.dirname(log) for log in logs)

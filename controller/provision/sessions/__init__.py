@@ -1,0 +1,1 @@
+"""Interactive work: commands, shells, notebooks and tunnels."""

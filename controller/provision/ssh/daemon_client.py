@@ -1,0 +1,228 @@
+"""Starting, ending and talking to the daemon."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provision import __version__
+from provision.core import daemon_files, errors, home, records
+from provision.core.errors import ProvisionError, TemporaryError, UsageError
+from provision.core.platform import system
+from provision.core.polling import poll
+from provision.core.sources import PROMETHEUS_FOLDER
+from provision.core.ui import UI
+from provision.ssh.channel import Channel
+from provision.ssh.private_socket import Message, Peer
+from provision.ssh.remote import Remote
+
+if TYPE_CHECKING:
+    from provision.ssh.route import Route
+
+START_TIMEOUT_S = 30
+ANSWER_TIMEOUT_S = 900  # between messages; a download or a login keeps sending some
+_starting = threading.Lock()
+
+
+class Daemon:
+    def __init__(self, record: records.Record) -> None:
+        self.record = record
+        self.started_by_us = False
+
+    def status(self) -> Message:
+        return self._call("status", UI(), timeout=20)
+
+    def log_in(self, route: "Route", ui: UI) -> Remote:
+        answer = self._call("log_in", ui, route=asdict(route), can_ask=ui.can_ask())
+        return DaemonRemote(self, route.key, answer["name"])
+
+    def read_watchlist(self) -> None:
+        """Now, and not at its next tick."""
+        self._call("read_watchlist", UI())
+
+    def repair_servers(self) -> None:
+        """Returns once neither Prometheus nor Grafana runs without its proxy."""
+        self._call("repair_servers", UI())
+
+    def open_tunnel(self, wish: records.Record, port: int, insists: bool) -> Message:
+        return self._call("open_tunnel", UI(), wish=wish, port=port, insists=insists)
+
+    def close_tunnels(self, ports: list[int]) -> None:
+        self._call("close_tunnels", UI(), ports=ports)
+
+    def start_prometheus(self, release_folder: str, ui: UI) -> None:
+        """Its failure is only a warning: logins do not depend on it, and metrics are kept until it runs."""
+        try:
+            self._call(
+                "start_prometheus",
+                ui,
+                release_folder=release_folder,
+                search_path=os.environ.get("PATH"),
+            )
+        except ProvisionError as error:
+            ui.tell("warning", f"{error.cause}; {error.hint}")
+
+    def stop_if_unused(self) -> None:
+        """After a failed first login, nothing should be left running."""
+        with suppress(ProvisionError):
+            if self.started_by_us and self.status()["is_idle"]:
+                stop()
+
+    def request(self, operation: str, **arguments: object) -> Peer:
+        peer = Peer.connect(self.record["address"], self.record["key"])
+        peer.say(operation=operation, arguments=arguments)
+        return peer
+
+    def _call(
+        self, operation: str, ui: UI, timeout: float = ANSWER_TIMEOUT_S, **arguments: object
+    ) -> Message:
+        try:
+            with closing(self.request(operation, **arguments)) as peer:
+                return _converse(peer, ui, timeout)
+        except (OSError, EOFError) as error:
+            raise TemporaryError(
+                "the daemon stopped answering", f"run this again; its log is {daemon_files.log_file()}"
+            ) from error
+
+
+def _converse(peer: Peer, ui: UI, timeout: float) -> Message:
+    while "result" not in (message := peer.hear(timeout)):
+        if "error" in message:
+            raise errors.from_json(message)
+        if "ask" in message:
+            peer.say(answer=ui.ask(message["ask"], message["text"]))
+        else:
+            ui.tell(message["tell"], message["text"])
+    result: Message = message["result"]
+    return result
+
+
+class DaemonRemote(Remote):
+    """A login that the daemon holds."""
+
+    def __init__(self, daemon: Daemon, route_key: str, name: str) -> None:
+        self._daemon, self._route_key, self.name = daemon, route_key, name
+
+    def stream(self) -> Channel:
+        peer = self._daemon.request("stream", route_key=self._route_key)
+        try:
+            _converse(peer, UI(), ANSWER_TIMEOUT_S)
+        except BaseException:
+            peer.close()
+            raise
+        return peer
+
+
+def is_disabled() -> bool:
+    return os.environ.get("PROVISION_NO_DAEMON", "") not in ("", "0")
+
+
+def running() -> Daemon | None:
+    record = records.load(daemon_files.address_file())
+    if (
+        is_disabled()
+        or record.get("protocol") != daemon_files.PROTOCOL
+        or not system.stamped_process(record["process"])
+    ):
+        return None
+    return Daemon(record)
+
+
+def is_outdated() -> bool:
+    """Whether a daemon runs that this release cannot use."""
+    record = records.load(daemon_files.address_file())
+    return record.get("protocol") != daemon_files.PROTOCOL and bool(
+        system.stamped_process(record.get("process"))
+    )
+
+
+def upgraded(ui: UI) -> Daemon | None:
+    """As `running`, having replaced one that is outdated."""
+    return on_demand(ui) if is_outdated() else running()
+
+
+def on_demand(ui: UI) -> Daemon | None:
+    """The daemon, started if need be; None if it is turned off or will not start."""
+    if is_disabled():
+        return None
+    try:
+        return start(ui)
+    except (ProvisionError, OSError) as error:
+        ui.tell("warning", f"going on without the daemon: {error}")
+        return None
+
+
+def start(ui: UI, starts_prometheus: bool = True) -> Daemon:
+    """A new one watches again whatever is unfinished, and starts Prometheus for that unless told not to."""
+    with _starting:
+        daemon = running()
+        if daemon and _is_fit(daemon):
+            return daemon
+        replaced = _end_daemon()
+        daemon = _spawn([] if starts_prometheus else [daemon_files.NO_PROMETHEUS])
+        daemon.started_by_us = not replaced
+        verb = "Restarted" if replaced else "Started"
+        ui.tell(
+            "note",
+            f"{verb} the daemon, which holds logins and runs Prometheus; `provision daemon stop` ends it.",
+        )
+        return daemon
+
+
+def start_with_prometheus(ui: UI, wants_prometheus: bool, release_folder: str = PROMETHEUS_FOLDER) -> None:
+    if is_disabled():
+        raise UsageError("the daemon is turned off", "unset PROVISION_NO_DAEMON")
+    daemon = start(ui, wants_prometheus)
+    if wants_prometheus:
+        with ui.step("Starting Prometheus"):
+            daemon.start_prometheus(release_folder, ui)
+
+
+def _is_fit(daemon: Daemon) -> bool:
+    """After an upgrade the old daemon gives way, unless that would cost the user a second factor."""
+    try:
+        return bool(daemon.status()["holds_prompted_login"]) or daemon.record["version"] == __version__
+    except ProvisionError:
+        return False
+
+
+def _spawn(flags: list[str]) -> Daemon:
+    records.make_private_folder(daemon_files.folder())
+    with daemon_files.log_file().open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "provision.daemon", *flags, *map(str, filter(None, [home.override()]))],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=daemon_files.folder(),
+            **system.without_terminal(),
+        )
+    # It exits with 0 if another got there first.
+    if daemon := poll(running, lambda found: found or process.poll(), START_TIMEOUT_S, 0.05):
+        return daemon
+    raise ProvisionError("the daemon did not start", f"see {daemon_files.log_file()}")
+
+
+def _end_daemon() -> bool:
+    """By its process, not its socket: that works for any release, and for one that hangs."""
+    record = records.load(daemon_files.address_file())
+    if process := system.stamped_process(record.get("process")):
+        system.end_process(process, patience_s=5)
+    if record:
+        shutil.rmtree(Path(record["socket_folder"]), ignore_errors=True)
+        daemon_files.address_file().unlink(missing_ok=True)
+    return process is not None
+
+
+def stop() -> bool:
+    """End the daemon, and let go of all but unfinished work. Returns whether it was running."""
+    was_running = _end_daemon()
+    with suppress(OSError):  # no daemon has ever run
+        daemon_files.stopped_file().touch()
+    daemon_files.tunnels_file().unlink(missing_ok=True)
+    return was_running

@@ -1,0 +1,122 @@
+"""Remote: scripts and files over any channel that reaches a `sh -s`."""
+
+import io
+import logging
+import tarfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from provision.core.errors import ProvisionError, TemporaryError, last_line
+from provision.core.threads import Result, in_background, wait_for
+from provision.ssh.channel import Channel, ProcessChannel, read_past
+from provision.ssh.script import Markers, Output, quote, script
+
+SHELL = "sh -s"  # the one command that every login shell reads alike
+DEFAULT_TIMEOUT_S = 120
+MAX_OUTPUT_BYTES = 64 << 20
+
+log = logging.getLogger(__name__)
+for _name in ("provision", "paramiko"):  # or Python would print failures that are raised as well
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Remote(ABC):
+    name: str
+    setup = ""  # the playbook's set-up lines, for a script that needs a command which they provide
+
+    @abstractmethod
+    def stream(self) -> Channel:
+        """A channel to a new `sh -s`."""
+
+    def run(self, body: str, timeout: float = DEFAULT_TIMEOUT_S, stdin: bytes | None = None) -> Output:
+        return self.converse(lambda channel: self._exchange(channel, body, stdin), timeout)
+
+    def converse(
+        self, talk: Callable[[Channel], Result], timeout: float, keeps_channel: bool = False
+    ) -> Result:
+        """On a new channel, which is closed unless the talk goes well and keeps it."""
+        opened: list[Channel] = []
+
+        def work() -> Result:
+            opened.append(self.stream())
+            return talk(opened[0])
+
+        def hang_up(_: object = None) -> None:
+            for channel in opened:
+                channel.close()
+
+        # The deadline is kept from outside: on a dead link any call into a transport can block for good.
+        running = in_background(work)
+        try:
+            if not wait_for(running, timeout):
+                raise TemporaryError(
+                    f"{self.name} gave no answer within {timeout:.0f} s", "run this again", "shell"
+                )
+            result = running.result()
+            if keeps_channel:
+                opened.clear()
+            return result
+        except (OSError, EOFError) as error:
+            raise self.cut_off() from error
+        finally:
+            running.add_done_callback(hang_up)
+            if not running.done():
+                in_background(hang_up)
+
+    def put(self, folder: str, files: Mapping[str, bytes]) -> None:
+        """Make a folder that holds these files. It appears whole or not at all."""
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as tar:
+            for name, content in files.items():
+                entry = tarfile.TarInfo(name)
+                entry.size, entry.mode, entry.mtime = len(content), 0o755, int(time.time())
+                tar.addfile(entry, io.BytesIO(content))
+        payload = archive.getvalue()
+        self.run(script(__file__, "put.sh", FOLDER=folder), upload_timeout(payload), payload).check(
+            f"write {folder}"
+        )
+
+    def _exchange(self, channel: Channel, body: str, stdin: bytes | None) -> Output:
+        frame, received = Markers(), bytearray()
+        with suppress(BrokenPipeError):  # a shell that left at once is reported below, with its words
+            channel.send(frame.wrap(f"SITE_SETUP={quote(self.setup)}\n{body}", reads_input=stdin is not None))
+        # Input waits until the script runs: until then the shell would take it for more script.
+        if read_past(channel, frame.begin, received) is None:
+            said = received.decode(errors="replace") + "\n" + channel.complaint()
+            if not said.strip():
+                raise self.cut_off()
+            raise ProvisionError(
+                f"the login shell on {self.name} did not run our command: {last_line(said)}",
+                "check that `ssh HOST true` works, and that your shell's start-up files do not exit or read input",
+                "shell",
+            )
+        with suppress(OSError):  # a script that fails early stops reading, and its own words say why
+            channel.send(stdin or b"")
+            channel.close_input()
+        searched = 0
+        while received.find(frame.end, searched) < 0:
+            searched = max(0, len(received) - len(frame.end))
+            if not (data := channel.receive()):
+                raise self.cut_off()
+            received += data
+            if len(received) > MAX_OUTPUT_BYTES:
+                raise ProvisionError(f"{self.name} sent over {MAX_OUTPUT_BYTES >> 20} MiB", "see the log")
+        output = frame.unwrap(bytes(received))
+        log.debug("%s: status %s: %s", self.name, output.status, output.stderr[-2000:])
+        return output
+
+    def cut_off(self) -> TemporaryError:
+        return TemporaryError(f"the connection to {self.name} was cut", "run this again: it resumes", "tcp")
+
+
+def upload_timeout(payload: bytes) -> float:
+    return DEFAULT_TIMEOUT_S + len(payload) / 20_000  # a poor VPN
+
+
+class LocalRemote(Remote):
+    name = "this machine"
+
+    def stream(self) -> Channel:
+        return ProcessChannel(SHELL.split())

@@ -1,1 +1,0 @@
-"""The steps of provisioning. Each one checks, then acts."""

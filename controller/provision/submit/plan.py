@@ -1,0 +1,244 @@
+"""A job worked out in full, with nothing yet written."""
+
+import posixpath
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from secrets import token_hex
+
+from provision.cluster.cluster import Cluster
+from provision.core import cluster_state
+from provision.core.errors import UsageError
+from provision.core.fingerprint import fingerprint
+from provision.core.jobs import Allocation, JobSpec, array_tasks
+from provision.core.records import Record
+from provision.core.safe_text import slug
+from provision.core.units import whole_number
+from provision.environments.job_env import JobEnv
+from provision.jobs import sweep
+from provision.schedulers.script_paths import other_folder
+from provision.submit.datasets import locate_datasets, names_to_stage
+from provision.submit.dependencies import Dependencies, find_dependencies
+from provision.submit.program import Program, snapshot_for
+from provision.submit.request import WARNING_SIGNALS, Request
+from provision.transfer.snapshot import Snapshot
+
+DEFAULT_PARALLEL = 4
+DEFAULT_LEAD_S = 120
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    request: Request
+    program: Program
+    cluster: Cluster  # as seen from the job's node, or with the job's partition as its own
+    allocation: Allocation
+    dependencies: Dependencies = field(default_factory=Dependencies)
+    snapshot: Snapshot | None = None
+    env: JobEnv | None = None  # once it is staged
+    mail: str | None = None
+    datasets: dict[str, str] = field(default_factory=dict)  # their paths, by name
+    staged: list[str] = field(default_factory=list)
+    project_name: str | None = None  # on the cluster
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> str:
+        return self.cluster.layout.job(self.id)
+
+    @property
+    def subfolder(self) -> str:
+        return self.snapshot.project.subfolder if self.snapshot else "."
+
+    @property
+    def start_in(self) -> str:
+        return self.program.folder or f"{self.folder}/work/{self.subfolder}".removesuffix("/.")
+
+    @property
+    def other_folder(self) -> str | None:
+        """Where a script that is sent from here goes to run, if that is not among the code sent with it."""
+        commands = self.program.batch.commands if self.program.batch and self.program.batch.is_shell else ""
+        return other_folder(commands, self.allocation.chdir) if self.snapshot else None
+
+    @property
+    def runs_on_each_node(self) -> bool:
+        return self.allocation.nodes > 1 and not self.program.starts_own_tasks
+
+    @cached_property
+    def points(self) -> list[sweep.Point]:
+        return sweep.grid(self.request.sweep)[: 1 if self.request.smoke_s else None]
+
+    @cached_property
+    def array(self) -> str | None:
+        own, parallel = self.allocation.array, self.request.parallel
+        if own and self.points:
+            raise UsageError("--sweep makes an array, and there already is one", "use only one of the two")
+        if self.points:
+            return f"0-{len(self.points) - 1}%{parallel or DEFAULT_PARALLEL}"
+        if parallel and not own:
+            raise UsageError("--parallel is for a sweep or an array", "add --sweep, or leave it out")
+        if own and self.request.smoke_s:
+            return str(array_tasks(own)[0])
+        return f"{own.partition('%')[0]}%{parallel}" if own and parallel else own
+
+    @property
+    def tasks(self) -> list[int]:
+        return array_tasks(self.array) if self.array else []
+
+    @property
+    def parallel(self) -> int:
+        return whole_number((self.array or "").partition("%")[2]) or DEFAULT_PARALLEL
+
+    @cached_property
+    def warning(self) -> tuple[str, int]:
+        """The signal, and how long before the time limit it comes. A script's own --signal is the default."""
+        (named, own_lead_s), time_s = self.allocation.signal, self.allocation.resources.time_s
+        signal = self.request.warn_signal or (named if named in WARNING_SIGNALS else None) or "USR1"
+        usual = min(DEFAULT_LEAD_S, (time_s or DEFAULT_LEAD_S * 4) // 4)
+        lead_s = self.request.warn_before_s or own_lead_s or usual
+        if self.request.requeue and time_s and lead_s >= time_s:
+            raise UsageError(f"a warning {lead_s} s ahead comes before the job starts", "lower --warn-before")
+        return signal, lead_s
+
+    @property
+    def contents(self) -> str:
+        """A fingerprint of all that the job would run."""
+        batch, snapshot = self.program.batch, self.snapshot
+        return fingerprint(
+            [
+                snapshot and [snapshot.id, snapshot.files.empty_folders],
+                batch and [batch.options, batch.body],
+                self.env and self.env.activation,
+                self.cluster.settings.playbook.env.vars,
+                self.datasets,
+            ]
+        )
+
+    @property
+    def name(self) -> str:
+        return _name_of(self.request, self.program)
+
+    @property
+    def needs_env(self) -> bool:
+        return self.request.use_env and not self.program.brings_environment(self.request.resources)
+
+    @property
+    def spec(self) -> JobSpec:
+        request, batch = self.request, self.program.batch
+        is_unnamed = batch and not (request.name or request.smoke_s or batch.job_name)
+        return JobSpec(
+            self.id,
+            posixpath.basename(batch.name)
+            if batch and is_unnamed
+            else self.name,  # as a scheduler names a script
+            self.folder,
+            self.start_in,
+            self.allocation,
+            is_script=bool(batch),
+            # A script is left to the site's default, or to its routing, unless an environment has to fit its GPUs.
+            needs_partition=not batch or bool(self.allocation.gpus and self.needs_env),
+            array=self.array,
+            after_ok=[*filter(None, self.dependencies.ok.values())],
+            after_any=[*filter(None, self.dependencies.any.values())],
+            mail=self.mail,
+            mail_is_explicit=bool(request.mail),
+            requeues=request.requeue,
+            warning=self.warning,
+            secrets=self.secrets,
+        )
+
+    def as_record(self) -> Record:
+        settings = self.cluster.settings
+        return {
+            "kind": "user",
+            "name": self.name,
+            "cluster": settings.name,
+            "command": self.program.typed,
+            "gpus": self.allocation.gpus,
+            "node": self.allocation.resources.node,
+            "env": self.env and self.env.name,
+            "env_versions": self.env.versions if self.env else [],
+            "project_name": self.project_name,
+            "project": self.snapshot and self.snapshot.project.folder.name,
+            "snapshot": self.snapshot and self.snapshot.id,
+            "subfolder": self.subfolder,
+            "script_folder": self.program.folder,
+            "request": self.request.as_record(),
+            "settings": {  # as flags, for the line that submits it again
+                "cluster": settings.reference,
+                "env": settings.playbook.env.name,
+                "stop-if-idle": settings.playbook.job.stop_if_idle,
+                "stop-if-diverged": "" if settings.playbook.job.stop_if_diverged else None,
+            },
+        }
+
+
+def plan_job(
+    cluster: Cluster,
+    request: Request,
+    program: Program,
+    job_id: str,
+    dry_run: bool = False,
+    allocation: Allocation | None = None,
+) -> Plan:
+    settings = cluster.settings
+    if request.start_from and program.folder:
+        raise UsageError(
+            "--from is for code that is sent from here", "a script on the cluster runs where it is"
+        )
+    dependencies, secrets = (
+        find_dependencies(cluster.tracker, request, job_id),
+        request.secret_values(settings),
+    )
+    asked = replace(request.resources, node=request.resources.node or dependencies.node)
+    allocation = allocation or cluster.scheduler.allocate(
+        asked, settings.job_defaults, program.batch, request.smoke_s
+    )
+    there = seen_from(cluster, allocation)
+    # A script on the cluster, submitted from no project, makes none of the working directory.
+    is_in_project = (
+        not program.folder
+        or request.role in ("run", "shell", "jupyter")
+        or settings.project_name
+        or there.projects.is_claimed
+    )
+    project = there.claim_project() if is_in_project and not dry_run else there.projects.name
+    snapshot = snapshot_for(cluster, request, program, project)
+    datasets, warnings = locate_datasets(there, project, must_exist=True) if snapshot else ({}, [])
+    staged = names_to_stage(cluster, request.stage, datasets) if snapshot else []
+    mail = request.mail or settings.playbook.job.mail or cluster_state.remembered_mail(settings.reference)
+    mail = None if mail == "none" or request.smoke_s or request.role else mail
+    plan = Plan(
+        job_id, request, program, there, allocation, dependencies, snapshot, None, mail, datasets, staged
+    )
+    _check_staging(plan)
+    return replace(plan, project_name=project if is_in_project else None, secrets=secrets, warnings=warnings)
+
+
+def seen_from(cluster: Cluster, allocation: Allocation) -> Cluster:
+    if allocation.env_partition:
+        return cluster.in_partition(allocation.env_partition)
+    return (
+        cluster.on_node(node)
+        if (node := allocation.resources.node) and cluster.settings.playbook.nodes
+        else cluster
+    )
+
+
+def _check_staging(plan: Plan) -> None:
+    shares_folder = plan.program.folder or (plan.array and not plan.points)
+    if (plan.staged or plan.request.stage) and (
+        shares_folder or (plan.allocation.nodes > 1 and not plan.runs_on_each_node)
+    ):
+        cause = "data can be staged only for a job that has a folder of its own, and that provision starts on each node"
+        raise UsageError(cause, "submit a command, use --sweep for an array, or copy the data in the script")
+
+
+def _name_of(request: Request, program: Program) -> str:
+    own = program.batch and program.batch.job_name
+    return (request.name or own or request.role or program.name) + "-smoke" * bool(request.smoke_s)
+
+
+def new_id(request: Request, program: Program) -> str:
+    return f"{slug(_name_of(request, program))[:24].rstrip('-.')}-{token_hex(3)}"

@@ -1,0 +1,71 @@
+"""Putting on the cluster what a planned job needs: its environment, its code and the agent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from provision.cluster.cluster import Cluster
+from provision.environments.job_env import JobEnv
+from provision.environments.readiness import ensure_env
+from provision.environments.requirements.spec import EnvSpec
+from provision.jobs.launch import FolderContents
+from provision.metrics.agent import ensure_agent
+from provision.schedulers.base import Directives
+from provision.ssh.script import script
+from provision.submit.cautions import cautions
+from provision.submit.job_script import code_files, program_files, work_files
+from provision.submit.plan import Plan
+from provision.submit.program import Program
+from provision.submit.supervision import supervisor_files
+
+# For a job that runs a program of ours, which can be made only once its node and its environment are known.
+OwnProgram = Callable[[Cluster, JobEnv | None], Program]
+
+
+@dataclass(frozen=True)
+class Staged:
+    plan: Plan
+    warnings: list[str]
+    code: str | None  # the snapshot's folder there
+    files_sent: int
+    agent_folder: str
+
+    @property
+    def contents(self) -> FolderContents:
+        plan, layout = self.plan, self.plan.cluster.layout
+
+        def files(directives: Directives) -> dict[str, str]:
+            supervisor = supervisor_files(plan, directives, self.agent_folder)
+            return program_files(plan, directives) | supervisor | work_files(plan) | code_files(plan)
+
+        project = plan.snapshot and plan.snapshot.project_name
+        query = project and script(
+            __file__, "shared.sh", FOLDER=layout.project(project), LIST=layout.project_note(project, "shared")
+        )
+        return FolderContents(plan.as_record(), files, self.code, query=query or "")
+
+
+def stage(plan: Plan, env_spec: EnvSpec, program_on: OwnProgram | None) -> Staged:
+    plan, warnings = with_env(plan, env_spec, dry_run=False)
+    if program_on:
+        plan = replace(plan, program=program_on(plan.cluster, plan.env))
+    for warning in warnings:
+        plan.cluster.ui.tell("warning", warning)
+    return Staged(plan, warnings, *send_code(plan), ensure_agent(plan.cluster, dry_run=False)[0])
+
+
+def with_env(plan: Plan, env_spec: EnvSpec | None, dry_run: bool) -> tuple[Plan, list[str]]:
+    """And all its warnings."""
+    # Whatever is wrong with it should show before an install, not after.
+    warnings = [*cautions(plan), *plan.cluster.scheduler.directives(plan.spec).warnings]
+    if not (env_spec and plan.needs_env):
+        return plan, warnings
+    env = ensure_env(plan.cluster, bool(plan.allocation.gpus), env_spec, dry_run)
+    return replace(plan, env=env), warnings + env.warnings
+
+
+def send_code(plan: Plan) -> tuple[str | None, int]:
+    """Returns the folder that holds it there, and how many files had to be sent."""
+    if not plan.snapshot:
+        return None, 0
+    with plan.cluster.ui.step("Sending the code"):
+        return plan.snapshot.send(plan.cluster.remote, plan.cluster.layout, plan.cluster.ui)

@@ -1,0 +1,96 @@
+"""What a submit, or its dry run, gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from provision.core.formatting import clock, counted, memory_text
+from provision.jobs.job import JobInfo
+from provision.schedulers.base import Directives
+from provision.submit.job_script import program_files
+from provision.submit.plan import Plan
+
+
+@dataclass(frozen=True)
+class Submission:
+    job: str | None  # None in a dry run
+    cluster: str
+    dry_run: bool
+    slurm_id: str | None
+    script: str
+    gpus: int
+    nodes: int
+    time_s: int | None
+    partition: str | None
+    node: str | None
+    tasks: int
+    env: str | None
+    folder: str
+    log: str
+    warnings: list[str]
+    details: dict[str, str] = field(repr=False)  # for people to read
+    files_sent: int = 0
+    estimate: str | None = None
+    refusal: str | None = None
+    already_submitted: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        directives: Directives,
+        warnings: list[str],
+        job: JobInfo | None = None,
+        sent: int = 0,
+    ) -> "Submission":
+        spec, resources, scheduler_id = plan.spec, directives.resources, job.scheduler_id if job else None
+        folder = plan.other_folder or plan.start_in
+        log = plan.cluster.scheduler.log_path(directives.log, spec.name, scheduler_id, None, bool(plan.array))
+        details = _details(plan, directives) | {"runs in": folder, "log": log}
+        if job and plan.snapshot:
+            details["code"] = f"files sent: {sent:,} of {len(plan.snapshot.manifest):,}"
+        return cls(
+            job.id if job else None,
+            plan.cluster.settings.name,
+            not job,
+            scheduler_id,
+            program_files(plan, directives)["job.sh"],
+            plan.allocation.gpus,
+            plan.allocation.nodes,
+            resources.time_s,
+            resources.partition if spec.needs_partition else plan.allocation.resources.partition,
+            resources.node,
+            len(plan.tasks),
+            plan.env.name if plan.env else None,
+            folder,
+            log,
+            warnings,
+            details,
+            sent,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "details"}
+
+
+def _details(plan: Plan, directives: Directives) -> dict[str, str]:
+    resources, gpus, nodes = directives.resources, plan.allocation.gpus, plan.allocation.nodes
+    size = [
+        counted(gpus, "GPU") if gpus else "no GPU",
+        resources.cpus and counted(resources.cpus, "CPU"),
+        resources.memory_mib and f"{memory_text(resources.memory_mib)} of memory",
+        nodes > 1 and f"on each of {nodes} nodes",
+        resources.time_s and f"for {clock(resources.time_s)}",
+        resources.partition and f"in the partition {resources.partition}",
+        resources.node and f"on {resources.node}",
+    ]
+    rows = {
+        "asks for": ", ".join(map(str, filter(None, size))),
+        "tasks": plan.tasks
+        and f"{len(plan.tasks)}" + f", {plan.parallel} at once" * ("%" in str(plan.array)),
+        "requeues": plan.request.requeue
+        and "{} times, with SIG{} {} s ahead".format(plan.request.requeue, *plan.warning),
+        "environment": plan.env.name if plan.env else "its own",
+        "data": ", ".join(name + " (staged)" * (name in plan.staged) for name in plan.datasets),
+        "mail": directives.mail,
+    }
+    return {name: str(text) for name, text in rows.items() if text}

@@ -1,1 +1,0 @@
-"""Looking after what was installed: `provision env` and `provision clean`."""
