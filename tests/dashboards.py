@@ -7,7 +7,7 @@ import time
 
 import requests
 
-from provision.core.shipped import shipped_folder
+from provision.core.home import shipped_folder
 
 RANGE_S = 900
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from ruamel.yaml import YAML
 
-from provision.core.shipped import shipped_folder
+from provision.core.home import shipped_folder
 from provision_agent import faults
 
 RULES = shipped_folder("grafana") / "alerts.yaml"

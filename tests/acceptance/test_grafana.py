@@ -22,9 +22,8 @@ from ruamel.yaml import YAML
 
 from provision.core.errors import ProvisionError
 from provision.core.fingerprint import sha256_of
-from provision.core.home import override
+from provision.core.home import override, shipped_folder
 from provision.core.platform import system
-from provision.core.shipped import shipped_folder
 from provision.core.ui import UI
 from provision.metrics import sending
 from provision.metrics.cache import SpoolCache

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from provision.core import records
 from provision.core.jobs import JobState, JobStatus
-from provision.jobs.folders import parse_folders, verdict_line
-from provision.jobs.ledger import parse_ledger
+from provision.jobs.ledger import parse_folders, parse_ledger, verdict_line
 from provision.schedulers.slurm.availability import gpus_in_use
 from provision.schedulers.slurm.sinfo import parse_sinfo
 from provision.schedulers.slurm.squeue import (

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from provision.core.jobs import MAX_TASKS, array_tasks
-from provision.core.node_lists import MAX_NODES, expand_nodes
+from provision.core.units import MAX_NODES, expand_nodes
 from provision.jobs import sweep
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.batch_script import read_batch_script

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from provision.core.shipped import shipped_folder
+from provision.core.home import shipped_folder
 from provision.metrics.servers import grafana
 from provision_agent.catalogue import METRICS
 from tests.dashboards import dashboards, panels

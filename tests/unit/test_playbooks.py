@@ -7,9 +7,9 @@ from provision.config.playbook_folders import user_folder
 from provision.config.settings import default_cluster, load_settings
 from provision.core import cluster_state, units
 from provision.core.errors import UsageError
-from provision.core.node_lists import expand_nodes
-from provision.core.shipped import shipped_folder
+from provision.core.home import shipped_folder
 from provision.core.ui import UI
+from provision.core.units import expand_nodes
 from provision.ssh import first_use
 
 AS_TYPED = """host: login.example.edu   # the login node

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provision_agent.training.parser import Parser
+from provision_agent.training.printed import Parser
 from provision_agent.training.progress import Progress, StepCounter
 
 BAR = "\rEpoch 2:  50%|#####     | {}/40 [00:03<00:03,  6.10it/s, loss={}, v_num=7]"

@@ -42,7 +42,6 @@ class Supervisor:
         self.stopping: Optional[str] = None  # the state that the supervisor is to stop the program for
         self.move_reason, self.work, self.began = "", "", 0.0
         self._heeded: Set[str] = set()
-        self._program: Optional[ProgramProcess] = None
 
     def run(self) -> NoReturn:
         variables.restore_path()
@@ -117,7 +116,7 @@ class Supervisor:
     def attend(self, command: List[str], environment: Dict[str, str], agent: Optional[AgentProcess]) -> int:
         self.before_program()
         self.signals.listen()
-        program = self._program = ProgramProcess(command, environment, self.attempt.path)
+        program = ProgramProcess(command, environment, self.attempt.path)
         started = time.monotonic()
         while not self.stopping and program.is_running:
             numbers = self.signals.wait(TICK_S)

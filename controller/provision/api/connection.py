@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
+from provision.api.flags import Duration, JobName, PathName, SubmitFlags, TransferFlags, as_seconds, as_words
 from provision.api.job import Job
+from provision.api.requests import job_to_update, options_from, request_from, settings_flags
 from provision.cluster.client import Client
 from provision.config.text_file import path_from
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.ui import UI
 from provision.jobs.finding import NoSuchJob
 from provision.jobs.job import JobInfo
-from provision.submit.flags import Duration, JobName, PathName, SubmitFlags, as_seconds, as_words
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from provision.environments.result import ProvisionResult
     from provision.metrics.reports.report import Report
     from provision.submit.submission import Submission
-    from provision.transfer.options import TransferFlags
     from provision.transfer.push_pull import TransferResult
 
 
@@ -146,13 +146,12 @@ class Connection:
         """
         from provision.environments.requirements.spec import read_env_spec
         from provision.submit import smoke, submit, update
-        from provision.submit.request import request_from, settings_flags
 
         if isinstance(command, str | os.PathLike):
             flags["script"], command = command, ()
         client = self._client
         request = request_from(command, flags, client.workdir, client.ui)
-        updated = update.job_to_update(request, flags, dry_run)
+        updated = job_to_update(request, flags, dry_run)
         settings = client.settings(partition=flags.get("partition"), **settings_flags(flags))
         env_spec = read_env_spec(settings.playbook.env, client.workdir)
         jobs: list[Job] = []
@@ -209,7 +208,6 @@ class Connection:
         self, *paths: PathName, to: str | None = None, check: bool = True, **flags: Unpack[TransferFlags]
     ) -> TransferResult:
         """With `check`, a conflict or a file that could not be copied raises; otherwise it is the result's `error`."""
-        from provision.transfer.options import options_from
         from provision.transfer.push_pull import push
 
         sources, options = _paths(paths), options_from(flags)
@@ -224,7 +222,6 @@ class Connection:
         self, *paths: PathName, to: PathName | None = None, check: bool = True, **flags: Unpack[TransferFlags]
     ) -> TransferResult:
         """Paths on the cluster, or one JOB or JOB:PATH."""
-        from provision.transfer.options import options_from
         from provision.transfer.push_pull import pull
         from provision.transfer.sync import NoSuchFile
 

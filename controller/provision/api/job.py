@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TextIO
 
+from provision.api.flags import Duration, PathName, TransferFlags, as_seconds
+from provision.api.requests import options_from
 from provision.cluster.client import Client
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.jobs import JobState
@@ -18,7 +20,6 @@ from provision.jobs.job import JobInfo
 from provision.jobs.logs import LogReader
 from provision.jobs.tracker import Tracker
 from provision.ssh.connector import site_hints
-from provision.submit.flags import Duration, PathName, as_seconds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from provision.metrics.history import Curve
     from provision.metrics.reports.report import Report
     from provision.submit.submission import Submission
-    from provision.transfer.options import TransferFlags
     from provision.transfer.push_pull import TransferResult
 
 FRESH_S = 1  # so that finding a job and then using it costs one look
@@ -159,7 +159,6 @@ class Job:
     ) -> TransferResult:
         """What it wrote, and its log; or only that path in its folder."""
         from provision.transfer.job_outputs import pull_job
-        from provision.transfer.options import options_from
 
         with self._current() as (tracker, info):
             return pull_job(

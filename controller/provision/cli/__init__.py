@@ -1,4 +1,4 @@
-"""Parses, calls one function, renders. Commands import their work only when they run."""
+"""Parses, calls the API, and renders. Commands import their work only when they run."""
 
 import atexit
 import gc
@@ -14,11 +14,9 @@ from provision.cli import (
     completion,
     daemon,
     env,
-    gpus,
     health,
     jobs,
     metrics,
-    resolve,
     services,
     sessions,
     submit,
@@ -30,37 +28,23 @@ from provision.cli.output import report_crash, report_error
 from provision.cli.root import root
 from provision.core.errors import ProvisionError, UsageError
 
-for command in (
-    resolve.resolve,
-    access.init,
-    access.login,
-    access.doctor,
-    daemon.status,
-    daemon.daemon,
-    env.env,
-    env.clean,
-    gpus.gpus,
-    submit.submit,
-    jobs.jobs,
-    jobs.logs,
-    jobs.wait,
-    jobs.cancel,
-    jobs.explain,
-    sessions.run,
-    sessions.shell,
-    transfer.push,
-    transfer.pull,
-    services.open_,
-    services.tunnel,
-    metrics.metrics,
-    metrics.agent,
-    views.top,
-    views.report,
-    views.dashboard,
-    health.health,
-    completion.completion,
+for module in (
+    access,
+    completion,
+    daemon,
+    env,
+    health,
+    jobs,
+    metrics,
+    services,
+    sessions,
+    submit,
+    transfer,
+    views,
 ):
-    root.add_command(command)
+    commands = [each for each in vars(module).values() if isinstance(each, click.Command)]
+    inner = [each for group in commands for each in getattr(group, "commands", {}).values()]
+    root.commands.update({str(each.name): each for each in commands if each not in inner})
 add_examples(root)
 
 

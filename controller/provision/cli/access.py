@@ -5,17 +5,16 @@ from pathlib import Path
 import click
 
 from provision.cli import suggestions
-from provision.cli.options import Shared, connecting, pass_shared
+from provision.cli.options import Shared, connecting, option
 from provision.cli.output import report_error, table
 
 
 @click.command()
 @click.argument("host", required=False, shell_complete=suggestions.hosts)
-@click.option("--name", metavar="NAME", help="The new playbook's name; by default, from the host's.")
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write it here instead.")
-@click.option("--project", is_flag=True, help="Write a starter provision.yaml in this folder instead.")
+@option("--name NAME", "The new playbook's name; by default, from the host's.")
+@option("--output FILE", "Write it here instead.", type=click.Path(dir_okay=False, path_type=Path))
+@option("--project", "Write a starter provision.yaml in this folder instead.")
 @connecting
-@pass_shared
 def init(shared: Shared, host: str | None, name: str | None, output: Path | None, project: bool) -> None:
     """Look at a cluster and write a playbook for it, or start a project file."""
     from provision.cluster import discovery
@@ -34,7 +33,6 @@ def init(shared: Shared, host: str | None, name: str | None, output: Path | None
 @click.command()
 @click.argument("name", required=False, shell_complete=suggestions.clusters)
 @connecting
-@pass_shared
 def login(shared: Shared, name: str | None) -> None:
     """Log in once; the daemon keeps the login for later commands. NAME is as for --cluster."""
     from provision.metrics.watching import resume_watch
@@ -49,7 +47,6 @@ def login(shared: Shared, name: str | None) -> None:
 @click.command()
 @click.argument("name", required=False, shell_complete=suggestions.clusters)
 @connecting
-@pass_shared
 def doctor(shared: Shared, name: str | None) -> int:
     """Walk the path to a cluster, and name where it breaks. NAME is as for --cluster."""
     from provision.health.doctor import diagnose

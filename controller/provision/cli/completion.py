@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 from click.shell_completion import ShellComplete, split_arg_string
 
-from provision.cli.options import Shared, common, pass_shared
+from provision.cli.options import Shared, common
 from provision.cli.output import show_json
 from provision.core.safe_text import printable
 
@@ -23,7 +23,6 @@ _NEEDS_NO_QUOTING = re.compile(r"[\w@%+=:,./-]+")
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @common
-@pass_shared
 def completion(shared: Shared, shell: str) -> None:
     """Print the script that makes Tab complete commands, flags, clusters and jobs.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from provision.cli.options import Shared, common, connecting, pass_shared
+from provision.cli.options import Shared, common, connecting, option, output_options
 from provision.cli.output import table
 
 
@@ -44,22 +44,20 @@ def _show_overview(shared: Shared) -> None:
 
 @click.command()
 @connecting
-@pass_shared
 def status(shared: Shared) -> None:
     """Show the daemon, Prometheus, and the state of each cluster."""
     _show_overview(shared)
 
 
 @click.group(no_args_is_help=False)
-@common
+@output_options
 def daemon() -> None:
     """Control the process that holds logins and runs Prometheus."""
 
 
 @daemon.command()
-@click.option("--no-monitor", is_flag=True, help="Do not start Prometheus.")
+@option("--no-monitor", "Do not start Prometheus.")
 @common
-@pass_shared
 def start(shared: Shared, no_monitor: bool) -> None:
     """Start the daemon now. Commands also start it when they need it. It watches what is unfinished."""
     from provision.config.configuration import read_configuration
@@ -71,7 +69,6 @@ def start(shared: Shared, no_monitor: bool) -> None:
 
 @daemon.command()
 @common
-@pass_shared
 def stop(shared: Shared) -> None:
     """Stop everything that provision started on this machine."""
     from provision.daemon.stopping import stop_everything
@@ -82,7 +79,6 @@ def stop(shared: Shared) -> None:
 
 @daemon.command()
 @common
-@pass_shared
 def install(shared: Shared) -> None:
     """Start the daemon whenever you log in to this machine."""
     from provision.daemon import service
@@ -93,7 +89,6 @@ def install(shared: Shared) -> None:
 
 @daemon.command()
 @common
-@pass_shared
 def uninstall(shared: Shared) -> None:
     """Undo `install`."""
     from provision.daemon import service

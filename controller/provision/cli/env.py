@@ -1,4 +1,4 @@
-"""`provision env` and `provision clean`."""
+"""`provision env`, `clean` and `resolve`."""
 
 import time
 from pathlib import Path
@@ -6,14 +6,20 @@ from typing import Any
 
 import click
 
-from provision.cli.options import EXISTING_FILE, Shared, connecting, pass_shared
+from provision.cli.options import (
+    EXISTING_FILE,
+    Shared,
+    build_options,
+    cluster_options,
+    common,
+    connecting,
+    option,
+)
 from provision.cli.output import table
 from provision.cli.root import provision_clusters, run_options
 
 _NAME = click.argument("name", required=False)
-_VERSION = click.option(
-    "--version", metavar="VERSION", help="Which of its versions; by default, the current one."
-)
+_VERSION = option("--version VERSION", "Which of its versions; by default, the current one.")
 
 
 def _rows(envs: list[dict[str, Any]]) -> list[str]:
@@ -46,7 +52,7 @@ def _removal(result: dict[str, Any]) -> list[str]:
 
 
 @click.group(invoke_without_command=True)
-@connecting
+@cluster_options
 @click.pass_context
 def env(context: click.Context) -> None:
     """List, show, export, rebuild, roll back or remove environments."""
@@ -56,7 +62,6 @@ def env(context: click.Context) -> None:
 
 @env.command("list")
 @connecting
-@pass_shared
 def list_envs(shared: Shared) -> None:
     """List the environments and their versions."""
     from provision.environments import manage
@@ -70,7 +75,6 @@ def list_envs(shared: Shared) -> None:
 @_NAME
 @_VERSION
 @connecting
-@pass_shared
 def show(shared: Shared, name: str | None, version: str | None) -> None:
     """Check an environment, and list its packages."""
     from provision.environments import manage
@@ -89,7 +93,6 @@ def show(shared: Shared, name: str | None, version: str | None) -> None:
 @_NAME
 @_VERSION
 @connecting
-@pass_shared
 def export(shared: Shared, name: str | None, version: str | None) -> None:
     """Print an environment.yml with exact versions."""
     from provision.environments import manage
@@ -104,7 +107,6 @@ def export(shared: Shared, name: str | None, version: str | None) -> None:
 @_NAME
 @run_options
 @connecting
-@pass_shared
 def rebuild(shared: Shared, /, requirements: Path, **flags: Any) -> int:
     """Build an environment from the .yml file that `env export` printed."""
     return provision_clusters(shared, {"requirements": requirements, **flags})
@@ -113,7 +115,6 @@ def rebuild(shared: Shared, /, requirements: Path, **flags: Any) -> int:
 @env.command()
 @_NAME
 @connecting
-@pass_shared
 def rollback(shared: Shared, name: str | None) -> None:
     """Go back to the version that was in use before."""
     from provision.environments import manage
@@ -126,7 +127,6 @@ def rollback(shared: Shared, name: str | None) -> None:
 @env.command()
 @click.argument("name")
 @connecting
-@pass_shared
 def remove(shared: Shared, name: str) -> None:
     """Remove an environment, with all its versions."""
     from provision.environments import cleaning, manage
@@ -137,10 +137,9 @@ def remove(shared: Shared, name: str) -> None:
 
 
 @click.command()
-@click.option("--all", "everything", is_flag=True, help="Remove everything that provision installed.")
-@click.option("--dry-run", is_flag=True, help="List what would go.")
+@option("--all", "Remove everything that provision installed.", dest="everything")
+@option("--dry-run", "List what would go.")
 @connecting
-@pass_shared
 def clean(shared: Shared, everything: bool, dry_run: bool) -> None:
     """Free space: the package cache, and versions that nothing uses. Never results."""
     from provision.environments import cleaning
@@ -148,3 +147,42 @@ def clean(shared: Shared, everything: bool, dry_run: bool) -> None:
     with shared.open(read_only=dry_run) as cluster:
         result = cleaning.clean(cluster, everything, dry_run)
     shared.result(result, _removal(result))
+
+
+@click.command(options_metavar="(--gpu NAME... --driver V | --smi FILE) [OPTIONS]")
+@build_options
+@option("--smi FILE", "A file with the output of nvidia-smi.", type=click.Path(path_type=Path))
+@option("--glibc V", "The nodes' glibc; taken to be recent if left out.")
+@option("--arch A", "x86_64 (the default) or aarch64.", default="x86_64")
+@click.argument("more_gpus", nargs=-1, metavar="")
+@common
+def resolve(
+    shared: Shared,
+    /,
+    gpu: tuple[str, ...],
+    more_gpus: tuple[str, ...],
+    requirements: Path | None,
+    **flags: Any,
+) -> None:
+    """Say which PyTorch build fits some hardware, and why."""
+    from provision.environments import resolve
+    from provision.environments.builds.choose import choices_as_json
+
+    if more_gpus and not gpu:
+        raise click.UsageError(f"'{more_gpus[0]}' needs --gpu before it")
+    choices = resolve.resolve(
+        gpu + more_gpus, requirements=str(requirements) if requirements else None, **flags
+    )
+    lines = []
+    for choice in choices:
+        build = choice.build
+        companions = {
+            "torchvision": build.torchvision,
+            "torchaudio": build.torchaudio,
+            "Python": choice.python,
+        }
+        lines.append(
+            f"torch {build.label}, " + ", ".join(f"{name} {v}" for name, v in companions.items() if v)
+        )
+        lines += [f"  {reason}" for reason in choice.why] + [f"  warning: {each}" for each in choice.warnings]
+    shared.result(choices_as_json(choices), lines)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from provision.cli.job_output import moment
-from provision.cli.options import Shared, connecting, duration, pass_shared
+from provision.cli.options import Shared, cluster_options, connecting, option
 from provision.cli.output import table
 from provision.core.formatting import counted, span
 
@@ -15,21 +15,15 @@ if TYPE_CHECKING:
 
 
 @click.group(invoke_without_command=True)
-@click.option("--deep", is_flag=True, help="Run the proof job too, on each kind of GPU.")
-@click.option(
-    "--wait",
-    type=duration,
-    default="10m",
-    metavar="DURATION",
-    help="How long --deep may wait in a queue (default: 10m).",
-)
-@connecting
+@option("--deep", "Run the proof job too, on each kind of GPU.")
+@option("--wait DURATION", "How long --deep may wait in a queue (default: 10m).", default="10m")
+@cluster_options
 @click.pass_context
 def health(context: click.Context, deep: bool, wait: int) -> int:
     """Check the cluster, its GPUs, the environment and your jobs."""
     if context.invoked_subcommand:
         return 0
-    from provision.health.checkup import check_now
+    from provision.health.runner import check_now
 
     shared = context.ensure_object(Shared)
     settings = shared.client.settings()
@@ -56,11 +50,8 @@ def _lines(checks: list["Check"]) -> list[str]:
 
 
 @health.command()
-@click.option(
-    "--limit", type=click.IntRange(1), default=50, metavar="N", help="How many to show (default: 50)."
-)
+@option("--limit N", "How many to show (default: 50).", default=50)
 @connecting
-@pass_shared
 def history(shared: Shared, limit: int) -> None:
     """List the changes of health, on every cluster. It connects to none."""
     from provision.health.journal import Journal
@@ -87,13 +78,10 @@ def history(shared: Shared, limit: int) -> None:
 
 @health.command()
 @click.argument("name", metavar="[NODE]", required=False)
-@click.option(
-    "--for", "seconds", type=duration, default="1d", metavar="DURATION", help="For how long (default: 1d)."
-)
-@click.option("--reason", default="excluded by hand", metavar="TEXT", help="Why, to show in the list.")
-@click.option("--remove", is_flag=True, help="Let jobs go there again.")
+@option("--for DURATION", "For how long (default: 1d).", default="1d", dest="seconds")
+@option("--reason TEXT", "Why, to show in the list.", default="excluded by hand")
+@option("--remove", "Let jobs go there again.")
 @connecting
-@pass_shared
 def exclude(shared: Shared, name: str | None, seconds: int, reason: str, remove: bool) -> None:
     """Keep your GPU jobs off a node, or list those that they keep off."""
     from provision.health import exclusions
@@ -118,7 +106,6 @@ def exclude(shared: Shared, name: str | None, seconds: int, reason: str, remove:
 @health.command()
 @click.argument("name", metavar="[NODE]", required=False)
 @connecting
-@pass_shared
 def ticket(shared: Shared, name: str | None) -> None:
     """Draft a message to the administrators about a faulty GPU."""
     from provision.health.ticket import draft
@@ -133,7 +120,6 @@ def ticket(shared: Shared, name: str | None) -> None:
 
 @health.command()
 @connecting
-@pass_shared
 def notify(shared: Shared) -> int:
     """Send a trial message to each address in the configuration."""
     from provision.config.configuration import read_configuration

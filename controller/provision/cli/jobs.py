@@ -1,4 +1,4 @@
-"""`provision jobs`, `logs`, `wait`, `cancel` and `explain`."""
+"""`provision jobs`, `logs`, `wait`, `cancel`, `explain` and `gpus`."""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from provision.cli import job_output, suggestions
-from provision.cli.gpus import everyones_jobs
-from provision.cli.options import Shared, connecting, duration, pass_shared
-from provision.cli.output import show, show_json, show_text
+from provision.cli.options import Shared, connecting, option
+from provision.cli.output import show, show_json, show_text, table
 from provision.core.errors import TemporaryError, UsageError
 
 SHOWN_ENDED = 15
@@ -18,12 +17,9 @@ _JOB = click.argument("job", default="last", shell_complete=suggestions.jobs)
 
 @click.command()
 @click.argument("job", required=False, shell_complete=suggestions.jobs)
-@click.option("--all", "everyone", is_flag=True, help="Show everyone's jobs in the cluster's queue.")
-@click.option(
-    "--limit", type=click.IntRange(0), metavar="N", help=f"How many ended jobs to show ({SHOWN_ENDED})."
-)
+@option("--all", "Show everyone's jobs in the cluster's queue.", dest="everyone")
+@option("--limit N", f"How many ended jobs to show ({SHOWN_ENDED}).", type=click.IntRange(0))
 @connecting
-@pass_shared
 def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> None:
     """List your jobs on every cluster, or show one, with a sweep's results."""
     if job:
@@ -49,12 +45,9 @@ def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> 
 
 @click.command()
 @_JOB
-@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends.")
-@click.option(
-    "--lines", "--tail", "-n", type=click.IntRange(1), metavar="N", help="Start N lines from the end."
-)
+@option("--follow -f", "Go on until the job ends.")
+@option("--lines --tail -n N", "Start N lines from the end.")
 @connecting
-@pass_shared
 def logs(shared: Shared, job: str, follow: bool, lines: int | None) -> None:
     """Print a job's output."""
     found, kept = shared.connection.job(job), ""
@@ -73,9 +66,8 @@ def logs(shared: Shared, job: str, follow: bool, lines: int | None) -> None:
 
 @click.command()
 @_JOB
-@click.option("--timeout", type=duration, metavar="DURATION", help="Give up after this long, with status 75.")
+@option("--timeout DURATION", "Give up after this long, with status 75.")
 @connecting
-@pass_shared
 def wait(shared: Shared, job: str, timeout: int | None) -> int:
     """Wait for a job to end. The exit status is 0 only if it succeeded."""
     found = shared.connection.job(job)
@@ -91,7 +83,6 @@ def wait(shared: Shared, job: str, timeout: int | None) -> int:
 @click.command()
 @click.argument("words", metavar="JOB...", nargs=-1, required=True, shell_complete=suggestions.jobs)
 @connecting
-@pass_shared
 def cancel(shared: Shared, words: tuple[str, ...]) -> None:
     """End jobs, with every process that they started. What they wrote stays."""
     found = [*map(shared.connection.job, words)]  # first, since one mistyped name must not leave it half done
@@ -104,7 +95,6 @@ def cancel(shared: Shared, words: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("subject", metavar="[JOB|LOGFILE]", default="last", shell_complete=suggestions.jobs_or_files)
 @connecting
-@pass_shared
 def explain(shared: Shared, subject: str) -> None:
     """Say why a job failed, and what to change."""
     from provision.config.project_dir import as_typed
@@ -125,3 +115,47 @@ def explain(shared: Shared, subject: str) -> None:
         about = next((task for task in job.tasks if task.id == found.job), job).as_json()
         lines = [job_output.headline(about)]
     shared.result(about | found.as_json(), lines + job_output.diagnosis_lines(found))
+
+
+@click.command()
+@connecting
+def gpus(shared: Shared) -> None:
+    """Show which GPUs are free: by partition, or node by node."""
+    with shared.client.open() as cluster:
+        rows, has_queue = cluster.scheduler.free_gpus(shared.node), cluster.scheduler.has_queue
+    found = {
+        "cluster": cluster.settings.name,
+        "partitions": rows * has_queue,
+        "nodes": rows * (not has_queue),
+    }
+    shared.result(found, _partition_lines(rows) if has_queue else _node_lines(rows))
+
+
+def everyones_jobs(shared: Shared) -> tuple[list[dict[str, Any]], list[str]]:
+    with shared.client.open() as cluster:
+        queue = cluster.scheduler.everyones_jobs()
+    known = ("slurm_id", "user", "name", "state", "partition", "gpus", "time", "nodes", "reason")
+    columns = [name for name in known if any(row.get(name) for row in queue)]
+    head = [name.upper().replace("_", " ") for name in columns]
+    rows = [[row.get(name) for name in columns] for row in queue]
+    return queue, table([head, *rows]) if queue else [f"Nobody is using a GPU on {cluster.settings.name}."]
+
+
+def _partition_lines(rows: list[dict[str, Any]]) -> list[str]:
+    keys = ("partition", "type", "free", "total", "most_on_one_node", "jobs_waiting", "time_limit")
+    head = ("PARTITION", "TYPE", "FREE", "OF", "ON ONE NODE", "JOBS WAITING", "TIME LIMIT")
+    return (
+        table([head, *([row[key] for key in keys] for row in rows)]) if rows else ["No partition has GPUs."]
+    )
+
+
+def _node_lines(nodes: list[dict[str, Any]]) -> list[str]:
+    rows: list[tuple[object, ...]] = [("NODE", "GPU", "NAME", "MEMORY", "BUSY", "")]
+    for node in nodes:
+        if not node["gpus"]:
+            rows.append((node["node"], "", "", "", "", node["reserved"] or node["unreachable"] or "no GPU"))
+        for card in node["gpus"]:
+            status = f"in use by {card['holder']}" if card["holder"] else node["reserved"] or "free"
+            memory = f"{card['used_mib'] / 1024:.1f} of {card['total_mib'] / 1024:.0f} GiB"
+            rows.append((node["node"], card["index"], card["name"], memory, f"{card['percent']}%", status))
+    return table(rows)

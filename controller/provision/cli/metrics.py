@@ -8,29 +8,23 @@ from typing import Any
 import click
 
 from provision.cli import suggestions
-from provision.cli.options import Shared, connecting, pass_shared
+from provision.cli.options import Shared, cluster_options, connecting, option
 from provision.cli.output import show_json, table
 from provision.core.formatting import span
 
 
 @click.group(no_args_is_help=False)
-@connecting
+@cluster_options
 def metrics() -> None:
     """Export what a job recorded, or see what would be read from a log."""
 
 
 @metrics.command()
 @click.argument("job", default="last", shell_complete=suggestions.jobs)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["csv", "json"]),
-    help="CSV, unless --json is given or FILE ends in .json.",
-)
-@click.option("--resources", is_flag=True, help="Export the GPU, CPU and memory readings instead.")
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
+@option("--format csv|json", "CSV, unless --json is given or FILE ends in .json.", dest="form")
+@option("--resources", "Export the GPU, CPU and memory readings instead.")
+@option("--output -o FILE", "Write to this file.", type=click.Path(dir_okay=False, path_type=Path))
 @connecting
-@pass_shared
 def export(shared: Shared, job: str, form: str | None, resources: bool, output: Path | None) -> None:
     """Print every step that a job recorded."""
     import json
@@ -55,14 +49,8 @@ def export(shared: Shared, job: str, form: str | None, resources: bool, output: 
 
 @metrics.command()
 @click.argument("logfile", type=click.Path(path_type=Path))
-@click.option(
-    "--pattern",
-    multiple=True,
-    metavar="REGEX",
-    help="A pattern of your own, with a (?P<name>...) for each value.",
-)
+@option("--pattern REGEX...", "A pattern of your own, with a (?P<name>...) for each value.")
 @connecting
-@pass_shared
 def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
     """Show the series that the agent would read from a log."""
     from provision.config import schema
@@ -82,7 +70,6 @@ def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
 
 @metrics.command()
 @connecting
-@pass_shared
 def rebuild(shared: Shared) -> None:
     """Fill a new Prometheus database from this machine's copy of the metrics."""
     from provision.metrics import watching
@@ -95,14 +82,11 @@ def rebuild(shared: Shared) -> None:
 
 @click.command()
 @click.argument("action", type=click.Choice(["start", "stop", "status"]), default="status")
-@click.option(
-    "--serve", metavar="[ADDRESS:]PORT", help="Serve /metrics too; on loopback, unless ADDRESS is given."
-)
-@click.option("--dcgm", is_flag=True, default=None, help="Serve them under dcgm-exporter's names as well.")
-@click.option("--interval", metavar="DURATION", help="Time between readings (default: 5s).")
-@click.option("--no-monitor", is_flag=True, help="Leave Prometheus out.")
+@option("--serve [ADDRESS:]PORT", "Serve /metrics too; on loopback, unless ADDRESS is given.")
+@option("--dcgm", "Serve them under dcgm-exporter's names as well.", default=None)
+@option("--interval DURATION", "Time between readings (default: 5s).", type=str)
+@option("--no-monitor", "Leave Prometheus out.")
 @connecting
-@pass_shared
 def agent(shared: Shared, /, action: str, no_monitor: bool, **settings: Any) -> int:
     """Watch the GPUs of nodes with no scheduler, whether or not a job is running."""
     from provision.metrics.standing_agent import control

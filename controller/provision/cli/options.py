@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,12 +21,20 @@ if TYPE_CHECKING:
     from provision.cluster.cluster import Cluster
     from provision.config.settings import Settings
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def duration(text: str | int) -> int:
     return units.seconds(str(text))
+
+
+_VALUES: dict[str, dict[str, Any]] = {
+    "DURATION": {"type": duration},
+    "FILE": {"type": EXISTING_FILE},
+    "JOB": {"shell_complete": suggestions.jobs},
+    "N": {"type": click.IntRange(1)},
+}
 
 
 @dataclass
@@ -80,86 +88,69 @@ class Shared:
             show(lines)
 
 
-pass_shared = click.make_pass_decorator(Shared, ensure=True)
+def _keep(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value is not None and value is not False and parameter.name:
+        setattr(context.ensure_object(Shared), parameter.name, value)
 
 
-def _keep(context: click.Context, option: click.Parameter, value: object) -> None:
-    if value is not None and value is not False and option.name:
-        setattr(context.ensure_object(Shared), option.name, value)
-
-
-def _disable_daemon(context: click.Context, option: click.Parameter, value: bool) -> None:
+def _disable_daemon(context: click.Context, parameter: click.Parameter, value: bool) -> None:
     if value:
         os.environ["PROVISION_NO_DAEMON"] = "1"
 
 
-def _options(function: Function, *options: tuple[str, dict[str, Any]]) -> Function:
-    for name, settings in reversed(options):
-        function = click.option(name, **{"expose_value": False, "callback": _keep, **settings})(function)
-    return function
-
-
-def common(function: Function) -> Function:
-    return _options(
-        function,
-        ("--json", {"is_flag": True, "help": "Print one JSON document."}),
-        ("--yes", {"is_flag": True, "help": "Answer yes, also to a new host key; never to a changed one."}),
+def option(usage: str, help_text: str, dest: str | None = None, **settings: Any) -> Decorator:
+    """As --help shows it: `--after JOB...` may be repeated, `--on a|b` is a choice, and `--yes` takes no value."""
+    names = [word for word in usage.split() if word.startswith("-")]
+    value = usage.split()[-1].removesuffix("...")
+    kind: dict[str, Any] = (
+        {"type": click.Choice(value.split("|"))}
+        if "|" in value
+        else {"metavar": value, **_VALUES.get(value, {})}
     )
+    kind = {"is_flag": True} if value in names else kind | {"multiple": usage.endswith("...")}
+    return click.option(*names, *filter(None, [dest]), help=help_text, **kind | settings)
 
 
-def connecting(function: Function) -> Function:
-    return _options(
-        common(function),
-        (
-            "--cluster",
-            {
-                "metavar": "NAME",
-                "help": "A playbook's name or path, an ssh host, or local.",
-                "shell_complete": suggestions.clusters,
-            },
-        ),
-        ("--partition", {"metavar": "NAME", "help": "The scheduler's partition."}),
-        ("--node", {"metavar": "NAME", "help": "One of the cluster's nodes."}),
-        ("--user", {"metavar": "NAME", "help": "Your user name there."}),
-        (
-            "--via",
-            {
-                "metavar": "HOSTS",
-                "help": "Bastions, outermost first, with commas between.",
-                "shell_complete": suggestions.hosts,
-            },
-        ),
-        ("--ssh-config", {"type": EXISTING_FILE, "help": "Use this instead of ~/.ssh/config."}),
-        (
-            "--no-daemon",
-            {"is_flag": True, "callback": _disable_daemon, "help": "Neither start nor use the daemon."},
-        ),
-    )
+def stacked(*decorators: Decorator) -> Decorator:
+    """The first is the innermost, and so the last in --help."""
+    return lambda function: reduce(lambda inner, decorate: decorate(inner), decorators, function)
 
 
-def build_options(function: Function) -> Function:
-    for option in (
-        click.option(
-            "--source",
-            type=click.Choice(["pypi", "pytorch", "conda-forge"]),
-            help="Take torch only from here.",
-        ),
-        click.option(
-            "--requirements",
-            type=EXISTING_FILE,
-            help="A requirements.txt, environment.yml or pyproject.toml.",
-        ),
-        click.option("--python", metavar="X.Y", help="Python's version; by default, chosen to fit torch."),
-        click.option(
-            "--torch", metavar="SPEC", help="Which torch, such as 2.4, '>=2.4', 2.4.1+cu118 or cpu."
-        ),
-        click.option("--driver", metavar="V", help="State the NVIDIA driver's version, with --gpu."),
-        click.option(
-            "--gpu",
-            metavar="NAME",
-            multiple=True,
-            help="State the GPU, such as A100; NAME=8.6 gives its compute capability. May be repeated.",
-        ),
-    ):
-        function = option(function)
-    return function
+def _shared(usage: str, help_text: str, **settings: Any) -> Decorator:
+    return option(usage, help_text, **{"expose_value": False, "callback": _keep, **settings})
+
+
+output_options = stacked(
+    _shared("--yes", "Answer yes, also to a new host key; never to a changed one."),
+    _shared("--json", "Print one JSON document."),
+)
+cluster_options = stacked(
+    output_options,
+    _shared("--no-daemon", "Neither start nor use the daemon.", callback=_disable_daemon),
+    _shared("--ssh-config FILE", "Use this instead of ~/.ssh/config."),
+    _shared(
+        "--via HOSTS", "Bastions, outermost first, with commas between.", shell_complete=suggestions.hosts
+    ),
+    _shared("--user NAME", "Your user name there."),
+    _shared("--node NAME", "One of the cluster's nodes."),
+    _shared("--partition NAME", "The scheduler's partition."),
+    _shared(
+        "--cluster NAME",
+        "A playbook's name or path, an ssh host, or local.",
+        shell_complete=suggestions.clusters,
+    ),
+)
+# For a command that takes Shared.
+common = stacked(click.make_pass_decorator(Shared, ensure=True), output_options)
+connecting = stacked(click.make_pass_decorator(Shared, ensure=True), cluster_options)
+build_options = stacked(
+    option("--source pypi|pytorch|conda-forge", "Take torch only from here."),
+    option("--requirements FILE", "A requirements.txt, environment.yml or pyproject.toml."),
+    option("--python X.Y", "Python's version; by default, chosen to fit torch."),
+    option("--torch SPEC", "Which torch, such as 2.4, '>=2.4', 2.4.1+cu118 or cpu."),
+    option("--driver V", "State the NVIDIA driver's version, with --gpu."),
+    option(
+        "--gpu NAME...",
+        "State the GPU, such as A100; NAME=8.6 gives its compute capability. May be repeated.",
+    ),
+)

@@ -11,7 +11,13 @@ import click
 
 from provision import __version__
 from provision.cli.help import GroupedCommands
-from provision.cli.options import Function, Shared, build_options, connecting, duration
+from provision.cli.options import (
+    Shared,
+    build_options,
+    cluster_options,
+    option,
+    stacked,
+)
 from provision.cli.output import indented, report_crash, report_error
 from provision.core.errors import ProvisionError
 
@@ -19,29 +25,14 @@ if TYPE_CHECKING:
     from provision.environments.result import ProvisionResult
 
 
-def run_options(function: Function) -> Function:
-    for option in (
-        click.option("--refresh", is_flag=True, help="Probe the GPUs again, and forget builds that failed."),
-        click.option(
-            "--upgrade", is_flag=True, help="Choose the build anew, even if the installed one still fits."
-        ),
-        click.option("--no-monitor", is_flag=True, help="Leave Prometheus and the metrics out."),
-        click.option(
-            "--wait",
-            type=duration,
-            default="10m",
-            metavar="DURATION",
-            help="How long to wait in a queue (default: 10m).",
-        ),
-        click.option(
-            "--proof",
-            type=click.Choice(["gpu", "cpu", "none"]),
-            help="Where a short job tests the install; by default gpu, if there is one.",
-        ),
-        click.option("--dry-run", is_flag=True, help="Print the plan and change nothing."),
-    ):
-        function = option(function)
-    return function
+run_options = stacked(
+    option("--refresh", "Probe the GPUs again, and forget builds that failed."),
+    option("--upgrade", "Choose the build anew, even if the installed one still fits."),
+    option("--no-monitor", "Leave Prometheus and the metrics out."),
+    option("--wait DURATION", "How long to wait in a queue (default: 10m).", default="10m"),
+    option("--proof gpu|cpu|none", "Where a short job tests the install; by default gpu, if there is one."),
+    option("--dry-run", "Print the plan and change nothing."),
+)
 
 
 @click.group(
@@ -49,10 +40,10 @@ def run_options(function: Function) -> Function:
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@connecting
+@cluster_options
 @run_options
 @build_options
-@click.option("--env", "name", metavar="NAME", help="The environment's name.")
+@option("--env NAME", "The environment's name.", dest="name")
 @click.version_option(__version__, prog_name="provision")
 @click.pass_context
 def root(context: click.Context, /, **flags: Any) -> int:

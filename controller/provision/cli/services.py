@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provision.cli import suggestions
-from provision.cli.options import Function, Shared, connecting, duration, pass_shared
+from provision.cli.options import (
+    Shared,
+    cluster_options,
+    connecting,
+    option,
+    stacked,
+)
 from provision.cli.output import table
-from provision.cli.sizes import job_flags, size_options
+from provision.cli.sizes import request_for, size_options
 from provision.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,27 +24,16 @@ if TYPE_CHECKING:
 _PORT = click.IntRange(1, 65535)
 
 
-def _service_options(function: Function, is_viewer: bool = False) -> Function:
-    function = size_options(connecting(pass_shared(function)), is_viewer)  # type: ignore[assignment]
-    for option in (
-        click.option(
-            "--wait", type=duration, metavar="DURATION", help="How long to queue; by default, until Ctrl-C."
-        ),
-        click.option("--no-browser", is_flag=True, help="Only print the address."),
-        click.option(
-            "--port", type=_PORT, metavar="N", help="The port on this machine; by default, a free one."
-        ),
-    ):
-        function = option(function)
-    return function
-
-
-def _viewer_options(function: Function) -> Function:
-    return _service_options(function, is_viewer=True)
+_service_options = stacked(
+    option("--wait DURATION", "How long to queue; by default, until Ctrl-C."),
+    option("--no-browser", "Only print the address."),
+    option("--port N", "The port on this machine; by default, a free one.", type=_PORT),
+)
+_viewer_options = stacked(connecting, size_options(is_viewer=True), _service_options)
 
 
 @click.group("open", invoke_without_command=True)
-@connecting
+@cluster_options
 @click.pass_context
 def open_(context: click.Context) -> None:
     """Start Jupyter, TensorBoard or Visdom on the cluster, and open it here."""
@@ -48,15 +43,15 @@ def open_(context: click.Context) -> None:
 
 @open_.command()
 @_service_options
+@size_options()
+@connecting
 def jupyter(shared: Shared, /, **flags: Any) -> None:
     """Open JupyterLab in a job, in the project's folder and environment."""
     _open(shared, flags, "jupyter", [])
 
 
 @open_.command()
-@click.option(
-    "--logdir", metavar="PATH", help="A full path on the cluster; by default, all that jobs have written."
-)
+@option("--logdir PATH", "A full path on the cluster; by default, all that jobs have written.")
 @_viewer_options
 def tensorboard(shared: Shared, /, **flags: Any) -> None:
     """Open TensorBoard, which outlives the jobs that it shows."""
@@ -70,7 +65,7 @@ def tensorboard(shared: Shared, /, **flags: Any) -> None:
 
 
 @open_.command()
-@click.option("--no-token", is_flag=True, help="For code that gives Visdom only a server and a port.")
+@option("--no-token", "For code that gives Visdom only a server and a port.")
 @_viewer_options
 def visdom(shared: Shared, /, **flags: Any) -> None:
     """Open Visdom. Jobs find it in VISDOM_SERVER, VISDOM_PORT and VISDOM_BASE_URL."""
@@ -79,7 +74,6 @@ def visdom(shared: Shared, /, **flags: Any) -> None:
 
 @open_.command("list")
 @connecting
-@pass_shared
 def list_(shared: Shared) -> None:
     """Show what is open on the cluster, and its address here."""
     from provision.sessions.services import services
@@ -107,7 +101,6 @@ def list_(shared: Shared) -> None:
 @open_.command()
 @click.argument("word", metavar="(NAME | JOB | all)", shell_complete=suggestions.services)
 @connecting
-@pass_shared
 def stop(shared: Shared, word: str) -> None:
     """End Jupyter, TensorBoard or Visdom on the cluster, and close its tunnel."""
     from provision.sessions.services import stop_services
@@ -120,19 +113,11 @@ def stop(shared: Shared, word: str) -> None:
 
 @click.command()
 @click.argument("target", metavar="[[HOST:]PORT]", required=False)
-@click.option(
-    "--job",
-    metavar="JOB",
-    shell_complete=suggestions.jobs,
-    help="Reach the port from this job's node, not from the login node.",
-)
-@click.option(
-    "--port", type=_PORT, metavar="N", help="The port on this machine; by default the same, if it is free."
-)
-@click.option("--list", "lists", is_flag=True, help="Show the tunnels that are open.")
-@click.option("--stop", type=_PORT, metavar="N", help="Close the tunnel on this port.")
+@option("--job JOB", "Reach the port from this job's node, not from the login node.")
+@option("--port N", "The port on this machine; by default the same, if it is free.", type=_PORT)
+@option("--list", "Show the tunnels that are open.", dest="lists")
+@option("--stop N", "Close the tunnel on this port.", type=_PORT)
 @connecting
-@pass_shared
 def tunnel(
     shared: Shared, target: str | None, job: str | None, port: int | None, lists: bool, stop: int | None
 ) -> None:
@@ -173,7 +158,7 @@ def _open(shared: Shared, flags: dict[str, Any], name: str, arguments: list[str]
     from provision.sessions.services import open_service
 
     opened = open_service(
-        shared.client, name, arguments, job_flags(shared, flags), flags["port"], flags["wait"]
+        shared.client, request_for(shared, name, arguments, flags), flags["env"], flags["port"], flags["wait"]
     )
     if not flags["no_browser"]:
         shared.browse(opened.listing["url"])

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from provision.cli import suggestions
-from provision.cli.options import Function, Shared, connecting, duration, pass_shared
+from provision.cli.options import Shared, connecting, option, stacked
 from provision.cli.output import show_json, show_text
-from provision.cli.sizes import job_flags, size_options
+from provision.cli.sizes import request_for, size_options
 from provision.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,33 +20,18 @@ MAX_JSON_OUTPUT = 16 << 20
 _OWN_WORDS_FIRST = {"allow_interspersed_args": False}
 
 
-def _session_options(function: Function) -> Function:
-    for option in (
-        click.option(
-            "--wait", type=duration, metavar="DURATION", help="How long to queue; by default, until Ctrl-C."
-        ),
-        click.option(
-            "--job",
-            metavar="JOB",
-            shell_complete=suggestions.jobs,
-            help="Run inside this job, which must be running.",
-        ),
-        click.option(
-            "--on",
-            type=click.Choice(["login", "transfer", "cpu", "gpu"]),
-            help="Where: the login or transfer node, or a new CPU or GPU job.",
-        ),
-        click.argument("command", nargs=-1, type=click.UNPROCESSED, shell_complete=suggestions.files),
-    ):
-        function = option(function)
-    return function
+_session_options = stacked(
+    option("--wait DURATION", "How long to queue; by default, until Ctrl-C."),
+    option("--job JOB", "Run inside this job, which must be running."),
+    option("--on login|transfer|cpu|gpu", "Where: the login or transfer node, or a new CPU or GPU job."),
+    click.argument("command", nargs=-1, type=click.UNPROCESSED, shell_complete=suggestions.files),
+)
 
 
 @click.command(context_settings=_OWN_WORDS_FIRST)
 @_session_options
-@size_options
+@size_options()
 @connecting
-@pass_shared
 def run(shared: Shared, /, **flags: Any) -> int:
     """Run a command in the project's folder and environment on the cluster.
 
@@ -67,16 +52,11 @@ def run(shared: Shared, /, **flags: Any) -> int:
 
 @click.command(context_settings=_OWN_WORDS_FIRST)
 @_session_options
-@click.option("--tmux", is_flag=True, help="In tmux: detach, and come back with --job.")
-@click.option("--keep", is_flag=True, help="Keep the allocation afterwards.")
-@click.option(
-    "--ssh-entry",
-    is_flag=True,
-    help="Open no terminal: keep the allocation, and print an ssh_config entry for it.",
-)
-@size_options
+@option("--tmux", "In tmux: detach, and come back with --job.")
+@option("--keep", "Keep the allocation afterwards.")
+@option("--ssh-entry", "Open no terminal: keep the allocation, and print an ssh_config entry for it.")
+@size_options()
 @connecting
-@pass_shared
 def shell(shared: Shared, /, **flags: Any) -> int:
     """Open a terminal in a GPU allocation, or run an interactive command there."""
     from provision.core.platform import console
@@ -106,9 +86,9 @@ def _start(
 ) -> "SessionResult":
     from provision.sessions.run import start_session
 
-    given = job_flags(shared, flags)
+    request = request_for(shared, role, flags["command"], flags)
     return start_session(
-        shared.client, role, flags["command"], given, io, flags["on"], flags["job"], hold, flags["wait"]
+        shared.client, request, flags["env"], io, flags["on"], flags["job"], hold, flags["wait"]
     )
 
 

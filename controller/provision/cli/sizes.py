@@ -1,70 +1,60 @@
 """The flags that say how large a job is, for every command that starts one."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from provision.cli.options import EXISTING_FILE, Function, Shared
+from provision.cli.options import Decorator, Shared, option, stacked
 
 if TYPE_CHECKING:
-    from provision.submit.flags import SubmitFlags
+    from provision.api.flags import SubmitFlags
+    from provision.submit.request import Request
 
 _GPU_OPTIONS = (
-    click.option("--gpu-type", metavar="TYPE", help="Such as a100; `provision gpus` lists them."),
-    click.option("--gpus", type=click.IntRange(0), metavar="N", help="GPUs on each node (default: 1)."),
+    option("--gpu-type TYPE", "Such as a100; `provision gpus` lists them."),
+    option("--gpus N", "GPUs on each node (default: 1).", type=click.IntRange(0)),
 )
 
 
-def size_options(function: Function, is_viewer: bool = False) -> Function:
+def size_options(is_viewer: bool = False) -> Decorator:
     """A viewer, such as TensorBoard, gets no GPU and stays for longer."""
     limit, cpus, memory = (
         ("7d", "", "") if is_viewer else ("4h", " (default: 4 for each GPU)", " (default: 16G for each GPU)")
     )
-    for option in (
-        click.option(
-            "--no-monitor", is_flag=True, help="Start no Prometheus, timed health checks or messages."
+    return stacked(
+        option("--no-monitor", "Start no Prometheus, timed health checks or messages."),
+        option("--no-env", "Run in none of provision's environments."),
+        option("--env NAME", "The environment to run in."),
+        option(
+            "--secret NAME...",
+            "Pass on this environment variable, and keep it out of scripts, logs and command lines.",
         ),
-        click.option("--no-env", is_flag=True, help="Run in none of provision's environments."),
-        click.option("--env", metavar="NAME", help="The environment to run in."),
-        click.option(
-            "--secret",
-            multiple=True,
-            metavar="NAME",
-            help="Pass on this environment variable, and keep it out of scripts, logs and command lines.",
+        option("--env-file FILE...", "Pass on a dotenv file's variables, as --secret does."),
+        option("--name --job-name -J NAME", "The job's name."),
+        option("--qos -q NAME", "The quality of service."),
+        option("--account -A NAME", "The account to charge."),
+        option(
+            "--time -t DURATION",
+            f"The time limit, such as 90m, 12h or 2-00:00:00 (default: {limit}).",
+            type=str,
         ),
-        click.option(
-            "--env-file",
-            multiple=True,
-            type=EXISTING_FILE,
-            help="Pass on a dotenv file's variables, as --secret does.",
-        ),
-        click.option("--name", "--job-name", "-J", metavar="NAME", help="The job's name."),
-        click.option("--qos", "-q", metavar="NAME", help="The quality of service."),
-        click.option("--account", "-A", metavar="NAME", help="The account to charge."),
-        click.option(
-            "--time",
-            "-t",
-            metavar="DURATION",
-            help=f"The time limit, such as 90m, 12h or 2-00:00:00 (default: {limit}).",
-        ),
-        click.option("--mem", "--memory", metavar="SIZE", help=f"Memory{memory}."),
-        click.option(
-            "--cpus",
-            "--cpus-per-task",
-            "-c",
-            type=click.IntRange(1),
-            metavar="N",
-            help=f"CPUs{cpus}.",
-        ),
+        option("--mem --memory SIZE", f"Memory{memory}."),
+        option("--cpus --cpus-per-task -c N", f"CPUs{cpus}."),
         *(() if is_viewer else _GPU_OPTIONS),
-    ):
-        function = option(function)
-    return function
+    )
 
 
 def job_flags(shared: Shared, flags: dict[str, Any]) -> "SubmitFlags":
     """Those that describe a job, as the API takes them."""
-    from provision.submit.flags import SubmitFlags
+    from provision.api.flags import SubmitFlags
 
     given = flags | {"partition": shared.partition, "node": shared.node}
     return cast(SubmitFlags, {name: given[name] for name in given.keys() & SubmitFlags.__annotations__})
+
+
+def request_for(shared: Shared, role: str, command: Iterable[str], flags: dict[str, Any]) -> "Request":
+    from provision.api.requests import request_from
+
+    return request_from(command, job_flags(shared, flags), Path.cwd(), shared.ui, role)

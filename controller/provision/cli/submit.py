@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 
 from provision.cli import suggestions
 from provision.cli.job_output import conclude, stream
-from provision.cli.options import Shared, connecting, duration, pass_shared
+from provision.cli.options import Shared, connecting, option
 from provision.cli.output import indented, show
 from provision.cli.sizes import job_flags, size_options
 from provision.schedulers import syntax
@@ -17,8 +17,6 @@ from provision.schedulers import syntax
 if TYPE_CHECKING:
     from provision.api.job import Job
     from provision.submit.submission import Submission
-
-_AT_LEAST_ONE = click.IntRange(1)
 
 
 class _SubmitCommand(click.Command):
@@ -72,68 +70,32 @@ def _next(words: deque[str], option: str) -> list[str]:
 
 
 @click.command(cls=_SubmitCommand)
-@size_options
-@click.option("--nodes", "-N", metavar="N", help="How many nodes (default: 1).")
-@click.option(
-    "--stage", multiple=True, metavar="NAME", help="Copy this data set to the node's own disk first."
+@size_options()
+@option("--nodes -N N", "How many nodes (default: 1).", type=str)
+@option("--stage NAME...", "Copy this data set to the node's own disk first.")
+@option("--mail ADDRESS", "Where the scheduler mails failures, from now on; `none` stops it.")
+@option("--after JOB...", "Start once this job has succeeded.")
+@option("--after-any JOB...", "Start once this job has ended.")
+@option("--from JOB", "Start on a copy of this job's outputs.", dest="from_")
+@option("--requeue N", "Go on past the time limit, N times.", type=click.IntRange(0), default=0)
+@option("--warn-signal NAME", "The signal that --requeue warns the program with (default: USR1).")
+@option("--warn-before DURATION", "How long before the limit it warns (default: 2m).")
+@option("--sweep NAME=A,B...", "A task for each value; may be repeated.")
+@option("--parallel N", "How many tasks run at once (default: 4).")
+@option(
+    "--launcher NAME",
+    "Start a process for each GPU of each node.",
+    type=click.Choice(["torchrun"]),
+    metavar=None,
 )
-@click.option(
-    "--mail", metavar="ADDRESS", help="Where the scheduler mails failures, from now on; `none` stops it."
-)
-@click.option(
-    "--after",
-    multiple=True,
-    metavar="JOB",
-    shell_complete=suggestions.jobs,
-    help="Start once this job has succeeded.",
-)
-@click.option(
-    "--after-any",
-    multiple=True,
-    metavar="JOB",
-    shell_complete=suggestions.jobs,
-    help="Start once this job has ended.",
-)
-@click.option(
-    "--from",
-    "from_",
-    metavar="JOB",
-    shell_complete=suggestions.jobs,
-    help="Start on a copy of this job's outputs.",
-)
-@click.option(
-    "--requeue", type=click.IntRange(0), default=0, metavar="N", help="Go on past the time limit, N times."
-)
-@click.option(
-    "--warn-signal", metavar="NAME", help="The signal that --requeue warns the program with (default: USR1)."
-)
-@click.option(
-    "--warn-before",
-    type=duration,
-    metavar="DURATION",
-    help="How long before the limit it warns (default: 2m).",
-)
-@click.option("--sweep", multiple=True, metavar="NAME=A,B", help="A task for each value; may be repeated.")
-@click.option("--parallel", type=_AT_LEAST_ONE, metavar="N", help="How many tasks run at once (default: 4).")
-@click.option(
-    "--launcher", type=click.Choice(["torchrun"]), help="Start a process for each GPU of each node."
-)
-@click.option("--stop-if-idle", metavar="DURATION", help="Stop it once its GPUs have been idle this long.")
-@click.option(
-    "--stop-if-diverged", is_flag=True, default=None, help="Stop it if its loss is no longer a number."
-)
-@click.option("--smoke", is_flag=True, help="Try it briefly on a CPU or debug partition first.")
-@click.option("--smoke-time", type=duration, metavar="DURATION", help="How long --smoke runs (default: 1m).")
-@click.option(
-    "--update",
-    metavar="JOB",
-    shell_complete=suggestions.jobs,
-    help="Swap a pending job's code; it keeps its place.",
-)
-@click.option("--follow", "-f", is_flag=True, help="Stream its log, and exit as it does.")
-@click.option("--dry-run", is_flag=True, help="Show the script and when it would start.")
+@option("--stop-if-idle DURATION", "Stop it once its GPUs have been idle this long.", type=str)
+@option("--stop-if-diverged", "Stop it if its loss is no longer a number.", default=None)
+@option("--smoke", "Try it briefly on a CPU or debug partition first.")
+@option("--smoke-time DURATION", "How long --smoke runs (default: 1m).")
+@option("--update JOB", "Swap a pending job's code; it keeps its place.")
+@option("--follow -f", "Stream its log, and exit as it does.")
+@option("--dry-run", "Show the script and when it would start.")
 @connecting
-@pass_shared
 def submit(shared: Shared, /, **flags: Any) -> int:
     """Run a command or a batch script on the cluster, on a snapshot of this project."""
     connection, given = shared.connection, job_flags(shared, flags)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provision.cli import suggestions
-from provision.cli.options import Function, Shared, connecting, pass_shared
+from provision.cli.options import Shared, connecting, option, stacked
 from provision.cli.output import report_error
 from provision.core.errors import UsageError
 from provision.core.formatting import amount, counted, some
@@ -18,22 +18,15 @@ if TYPE_CHECKING:
 SHOWN = 20
 
 
-def _choices(function: Function) -> Function:
-    for option in (
-        click.option("--dry-run", "-n", is_flag=True, help="List what would be copied."),
-        click.option("--follow-links", "-L", is_flag=True, help="Copy what links point to."),
-        click.option("--checksum", is_flag=True, help="Read even the files whose size and time match."),
-        click.option(
-            "--overwrite", is_flag=True, help="Replace files that were changed at the destination too."
-        ),
-        click.option("--delete", is_flag=True, help="Remove from the destination what the source lacks."),
-        click.option(
-            "--exclude", multiple=True, metavar="PATTERN", help="Leave these out; as in .gitignore."
-        ),
-        click.option("--include", multiple=True, metavar="PATTERN", help="Take only these."),
-    ):
-        function = option(function)
-    return function
+_choices = stacked(
+    option("--dry-run -n", "List what would be copied."),
+    option("--follow-links -L", "Copy what links point to."),
+    option("--checksum", "Read even the files whose size and time match."),
+    option("--overwrite", "Replace files that were changed at the destination too."),
+    option("--delete", "Remove from the destination what the source lacks."),
+    option("--exclude PATTERN...", "Leave these out; as in .gitignore."),
+    option("--include PATTERN...", "Take only these."),
+)
 
 
 def _split(words: tuple[str, ...], overwrites: bool) -> tuple[list[str], str | None]:
@@ -54,7 +47,6 @@ def _split(words: tuple[str, ...], overwrites: bool) -> tuple[list[str], str | N
 )
 @_choices
 @connecting
-@pass_shared
 def push(shared: Shared, /, words: tuple[str, ...], **flags: Any) -> int:
     """Copy files to the cluster; by default, to their place in the project's folder there."""
     sources, destination = _split(words, flags["overwrite"])
@@ -70,7 +62,6 @@ def push(shared: Shared, /, words: tuple[str, ...], **flags: Any) -> int:
 )
 @_choices
 @connecting
-@pass_shared
 def pull(shared: Shared, /, words: tuple[str, ...], **flags: Any) -> int:
     """Fetch what a job wrote, or any files. A relative PATH is in the project's folder."""
     sources, destination = _split(words or ("last",), flags["overwrite"])

@@ -12,7 +12,7 @@ import click
 
 from provision.cli import suggestions
 from provision.cli.job_output import headline
-from provision.cli.options import Shared, connecting, duration, pass_shared
+from provision.cli.options import Shared, connecting, option
 from provision.cli.output import indented
 from provision.core.safe_text import slug
 from provision.core.ui import UI
@@ -30,12 +30,9 @@ def _glyphs() -> "Glyphs":
 
 
 @click.command()
-@click.option("--once", is_flag=True, help="Print it once, as it does without a terminal.")
-@click.option(
-    "--interval", type=duration, default="5s", metavar="DURATION", help="Time between updates (default: 5s)."
-)
+@option("--once", "Print it once, as it does without a terminal.")
+@option("--interval DURATION", "Time between updates (default: 5s).", default="5s")
 @connecting
-@pass_shared
 def top(shared: Shared, once: bool, interval: int) -> None:
     """Watch your jobs and their GPUs, on every cluster at once."""
     from provision.cli.top_screen import screen
@@ -111,7 +108,6 @@ def _show_live(followers: list["ClusterMonitor"]) -> None:
     help="Also write a page with plots (default: JOB.html).",
 )
 @connecting
-@pass_shared
 def report(shared: Shared, words: tuple[str, ...], html: str | None) -> None:
     """Say what jobs used of what they asked for, and what to change."""
     if html and not Path(html).suffix and "/" not in html:  # as in `report --html JOB`
@@ -146,9 +142,8 @@ def _report_lines(found: "Report") -> list[str]:
 
 @click.command()
 @click.argument("job", required=False, shell_complete=suggestions.jobs)
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@option("--no-browser", "Only print the address.")
 @connecting
-@pass_shared
 def dashboard(shared: Shared, job: str | None, no_browser: bool) -> None:
     """Open Grafana, on a job or on all your clusters."""
     from provision.core import cluster_state

@@ -9,10 +9,10 @@ from provision.config.schema import Repository
 from provision.config.settings import Settings
 from provision.core.errors import TemporaryError, UsageError, suggest
 from provision.core.layout import Layout
-from provision.core.node_lists import expand_nodes
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
 from provision.core.ui import UI
+from provision.core.units import expand_nodes
 from provision.jobs.setup import SETUP_QUERY, SetupJobs
 from provision.jobs.tracker import Tracker
 from provision.projects.registry import Registry, registry_query

@@ -9,7 +9,7 @@ from provision.core.errors import LoginError, ProvisionError, TemporaryError, Us
 from provision.core.fingerprint import fingerprint
 from provision.core.hardware import Gpu, Machine, capabilities_named, identify
 from provision.core.jobs import NodePool
-from provision.core.node_lists import expand_nodes
+from provision.core.units import expand_nodes
 from provision.core.versions import numbers
 from provision.jobs.job import JobInfo
 from provision.jobs.setup import SetupRequest, setup_failure, small

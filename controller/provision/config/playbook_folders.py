@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from provision.core.home import config_folder
-from provision.core.shipped import shipped_folder
+from provision.core.home import config_folder, shipped_folder
 
 SUFFIXES = (".yaml", ".yml")
 

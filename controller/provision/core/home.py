@@ -38,3 +38,8 @@ def _closed(path: Path) -> Path:
         if os.name == "posix" and not path.is_symlink() and (mode := path.stat().st_mode) & 0o077:
             path.chmod(mode & 0o700)
     return path
+
+
+def shipped_folder(name: str) -> Path:
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).is_dir() else package.parents[1] / name

@@ -1,4 +1,4 @@
-"""Work in the background."""
+"""Work in the background, and waiting for it."""
 
 import threading
 from collections.abc import Callable
@@ -26,3 +26,17 @@ def wait_for(future: Future[Result], seconds: float) -> bool:
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     return done.wait(seconds)
+
+
+def poll(
+    ask: Callable[[], Result], until: Callable[[Result], object], timeout_s: float, every_s: float
+) -> Result:
+    """Returns the last answer, whether or not it would do."""
+    import tenacity
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda answer: not until(answer)),
+        stop=tenacity.stop_after_delay(timeout_s),
+        wait=tenacity.wait_fixed(every_s),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )(ask)

@@ -1,10 +1,15 @@
-"""Counts, durations and sizes as people write them."""
+"""Counts, durations, sizes and lists of nodes, as people write them."""
 
+import math
 import re
+from itertools import product
+
+from provision.core.errors import UsageError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]+)?"
 _AMOUNT = rf"({_NUMBER}) *(s|m|h|d)(?:ec(?:ond)?s?|in(?:ute)?s?|(?:ou)?rs?|ays?)? *"
+MAX_NODES = 64
 
 
 def whole_number(text: str) -> int | None:
@@ -32,3 +37,32 @@ def mebibytes(text: str) -> int:
     if not size:
         raise ValueError(f"'{text}' is not a size such as 500M or 32G")
     return round(float(size[1]) * {"": 1, "m": 1, "g": 1024, "t": 1024**2}[size[2]])
+
+
+def expand_nodes(patterns: list[str], limit: int = MAX_NODES) -> list[str]:
+    """Slurm's notation: `gpu[01-03,7]` is gpu01, gpu02, gpu03 and gpu7."""
+    names: list[str] = []
+    for pattern in patterns:
+        texts = re.split(r"\[([^][]*)\]", pattern)
+        brackets = [[_span(part, pattern) for part in listed.split(",")] for listed in texts[1::2]]
+        if re.search(r"[][]", "".join(texts[::2])):
+            raise _no_list(pattern)
+        if len(names) + math.prod(sum(len(span) for span, _ in spans) for spans in brackets) > limit:
+            raise UsageError(f"nodes names more than the limit of {limit} machines", "list those you use")
+        numbers = [[f"{number:0{width}}" for span, width in spans for number in span] for spans in brackets]
+        for chosen in product(*numbers):
+            texts[1::2] = chosen
+            names.append("".join(texts))
+    return names
+
+
+def _span(part: str, pattern: str) -> tuple[range, int]:
+    """Its numbers, and how many digits each has at least."""
+    ends = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part)
+    if not ends or int(ends[2] or ends[1]) < int(ends[1]):
+        raise _no_list(pattern)
+    return range(int(ends[1]), int(ends[2] or ends[1]) + 1), len(ends[1])
+
+
+def _no_list(pattern: str) -> UsageError:
+    return UsageError(f"nodes: '{pattern}' is not a list of nodes", "write ranges upwards, as gpu[1-4,7]")

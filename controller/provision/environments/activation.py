@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from provision.cluster.cluster import Cluster
 from provision.core import records
+from provision.environments.target import InstallStep
 from provision.environments.versions import Selection
 from provision.schedulers.registry import JOB_ID_VARIABLES
 from provision.ssh.script import Value, pairs, quote, script
@@ -101,3 +102,18 @@ def write_env_files(cluster: Cluster, name: str, files: dict[str, str], dry_run:
         cluster.remote.run(body).check(f"switch the environment {name}")
         known.update({f"{name}/{file}": text for file, text in stale.items()})
     return bool(stale)
+
+
+def ensure_bashrc(cluster: Cluster, conda_base: str | None, dry_run: bool) -> list[InstallStep]:
+    if not cluster.settings.playbook.env.bashrc or not conda_base:
+        return []
+    hook = quote(f"{conda_base}/etc/profile.d/conda.sh")
+    line = f"[ ! -r {hook} ] || . {hook} # added by provision"
+    is_missing = cluster.site.bashrc != line
+    if is_missing and not dry_run:
+        set_bashrc_line(cluster, line)
+    return [InstallStep("bashrc", is_missing, "conda is set up in ~/.bashrc")]
+
+
+def set_bashrc_line(cluster: Cluster, line: str | None) -> None:
+    cluster.remote.run(script(__file__, "bashrc.sh", LINE=line)).check("change ~/.bashrc")

@@ -8,7 +8,7 @@ from provision.cluster.cluster import Cluster
 from provision.core import cluster_state
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.safe_text import slug
-from provision.environments.install.bashrc import set_bashrc_line
+from provision.environments.activation import set_bashrc_line
 from provision.environments.manage import env_names
 from provision.environments.versions import Selection
 from provision.schedulers.base import ATTEMPT_FUNCTIONS

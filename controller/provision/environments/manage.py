@@ -12,8 +12,8 @@ from provision.core.formatting import some
 from provision.core.records import FORMAT
 from provision.environments.activation import selection_files, write_env_files
 from provision.environments.builds.choose import BuildChoice
+from provision.environments.proof import note_status
 from provision.environments.requirements.model import TORCH_FAMILY
-from provision.environments.status import note_status
 from provision.environments.versions import EnvCheck, EnvVersion, Selection, examine, finished_versions
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
-from provision.core import records
+from provision.core import cluster_state, records
 from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint
 from provision.core.hardware import Gpu
@@ -16,6 +16,7 @@ from provision.environments.builds.catalogue import Build, catalogue
 from provision.environments.builds.choose import failing_alike
 from provision.environments.payloads import PROOF
 from provision.environments.target import EnvTarget
+from provision.environments.versions import current_version
 from provision.jobs.job import JobInfo
 from provision.jobs.setup import SetupRequest, setup_failure, small
 from provision.ssh.script import script
@@ -218,3 +219,16 @@ def failure(proof: Proof) -> ProvisionError:
     if run.result["check"] == "driver":
         hint = f"torch could not use the node's driver: tell the site, or go on with --proof cpu; {hint}"
     return ProvisionError(f"{what} at its {run.result['check']} check: {error}", hint)
+
+
+def note_status(cluster: Cluster, name: str) -> None:
+    if current := current_version(cluster, name):
+        note_version(cluster, name, current.build, current.id)
+    elif not cluster.settings.playbook.env.existing:
+        cluster_state.forget_env(cluster.settings.reference, name)
+
+
+def note_version(cluster: Cluster, name: str, build: Build, version: str, summary: str | None = None) -> None:
+    """With no summary of a proof that has just been run, earlier ones count."""
+    summary = summary or standing_summary(cluster, build, cluster.layout.prefix(name, version), version)
+    cluster_state.remember(cluster.settings.reference, env=name, torch=build.label, proof=summary)

@@ -6,18 +6,17 @@ from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware, NoNodeSharesRoot, read_hardware
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.environments import proof
+from provision.environments.activation import ensure_bashrc
 from provision.environments.builds.choose import failing_alike
-from provision.environments.install.bashrc import ensure_bashrc
 from provision.environments.install.installer import MAX_BUILDS_TRIED, Installer
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.repos import ensure_repos
+from provision.environments.proof import note_status, note_version
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.result import ProvisionOptions, ProvisionResult
 from provision.environments.runtimes.registry import runtime_of
 from provision.environments.saved_flags import SavedFlags
-from provision.environments.status import note_status, note_version
-from provision.environments.step import InstallStep, StepLog
-from provision.environments.target import EnvTarget
+from provision.environments.target import EnvTarget, InstallStep, StepLog
 from provision.environments.versions import Selection, finished_versions
 from provision.jobs.setup import SetupRequest
 from provision.metrics.agent import ensure_agent

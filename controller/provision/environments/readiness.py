@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
 from provision.environments.job_env import JobEnv
+from provision.environments.proof import note_status
 from provision.environments.provisioning import provision
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.result import ProvisionOptions
 from provision.environments.runtimes.registry import runtime_of
 from provision.environments.saved_flags import stand_in_for
-from provision.environments.status import note_status
 from provision.environments.versions import Selection, current_version, finished_versions
 
 _UNPROVEN = ProvisionOptions(proof="none", monitor=False, is_for_job=True)

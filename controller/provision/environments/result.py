@@ -7,8 +7,7 @@ from provision.core.errors import ProvisionError
 from provision.core.hardware import Gpu
 from provision.environments.builds.choose import choices_as_json
 from provision.environments.proof import Proof
-from provision.environments.step import InstallStep
-from provision.environments.target import EnvTarget
+from provision.environments.target import EnvTarget, InstallStep
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from provision.cluster.cluster import Cluster
 from provision.core.errors import UsageError, suggest
-from provision.core.node_lists import expand_nodes
 from provision.core.records import Record
+from provision.core.units import expand_nodes
 from provision.ssh.script import quote
 
 

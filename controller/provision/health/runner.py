@@ -5,23 +5,27 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from provision.cluster.cluster import Cluster, read_cluster
-from provision.config.configuration import Configuration, Group
+from provision.config.configuration import DEFAULT_SCHEDULE, Configuration, Group, read_configuration
+from provision.config.settings import Settings
 from provision.core.errors import LoginError, ProvisionError, TemporaryError
 from provision.core.threads import in_background, wait_for
 from provision.core.ui import UI
+from provision.health import notify
 from provision.health.check import Check
-from provision.health.checks.deep import check_deeply
-from provision.health.checks.environment import check_environment
+from provision.health.checks.environment import check_deeply, check_environment
 from provision.health.checks.gpu import check_gpus
 from provision.health.checks.job import check_jobs
 from provision.health.checks.scheduler import check_scheduler
 from provision.health.checks.storage import check_storage
-from provision.jobs.tracker import Tracker
+from provision.health.journal import Journal
+from provision.jobs.tracker import Tracker, open_tracker
 from provision.metrics.snapshot import ClusterSnapshot
+from provision.metrics.watching import watch_with_daemon
 
 DEADLINE_S = 900
 Findings = dict[Group, list[Check]]
@@ -114,3 +118,32 @@ def _once(make: Callable[[], Shared]) -> Callable[[], Shared]:
         return made[0].result()
 
     return get
+
+
+def check_now(settings: Settings, ui: UI, deep: bool, queue_wait_s: float) -> list[Check]:
+    configuration, journal = read_configuration(), Journal(settings.name)
+    notify.check_addresses(configuration.notify)
+    try:
+        with open_tracker(settings, ui) as tracker, ui.step(f"Checking {settings.name}"):
+            runner = CheckRunner(
+                tracker,
+                configuration,
+                lambda: ClusterSnapshot.fetched(tracker, tracker.read(), tracker.roots),
+                queue_wait_s,
+            )
+            findings = runner.run([group for group in DEFAULT_SCHEDULE if deep or group != "deep"])
+            connector = tracker.connector
+    except TemporaryError as error:
+        return _noted(journal, {"cluster": [unreachable(error)]}, configuration.notify, ui)
+    checks = _noted(journal, findings, configuration.notify, ui)
+    with suppress(ProvisionError):
+        watch_with_daemon(connector, ui)
+    return checks
+
+
+def _noted(journal: Journal, findings: Findings, addresses: list[str], ui: UI) -> list[Check]:
+    for group, checks in findings.items():
+        journal.note_checks(group, checks)
+    for address in notify.deliver(journal, addresses):
+        ui.tell("warning", f"a message to {address} did not get through, and will be tried again")
+    return [check for checks in findings.values() for check in checks]

@@ -18,8 +18,7 @@ from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker, open_tracker
 from provision.metrics.cache import SILENT_S
 from provision.metrics.history import training_curves
-from provision.metrics.latest import TAIL_BYTES, NodeView, first_value
-from provision.metrics.snapshot import ClusterSnapshot
+from provision.metrics.snapshot import TAIL_BYTES, ClusterSnapshot, NodeView, first_value
 from provision_agent.spool import plain
 from provision_agent.training.progress import main_loss
 

@@ -9,9 +9,8 @@ from provision.core.errors import TemporaryError, last_line
 from provision.core.jobs import SECRETS_VARIABLE, JobSpec
 from provision.core.layout import Layout
 from provision.core.records import Record
-from provision.jobs.folders import JobFolder
 from provision.jobs.job import JobInfo
-from provision.jobs.ledger import Ledger
+from provision.jobs.ledger import JobFolder, Ledger
 from provision.schedulers.base import Directives, Scheduler
 from provision.ssh.script import Output, pairs, quote, script
 

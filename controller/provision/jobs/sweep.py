@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
 
 from provision.core.errors import UsageError
 
@@ -26,7 +25,7 @@ def grid(axes: list[str]) -> list[Point]:
             raise UsageError(f"'{axis}' is not a sweep", "write it as lr=1e-3,1e-4")
         if variable(name) in map(variable, values):
             raise UsageError(f"{name} is swept twice", "list all its values in one --sweep")
-        values[name] = _split(listed)
+        values[name] = split_values(listed)
         if "" in values[name]:
             raise UsageError(f"'{axis}' has an empty value", "remove the stray comma")
         if max(map(len, values[name])) > MAX_VALUE_LENGTH:
@@ -38,22 +37,7 @@ def grid(axes: list[str]) -> list[Point]:
     return [dict(zip(values, point, strict=True)) for point in points] if values else []
 
 
-def axes_of(values: Mapping[str, Iterable[object]]) -> list[str]:
-    """What `grid` takes, from lists of values."""
-    texts = {
-        name: [*map(str, [listed] if isinstance(listed, str) or not isinstance(listed, Iterable) else listed)]
-        for name, listed in values.items()
-    }
-    axes = {name: ",".join(each.replace(",", "\\,") for each in listed) for name, listed in texts.items()}
-    if odd := next((name for name, listed in texts.items() if listed and _split(axes[name]) != listed), None):
-        raise UsageError(
-            f"the values of {odd} cannot be told apart",
-            "close their brackets, and end none with a space or \\",
-        )
-    return [f"{name}={listed}" for name, listed in axes.items()]
-
-
-def _split(listed: str) -> list[str]:
+def split_values(listed: str) -> list[str]:
     """At commas, but not at `\\,` or within brackets: `[64,64],[128]` is two values."""
     values, start, depth = [], 0, 0
     for mark in re.finditer(r"(?<!\\),|[][(){}]", listed):

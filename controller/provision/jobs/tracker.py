@@ -9,9 +9,8 @@ from typing import TypeVar
 from provision.config.settings import Settings
 from provision.core.errors import ProvisionError, TemporaryError
 from provision.core.ui import UI
-from provision.jobs.folders import verdict_line
 from provision.jobs.job import JobInfo
-from provision.jobs.ledger import ledger_functions, parse_ledger
+from provision.jobs.ledger import ledger_functions, parse_ledger, verdict_line
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.status import NO_TRACE
 from provision.ssh.connector import Connector, OwnLogins, site_hints

@@ -10,7 +10,7 @@ from provision.core.text import decode
 from provision.core.ui import UI
 from provision_agent.spool import MAX_NAMES, plain
 from provision_agent.training.named_numbers import Step
-from provision_agent.training.parser import MAX_LINE, MAX_PATTERN_S, Parser
+from provision_agent.training.printed import MAX_LINE, MAX_PATTERN_S, Parser
 
 MAX_LOG_BYTES = 1 << 30
 

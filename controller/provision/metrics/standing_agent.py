@@ -6,7 +6,7 @@ from typing import Any
 from provision.cluster.cluster import Cluster
 from provision.cluster.shared_root import note_separate_home
 from provision.core.errors import TemporaryError, UsageError
-from provision.core.node_lists import expand_nodes
+from provision.core.units import expand_nodes
 from provision.metrics.agent import ensure_agent, node_settings
 from provision.metrics.watching import watch_cluster
 from provision.ssh.script import key_values, script

@@ -4,30 +4,13 @@ from collections.abc import Sequence
 
 from provision.core.jobs import Allocation, Resources
 from provision.schedulers.batch_script import BatchScript
+from provision.schedulers.slurm import batch_script
 from provision.schedulers.slurm import options as sbatch
-from provision.schedulers.slurm.batch_script import CONTAINER_OPTIONS, read_batch_script
-from provision.schedulers.slurm.options import is_known as is_option
-from provision.schedulers.slurm.options import (
-    limit_in_seconds,
-    read_allocation,
-    resources_of,
-    short_time_caution,
-    takes_next_word,
-)
 
-__all__ = [
-    "allocation_as_asked",
-    "is_option",
-    "job_name",
-    "limit_in_seconds",
-    "names_container",
-    "read_allocation",
-    "read_batch_script",
-    "resources_of",
-    "short_time_caution",
-    "takes_next_word",
-]
-
+is_option, takes_next_word = sbatch.is_known, sbatch.takes_next_word
+limit_in_seconds, short_time_caution = sbatch.limit_in_seconds, sbatch.short_time_caution
+resources_of, read_allocation = sbatch.resources_of, sbatch.read_allocation
+read_batch_script = batch_script.read_batch_script
 TASK_LAUNCHERS = ("srun", "mpirun", "mpiexec")  # they start a job's processes on its nodes
 
 
@@ -38,7 +21,7 @@ def job_name(words: Sequence[str]) -> str | None:
 
 def names_container(words: Sequence[str], batch: BatchScript | None) -> bool:
     return bool(
-        CONTAINER_OPTIONS
+        batch_script.CONTAINER_OPTIONS
         & {*sbatch.parse_options(words, sbatch.COMMAND_LINE), *(batch.options if batch else ())}
     )
 

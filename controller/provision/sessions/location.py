@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from provision.core.errors import ProvisionError, TemporaryError, UsageError, last_line
 from provision.core.jobs import JobState
-from provision.core.node_lists import expand_nodes
+from provision.core.units import expand_nodes
 from provision.jobs import following
 from provision.jobs.following import cancel
 from provision.jobs.job import JobInfo

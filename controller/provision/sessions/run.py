@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -23,9 +22,8 @@ from provision.sessions.location import JobLocation, until_ready
 from provision.sessions.session import Session, SessionIO
 from provision.sessions.workspace import Workspace
 from provision.ssh.script import quote, script
-from provision.submit.flags import SubmitFlags
 from provision.submit.program import Program, runnable
-from provision.submit.request import Request, request_from
+from provision.submit.request import Request
 from provision.submit.submit import submit
 
 RELEASE_WAIT_S = 20
@@ -48,9 +46,8 @@ class SessionResult:
 
 def start_session(
     client: Client,
-    role: str,
-    command: Sequence[str],
-    flags: SubmitFlags,
+    request: Request,
+    env: str | None,
     io: SessionIO | None,
     on: str | None,
     job: str | None,
@@ -58,15 +55,15 @@ def start_session(
     wait_s: int | None,
 ) -> SessionResult:
     """`hold` is `keep` or `tmux` for an allocation that outlasts the session. With no `io`, none is begun."""
-    words = runnable([*command], client.workdir) if command else []
-    request, where = _placed(
-        request_from(words, flags, client.workdir, client.ui, role), on, bool(job), hold == "tmux"
+    request = (
+        replace(request, command=runnable(request.command, client.workdir)) if request.command else request
     )
+    request, where = _placed(request, on, bool(job), hold == "tmux")
     if job:
         return come_back(*client.find_job(job), request, io)
     if where != "allocation" and (hold or not io):
         raise UsageError("--tmux, --keep and --ssh-entry are for an allocation", "leave out --on")
-    settings = client.settings(env={"name": flags.get("env")})
+    settings = client.settings(env={"name": env})
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings, node=None if where == "allocation" else request.resources.node) as cluster:
         if where == "allocation" or not io:

@@ -21,9 +21,8 @@ from provision.sessions.run import environment_for
 from provision.sessions.workspace import Workspace
 from provision.ssh.script import quote
 from provision.ssh.tunnel import FarEnd
-from provision.submit.flags import SubmitFlags
 from provision.submit.program import Program
-from provision.submit.request import Request, request_from
+from provision.submit.request import Request
 from provision.submit.submit import submit
 
 USUAL_PORTS = {"jupyter": 8888, "tensorboard": 6006, "visdom": 8097}
@@ -36,11 +35,10 @@ def services(tracker: Tracker) -> list[JobInfo]:
 
 
 def open_service(
-    client: Client, name: str, arguments: list[str], flags: SubmitFlags, port: int | None, wait_s: int | None
+    client: Client, request: Request, env: str | None, port: int | None, wait_s: int | None
 ) -> tunnels.OpenTunnel:
     """The one that is running already, if there is one."""
-    request = request_from(arguments, flags, client.workdir, client.ui, name)
-    settings = client.settings(env={"name": flags.get("env")})
+    settings = client.settings(env={"name": env})
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings) as cluster:
         return _open(cluster, request, env_spec, port, wait_s)

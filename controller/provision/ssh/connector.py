@@ -12,10 +12,10 @@ from provision.config.schema import Playbook
 from provision.config.settings import Settings
 from provision.core import cluster_state
 from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError, nearest
-from provision.core.node_lists import expand_nodes
 from provision.core.platform import system
 from provision.core.threads import Result, in_background
 from provision.core.ui import UI, ForwardingUI, Question
+from provision.core.units import expand_nodes
 from provision.ssh import daemon_client, first_use
 from provision.ssh.remote import LocalRemote, Remote
 from provision.ssh.route import KnownBastions, Route, ends_here, route_to

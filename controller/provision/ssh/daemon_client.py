@@ -14,8 +14,8 @@ from provision import __version__
 from provision.core import daemon_files, errors, home, records
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.platform import system
-from provision.core.polling import poll
 from provision.core.sources import PROMETHEUS_FOLDER
+from provision.core.threads import poll
 from provision.core.ui import UI
 from provision.ssh.channel import Channel
 from provision.ssh.private_socket import Message, Peer

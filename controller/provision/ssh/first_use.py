@@ -12,7 +12,7 @@ from provision.config.text_file import read_text
 from provision.config.validation import checked
 from provision.core import records
 from provision.core.errors import UsageError
-from provision.core.shipped import shipped_folder
+from provision.core.home import shipped_folder
 from provision.core.ui import UI
 from provision.ssh import ssh_config
 

@@ -12,8 +12,8 @@ import psutil
 from provision.config.schema import Playbook
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
-from provision.core.node_lists import expand_nodes
 from provision.core.threads import in_background, wait_for
+from provision.core.units import expand_nodes
 from provision.ssh.ssh_config import Hop, bastions, chain_to, local_user, resolve
 
 KnownBastions = dict[tuple[str, ...], list[Hop]]

@@ -1,27 +1,26 @@
 """What the user asks `submit` for, before any cluster has been looked at."""
 
+import io
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from provision.config.settings import Settings
-from provision.config.text_file import path_from
-from provision.core import units
-from provision.core.errors import UsageError, nearest, suggest
+from provision.config.text_file import UNREADABLE, read_text
+from provision.core.errors import UsageError, suggest
 from provision.core.jobs import Resources
 from provision.core.records import Record
-from provision.core.ui import UI
 from provision.jobs import sweep
-from provision.schedulers import syntax
-from provision.submit.flags import SubmitFlags, as_duration, as_seconds, as_words
-from provision.submit.secret_values import read_secrets
+from provision.jobs.launch import secrets_as_input
 
 WARNING_SIGNALS = ("USR1", "USR2", "TERM", "INT", "HUP", "URG")
 MAX_COMMAND_BYTES = 100_000
 MAX_SWEEP_MIB = 4
+MAX_BYTES, MAX_BYTES_IN_ALL = 64 << 10, 100 << 10
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -88,84 +87,40 @@ class Request:
             raise UsageError("--gpu-type was given with --gpus 0", "leave one of them out")
 
 
-def request_from(
-    command: Iterable[object], flags: SubmitFlags, workdir: Path, ui: UI, role: str | None = None
-) -> Request:
-    """Checked, so that a typo does not cost a login."""
-    if unknown := min(flags.keys() - SubmitFlags.__annotations__.keys(), default=None):
-        close = nearest(unknown, SubmitFlags.__annotations__)
-        hint = (
-            f"did you mean '{close}'?" if close else 'give the scheduler\'s own as options=["--name=value"]'
-        )
-        raise UsageError(f"there is no option '{unknown}'", hint)
-    resources, signal = _resources(flags, ui), flags.get("warn_signal")
-    request = Request(
-        [*map(str, command)],
-        _one(flags.get("script")),
-        syntax.job_name(
-            [*resources.extra, *(f"--job-name={each}" for each in as_words(flags.get("name") or None))]
-        ),
-        resources,
-        mail=flags.get("mail"),
-        after=as_words(flags.get("after")),
-        after_any=as_words(flags.get("after_any")),
-        start_from=_one(flags.get("from_")),
-        requeue=_count(flags, "requeue", 0) or 0,
-        warn_signal=signal and signal.upper().removeprefix("SIG"),
-        warn_before_s=as_seconds(flags.get("warn_before"), "warn_before"),
-        sweep=sweep.axes_of(swept) if isinstance(swept := flags.get("sweep"), Mapping) else as_words(swept),
-        parallel=_count(flags, "parallel", 1),
-        launcher=flags.get("launcher"),
-        use_env=not flags.get("no_env"),
-        monitor=not flags.get("no_monitor"),
-        secrets=as_words(flags.get("secret")),
-        env_files=[str(path_from(workdir, each).resolve()) for each in as_words(flags.get("env_file"))],
-        stage=as_words(flags.get("stage")),
-        role=role,
-    )
-    request.check()
-    return request
+def read_secrets(names: list[str], env_files: Iterable[Path] = ()) -> dict[str, str]:
+    """A later file wins over an earlier one, and a named variable over both."""
+    for name in names:
+        if not _NAME.fullmatch(name):  # not repeated: it may hold the value
+            raise UsageError(
+                "--secret takes only a variable's name", "export NAME=... here, and give --secret NAME"
+            )
+        if not os.environ.get(name):
+            shown = name if name.isupper() else "the variable that --secret names"
+            raise UsageError(f"{shown} is not set on this machine", "export it here, and give only its name")
+    values = {name: value for path in env_files for name, value in _read_env_file(path).items()}
+    values |= {name: os.environ[name] for name in names}
+    for name, value in values.items():
+        if len(value) > MAX_BYTES:
+            raise UsageError(f"{name} is longer than the limit of {MAX_BYTES >> 10} KiB", "push it as a file")
+    if len(secrets_as_input(values)) > MAX_BYTES_IN_ALL:
+        cause = f"the secrets come to more than the limit of {MAX_BYTES_IN_ALL >> 10} KiB"
+        raise UsageError(cause, "push the long ones as files")
+    return values
 
 
-def settings_flags(flags: SubmitFlags) -> dict[str, Any]:
-    """Those that stand for keys of a playbook."""
-    idle = flags.get("stop_if_idle")
-    rules = {"stop_if_idle": idle and as_duration(idle), "stop_if_diverged": flags.get("stop_if_diverged")}
-    return {"env": {"name": flags.get("env")}, "job": rules}
+def _read_env_file(path: Path) -> dict[str, str]:
+    """No message repeats a line of it."""
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
 
-
-def _resources(flags: SubmitFlags, ui: UI) -> Resources:
-    limit, memory, nodes = flags.get("time"), flags.get("mem"), _one(flags.get("nodes"))
-    limit = as_duration(limit) if limit is not None else ""
-    if caution := syntax.short_time_caution(limit):
-        ui.tell("warning", caution)
-    try:
-        memory_mib = None if memory is None else units.mebibytes(str(memory))
-    except ValueError as error:
-        raise UsageError(f"--mem: {error}", "write it so") from error
-    count = units.whole_number(nodes or "") or None
-    return Resources(
-        _count(flags, "gpus", 0),
-        flags.get("gpu_type"),
-        _count(flags, "cpus", 1),
-        memory_mib,
-        (syntax.limit_in_seconds(limit) or 0) if limit else None,
-        count,
-        flags.get("partition"),
-        flags.get("node"),
-        flags.get("account"),
-        flags.get("qos"),
-        (*as_words(flags.get("options")), *[f"--nodes={nodes}"] * bool(nodes and not count)),  # such as 2-4
-    )
-
-
-def _one(value: object) -> str | None:
-    return next(iter(as_words(value)), None)
-
-
-def _count(flags: SubmitFlags, name: str, least: int) -> int | None:
-    if (text := _one(flags.get(name))) is None:
-        return None
-    if (count := units.whole_number(text)) is None or count < least:
-        raise UsageError(f"{name} cannot be {text}", f"give a whole number, of {least} or more")
-    return count
+    text = read_text(path)
+    for binding in parse_stream(io.StringIO(text)):
+        typed = binding.original.string
+        place = f"{path}:{binding.original.line + typed[: len(typed) - len(typed.lstrip())].count(chr(10))}"
+        if binding.error or (binding.key and (binding.value is None or not _NAME.fullmatch(binding.key))):
+            raise UsageError(f"{place} is not NAME=value", "give each variable a line, and close its quotes")
+        if UNREADABLE in (binding.value or ""):
+            raise UsageError(f"{place} is not in UTF-8", "save the file as UTF-8")
+        if re.fullmatch(r"[\u201c\u2018].*[\u201d\u2019]", binding.value or ""):
+            raise UsageError(f"{place} has typographic quotes", "write plain ones")
+    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}

@@ -1,5 +1,6 @@
 """Putting on the cluster what a planned job needs: its environment, its code and the agent."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -10,12 +11,11 @@ from provision.environments.requirements.spec import EnvSpec
 from provision.jobs.launch import FolderContents
 from provision.metrics.agent import ensure_agent
 from provision.schedulers.base import Directives
+from provision.schedulers.script_paths import other_copy
 from provision.ssh.script import script
-from provision.submit.cautions import cautions
-from provision.submit.job_script import code_files, program_files, work_files
+from provision.submit.job_files import code_files, program_files, supervisor_files, work_files
 from provision.submit.plan import Plan
 from provision.submit.program import Program
-from provision.submit.supervision import supervisor_files
 
 # For a job that runs a program of ours, which can be made only once its node and its environment are known.
 OwnProgram = Callable[[Cluster, JobEnv | None], Program]
@@ -69,3 +69,35 @@ def send_code(plan: Plan) -> tuple[str | None, int]:
         return None, 0
     with plan.cluster.ui.step("Sending the code"):
         return plan.snapshot.send(plan.cluster.remote, plan.cluster.layout, plan.cluster.ui)
+
+
+def cautions(plan: Plan) -> list[str]:
+    batch, request, found = plan.program.batch, plan.request, []
+    if batch and not plan.allocation.gpus and request.resources.gpus is None and not request.smoke_s:
+        found.append(f"{batch.name} asks for no GPU, so it runs without one; --gpus 1 adds one")
+    return [
+        *(batch.warnings if batch else []),
+        *plan.warnings,
+        *plan.allocation.warnings,
+        *found,
+        *_about_the_code(plan),
+    ]
+
+
+def _about_the_code(plan: Plan) -> list[str]:
+    if not plan.snapshot:
+        return []
+    batch, name = plan.program.batch, plan.program.batch.name if plan.program.batch else "the command"
+    commands, found = batch.commands if batch else plan.program.typed, []
+    if folder := plan.other_folder:
+        found.append(
+            f"{name} works in {folder}, so the code there is what runs, and not the code that is sent from here;"
+            " to run this, take out its cd or --chdir"
+        )
+    elif path := other_copy(commands, plan.snapshot.files.names):
+        found.append(
+            f"{name} runs {path}, and not the code that is sent from here; to run this, use a relative path"
+        )
+    elif re.search(r"\bgit (rev-parse|describe|log|diff|status|show|branch)\b", commands):
+        found.append(f"{name} calls git, which fails in the job's folder: .git is not sent")
+    return [*plan.snapshot.warnings(), *found, *(batch.cautions if batch else [])]

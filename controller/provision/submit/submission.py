@@ -6,7 +6,7 @@ from typing import Any
 from provision.core.formatting import clock, counted, memory_text
 from provision.jobs.job import JobInfo
 from provision.schedulers.base import Directives
-from provision.submit.job_script import program_files
+from provision.submit.job_files import program_files
 from provision.submit.plan import Plan
 
 

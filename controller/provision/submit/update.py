@@ -13,8 +13,7 @@ from provision.jobs.job import JobInfo
 from provision.jobs.launch import folder_writer
 from provision.schedulers import syntax
 from provision.ssh.script import script
-from provision.submit.flags import SubmitFlags, as_words
-from provision.submit.job_script import code_files, program_files
+from provision.submit.job_files import code_files, program_files
 from provision.submit.plan import Plan, seen_from
 from provision.submit.program import find_program, snapshot_for
 from provision.submit.request import Request
@@ -22,21 +21,6 @@ from provision.submit.staging import send_code
 from provision.transfer.project_files import ProjectFiles
 
 _TOO_LATE = "submit the new code as a new job; --from JOB starts it on this one's outputs"
-
-
-def job_to_update(request: Request, flags: SubmitFlags, dry_run: bool) -> str | None:
-    """None for a new job."""
-    named = as_words(flags.get("update"))
-    if not (request.script or request.command or named):
-        raise UsageError("there is nothing to run", "give a script, or a command after --")
-    is_plain = request == Request(
-        request.command, request.script, use_env=request.use_env, monitor=request.monitor
-    )
-    if named and (not is_plain or dry_run or flags.get("smoke") or flags.get("smoke_time")):
-        raise UsageError(
-            "--update changes a job's code and command, and nothing else", "leave out the other flags"
-        )
-    return named[0] if named else None
 
 
 def update(cluster: Cluster, word: str, news: Request, env_spec: EnvSpec) -> JobInfo:

@@ -1,4 +1,4 @@
-"""What a pull keeps off this machine: files that act without being started."""
+"""What a pull keeps off this machine: files that act without being started, and writes through pulled links."""
 
 import os
 import re
@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from provision.core import home
+from provision.core import home, records
+from provision.core.errors import UsageError
+from provision.core.fingerprint import fingerprint
 from provision.ssh.helpers.tree import Entry
 
 _ACTS_BY_ITSELF = re.compile(
@@ -65,3 +67,34 @@ class Hazards:
     def _name_within(self, folder: Path) -> str | None:
         top, real = (Path(os.path.realpath(each)) for each in (self._destination, folder))
         return "/".join(real.relative_to(top).parts).casefold() if real.is_relative_to(top) else None
+
+
+def remember_links(links: list[Entry]) -> None:
+    """By name and target, so that they are still known after their folder has been moved."""
+    if new := {_mark(Path(link.name).name, link.detail) for link in links} - (_pulled() if links else set()):
+        records.make_private_folder(_pulled_file().parent)
+        with _pulled_file().open("a", encoding="ascii") as file:
+            file.write("".join(f"{mark}\n" for mark in new))
+
+
+def refuse_pulled_links(destination: str) -> None:
+    """The user's own links are followed. One that a pull made would let a cluster choose the folder."""
+    for path in (Path(destination), *Path(destination).parents):
+        if os.path.islink(path) and _mark(path.name, os.readlink(path)) in _pulled():  # noqa: PTH114, PTH115
+            raise UsageError(
+                f"{path} is a link that came from a cluster, and nothing is written through it",
+                "remove it, or name another destination",
+            )
+
+
+def _mark(name: str, target: str) -> str:
+    return fingerprint([as_any_disk_reads(unicodedata.normalize("NFD", name)), target])
+
+
+def _pulled_file() -> Path:
+    return home.state_folder() / "pulling" / "links"
+
+
+def _pulled() -> set[str]:
+    path = _pulled_file()
+    return {*path.read_text(encoding="ascii", errors="replace").split()} if path.exists() else set()

@@ -14,10 +14,9 @@ from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.ssh.helpers.tree import Entry
 from provision.transfer.fingerprints import digest_of
-from provision.transfer.hazards import acts_by_itself
+from provision.transfer.hazards import acts_by_itself, refuse_pulled_links
 from provision.transfer.history import FileVersion, History, Pair, record_results
 from provision.transfer.options import TransferOptions
-from provision.transfer.pulled_links import refuse_pulled_links
 from provision.transfer.push_pull import TransferResult, local_path, sole_writer, transfer_for
 from provision.transfer.sides import Transfer
 from provision.transfer.sync import NoSuchFile, Sync, TransferStats

@@ -1,24 +1,12 @@
 """Which files a transfer takes, and what it may do to those that are there already."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict
 
 from pathspec import GitIgnoreSpec
 
-from provision.core.errors import UsageError, suggest
-
-
-class TransferFlags(TypedDict, total=False):
-    include: str | Sequence[str]
-    exclude: str | Sequence[str]
-    delete: bool
-    overwrite: bool
-    checksum: bool
-    follow_links: bool
-    dry_run: bool
+from provision.core.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -51,12 +39,3 @@ class TransferOptions:
         if not patterns or not all(each.include for each in patterns):
             return None
         return "|".join(re.sub(r"\(\?P<\w+>", "(", each.regex.pattern) for each in patterns if each.regex)
-
-
-def options_from(flags: TransferFlags) -> TransferOptions:
-    if unknown := min(flags.keys() - TransferFlags.__annotations__.keys(), default=None):
-        raise UsageError(f"there is no option '{unknown}'", suggest(unknown, TransferFlags.__annotations__))
-    given: dict[str, Any] = {
-        name: (value,) if isinstance(value, str) else value for name, value in flags.items()
-    }
-    return TransferOptions(**given)

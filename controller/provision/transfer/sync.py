@@ -10,11 +10,10 @@ from provision.core.formatting import counted, some
 from provision.core.platform import system
 from provision.ssh.helpers.tree import PART_SUFFIX, Entry
 from provision.transfer.fingerprints import digest_of
-from provision.transfer.hazards import Hazards
+from provision.transfer.hazards import Hazards, refuse_pulled_links, remember_links
 from provision.transfer.history import FileVersion, History, Pair, same_time
 from provision.transfer.options import TransferOptions
 from provision.transfer.project_files import private_among
-from provision.transfer.pulled_links import refuse_pulled_links, remember_links
 from provision.transfer.sides import Load, Side, Transfer
 
 NEWER = "the copy at the destination is newer; --overwrite replaces it"

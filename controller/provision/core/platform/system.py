@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from provision.core.polling import poll
+from provision.core.threads import poll
 
 WINDOWS = sys.platform == "win32"
 MACOS = sys.platform == "darwin"

@@ -11,8 +11,7 @@ from provision.core.formatting import some
 from provision.environments.install.conda import Conda
 from provision.environments.install.install_job import run_install
 from provision.environments.payloads import CARRY_OVER
-from provision.environments.step import InstallStep
-from provision.environments.target import EnvTarget
+from provision.environments.target import EnvTarget, InstallStep
 from provision.environments.versions import EnvVersion
 from provision.jobs.setup import setup_failure
 from provision.ssh.script import Value, quote

@@ -13,7 +13,7 @@ from provision.core.versions import dotted, numbers
 from provision.environments.install.install_job import run_install
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.payloads import EXAMINE
-from provision.environments.step import InstallStep
+from provision.environments.target import InstallStep
 from provision.jobs.setup import setup_failure
 from provision.ssh.script import quote, script
 

@@ -9,14 +9,12 @@ from provision.environments import proof
 from provision.environments.install import build as building
 from provision.environments.install import package_lists
 from provision.environments.install.carry_over import carry_over
-from provision.environments.install.changes import differences
 from provision.environments.install.conda import Conda, ensure_conda
 from provision.environments.install.package_sources import PackageSources
-from provision.environments.install.planner import Planner
+from provision.environments.install.planner import Planner, differences
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.result import ProvisionOptions
-from provision.environments.step import InstallStep, StepLog
-from provision.environments.target import EnvTarget
+from provision.environments.target import EnvTarget, InstallStep, StepLog
 from provision.environments.versions import Selection, current_version
 
 MAX_BUILDS_TRIED = 3

@@ -1,13 +1,14 @@
 """Deciding which versions the environment needs. What is installed and still fits is kept."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from packaging.specifiers import SpecifierSet
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
 from provision.core.errors import ProvisionError, UsageError
+from provision.core.formatting import some
 from provision.core.hardware import Gpu
 from provision.core.sources import SOURCES
 from provision.environments.builds import choose as chooser
@@ -223,3 +224,27 @@ class Planner:
             return f"its torch was replaced by {found.torch}+{found.variant}"
         lost = set(built.report["wheels"]) - set(found.report["wheels"])
         return f"it has lost {', '.join(sorted(lost)[:5])}" if lost else None
+
+
+def differences(current: EnvVersion, target: EnvTarget) -> list[str]:
+    old, new, build = current.contents, target.contents, target.choice.build
+    found = []
+    if (current.build.label, current.build.source) != (build.label, build.source):
+        source = f" from {build.source}" * (current.build.source != build.source)
+        found.append(f"torch {current.build.label} becomes {build.label}{source}")
+    if current.python != target.choice.python:
+        found.append(f"Python {current.python} becomes {target.choice.python}")
+    for verb, here, there in (("adds", new, old), ("drops", old, new)):
+        if lines := [line.partition(" --hash")[0] for line in here.lines if line not in there.lines]:
+            found.append(f"it {verb} {some(lines)}")
+    settings = (
+        "torchaudio",
+        "manager",
+        "site_packages",
+        "post_install",
+        "post_install_sources",
+        "cuda_toolkit",
+    )
+    if changed := [name for name in settings if asdict(old)[name] != asdict(new)[name]]:
+        found.append(f"{some(changed)} changed")
+    return found or ["its requirements have been rearranged"]

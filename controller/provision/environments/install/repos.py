@@ -10,7 +10,7 @@ from provision.config.schema import Repository
 from provision.core.errors import ProvisionError, last_line
 from provision.core.platform.system import without_terminal
 from provision.environments.install.package_sources import PackageSources
-from provision.environments.step import InstallStep
+from provision.environments.target import InstallStep
 from provision.ssh.script import script
 
 CLONE_TIMEOUT_S = 1800

@@ -1,14 +1,20 @@
-"""Whether the environment is whole, and still fits the driver that the latest job saw."""
+"""Whether the environment is whole, still fits the driver that the latest job saw, and passes its proof again."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
-from provision.core.errors import UsageError
+from provision.cluster.facts.node import parse_node
+from provision.cluster.gpu_probe import read_hardware
+from provision.core import records
+from provision.core.errors import UsageError, last_line
 from provision.core.hardware import Gpu, identify
+from provision.environments import proof
 from provision.environments.readiness import envs_by_age
 from provision.environments.runtimes.registry import runtime_of
-from provision.environments.versions import EnvCheck, Selection
+from provision.environments.versions import EnvCheck, Selection, finished_versions
 from provision.health.check import Check
+from provision.metrics.agent import ensure_agent
 from provision.metrics.snapshot import ClusterSnapshot
 
 
@@ -65,3 +71,32 @@ def _driver(cluster: Cluster, installed: EnvCheck, gpu: Gpu, node: str) -> Check
         detail = f"{node} now has driver {gpu.driver}, which should fit but has not been proven"
         return Check("driver", "warn", detail, "run `provision --refresh`", node)
     return Check("driver", "ok", f"torch {installed.torch} fits driver {gpu.driver} on {node}", node=node)
+
+
+def check_deeply(cluster: Cluster, queue_wait_s: float) -> Iterator[Check]:
+    if not (name := env_in_use(cluster)) or not (pools := read_hardware(cluster, wait_s=None).pools):
+        yield Check(
+            "deep", "unknown", "there is no environment, or no GPU, to prove", "run `provision` first"
+        )
+        return
+    cluster, agent, keys = cluster.with_env(name), ensure_agent(cluster, dry_run=False)[0], []
+    for pool, gpus in pools:
+        version = finished_versions(cluster, name)[str(Selection.of(cluster, name).version_for(gpus[0]))]
+        python = f"{cluster.layout.prefix(name, version.id)}/bin/python"
+        request = proof.proof_request(cluster, version.build, version.id, (python, agent), pool, gpus)
+        keys.append(f"deep-{request.key}")
+        cluster.setup_jobs.ensure(
+            replace(request, key=keys[-1]), cluster.scheduler, reusable=lambda job: False
+        )
+    jobs = cluster.setup_jobs.wait(keys, queue_wait_s).values()
+    if failed := next((job for job in jobs if job.is_over and not job.succeeded), None):
+        node = parse_node(failed.node_facts).name if failed.node_facts else None
+        error = " ".join(records.decode(failed.result).get("error", last_line(failed.log_tail)).split())[:300]
+        advice = f"see {failed.folder}/output.log; `provision --refresh` looks for a build that works"
+        yield Check("deep", "critical", f"the proof failed on {node or 'a GPU'}: {error}", advice, node)
+    elif all(job.is_over for job in jobs):
+        yield Check("deep", "ok", f"the proof passed on {', '.join(pool.name for pool, _ in pools)}")
+    else:
+        yield Check(
+            "deep", "unknown", "the proof is still queued", "run this again: it takes up the same job"
+        )

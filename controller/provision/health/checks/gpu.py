@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from provision.core.formatting import span
 from provision.core.safe_text import name_or
 from provision.health.check import Check, graded
-from provision.metrics.latest import EARLIER_S, NodeView
-from provision.metrics.snapshot import ClusterSnapshot
+from provision.metrics.snapshot import EARLIER_S, ClusterSnapshot, NodeView
 from provision_agent.faults import Fault, faults_of
 
 # Each check, a reading without which it has nothing to say, and how it reads when all is well.

@@ -8,8 +8,7 @@ from provision.core import units
 from provision.core.formatting import amount, span
 from provision.health.check import Check, graded
 from provision.jobs.job import JobInfo
-from provision.metrics.latest import NodeView, first_value
-from provision.metrics.snapshot import ClusterSnapshot
+from provision.metrics.snapshot import ClusterSnapshot, NodeView, first_value
 
 NEAR_MEMORY, AT_MEMORY = 0.9, 0.98
 PAUSES, BUSY_PATIENCE = (

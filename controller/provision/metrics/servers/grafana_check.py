@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import requests
 
-from provision.core.polling import poll
+from provision.core.threads import poll
 
 PATIENCE_S = 60.0  # plugins and dashboards load after the port opens
 DATASOURCE_UID = "provision"

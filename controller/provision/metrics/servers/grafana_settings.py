@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from provision.core import records
+from provision.core.home import shipped_folder
 from provision.core.platform import system
-from provision.core.shipped import shipped_folder
 from provision.metrics.servers.grafana_binary import Installation
 from provision.metrics.servers.server_process import Backend, kept_secret
 

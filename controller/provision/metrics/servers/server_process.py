@@ -14,7 +14,7 @@ from provision.core import records
 from provision.core.errors import ProvisionError, last_line
 from provision.core.home import state_folder
 from provision.core.platform import listener, system
-from provision.core.polling import poll
+from provision.core.threads import poll
 from provision.ssh.helpers.forward import connect
 
 START_TIMEOUT_S = 120

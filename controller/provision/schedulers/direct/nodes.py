@@ -10,8 +10,8 @@ from functools import partial
 from provision.core.errors import LoginError, TemporaryError, UsageError, suggest
 from provision.core.hardware import names_type
 from provision.core.layout import Layout
-from provision.core.node_lists import expand_nodes
 from provision.core.records import Record
+from provision.core.units import expand_nodes
 from provision.schedulers.base import ATTEMPT_FUNCTIONS, SchedulerContext
 from provision.schedulers.direct.reservations import reservation_of
 from provision.ssh.remote import Remote

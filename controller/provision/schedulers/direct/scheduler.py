@@ -12,7 +12,7 @@ from provision.schedulers.direct import nodes
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.directives import with_paths_expanded
 from provision.schedulers.slurm.options import Options
-from provision.schedulers.slurm.reasons import pending
+from provision.schedulers.slurm.squeue import pending
 from provision.schedulers.status import AttemptState
 from provision.ssh.remote import Remote
 from provision.ssh.script import LIBRARY, quote, script

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from provision.core.errors import TemporaryError
-from provision.core.node_lists import expand_nodes
 from provision.core.records import Record
+from provision.core.units import expand_nodes
 from provision.schedulers.base import Node, Partition
 from provision.schedulers.slurm.commands import ask_queue
 from provision.schedulers.slurm.sinfo import parse_gres

@@ -1,4 +1,4 @@
-"""A submit's flags as keywords. Each is its flag's name, and takes what the flag takes."""
+"""Flags as keywords. Each is its flag's name, and takes what the flag takes."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -74,3 +74,13 @@ def as_seconds(value: Duration | None, name: str) -> int | None:
         return None if value is None else units.seconds(as_duration(value))
     except ValueError as error:
         raise UsageError(f"{name}: {error}", "write it so, or give a timedelta") from error
+
+
+class TransferFlags(TypedDict, total=False):
+    include: str | Sequence[str]
+    exclude: str | Sequence[str]
+    delete: bool
+    overwrite: bool
+    checksum: bool
+    follow_links: bool
+    dry_run: bool

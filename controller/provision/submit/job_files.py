@@ -1,19 +1,22 @@
-"""job.sh, which is the user's program and is meant to be read, and what its folder is filled from."""
+"""The files in a user's job's folder: job.sh, which is meant to be read, and what its supervisor is told. Pure."""
 
 import re
 import shlex
 from pathlib import PurePosixPath
 
-from provision.core import records
+from provision.core import records, units
+from provision.core.records import Record
 from provision.environments import job_env
 from provision.jobs import sweep
+from provision.metrics.agent import node_settings
 from provision.schedulers.base import Directives
-from provision.ssh.script import quote, script
+from provision.ssh.script import LIBRARY, quote, script
 from provision.submit.plan import Plan
 from provision.transfer.history import pulled_results
+from provision_agent.supervisor import settings
 
 _ABOUT = "# run.sh, beside this file, starts it with the monitoring agent and records how it ends."
-_RENDEZVOUS = (
+_FOR_TORCHRUN = (
     "# What torchrun reads in place of its flags. MASTER_PORT is one that was free as the job began.",
     "export PET_NNODES=$NNODES PET_NODE_RANK=$NODE_RANK PET_NPROC_PER_NODE=$NPROC_PER_NODE",
     "export PET_MASTER_ADDR=$MASTER_ADDR PET_MASTER_PORT=$MASTER_PORT",
@@ -23,6 +26,7 @@ _TORCHRUN = (
     """export PROVISION_COMMAND=$(printf '%q ' "$@")""",
     """exec python -m torch.distributed.run --no_python bash -c 'eval "exec $PROVISION_COMMAND"'""",
 )
+_RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK", "NPROC_PER_NODE", "WORLD_SIZE")
 
 
 def program_files(plan: Plan, directives: Directives) -> dict[str, str]:
@@ -89,7 +93,7 @@ def _start(plan: Plan, first: list[str]) -> list[str]:
     is_torchrun = PurePosixPath(words[0]).name == "torchrun"
     wraps = plan.request.launcher == "torchrun" and not is_torchrun
     lines = (
-        [*_RENDEZVOUS] if wraps or (is_torchrun and not any("standalone" in word for word in words)) else []
+        [*_FOR_TORCHRUN] if wraps or (is_torchrun and not any("standalone" in word for word in words)) else []
     )
     if wraps or plan.points:
         return [*lines, *_arguments(plan, words), *(_TORCHRUN if wraps else ['exec "$@"'])]
@@ -108,3 +112,75 @@ def _arguments(plan: Plan, words: list[str]) -> list[str]:
 
 def _text(*lines: str) -> str:
     return "\n".join([*lines, ""])
+
+
+def supervisor_files(plan: Plan, directives: Directives, agent_folder: str) -> dict[str, str]:
+    return {
+        settings.FILE: records.encode({"settings": _settings(plan, directives, agent_folder)._asdict()}),
+        "run.sh": _run_script(plan, agent_folder),
+    }
+
+
+def _run_script(plan: Plan, agent_folder: str) -> str:
+    root = quote(plan.cluster.layout.root)
+    own = (
+        [f"{quote(plan.env.python)} -ISc '' 2>/dev/null && echo {quote(plan.env.python)}"] if plan.env else []
+    )
+    tries = " || ".join([*own, f"find_python {root} 7", f"find_python {root} 6"])
+    lines = [
+        "#!/bin/bash",
+        script(__file__, "run.sh"),
+        f"provision_find_python() (\n{LIBRARY}\n{tries}\n)",
+        f'provision_supervise {shlex.join([agent_folder, plan.folder])} "$@"\n',
+    ]
+    return "\n".join(lines)
+
+
+def _settings(plan: Plan, directives: Directives, agent_folder: str) -> settings.SupervisorSettings:
+    resources, request, batch = directives.resources, plan.request, plan.program.batch
+    env, (signal, lead_s) = plan.cluster.settings.playbook.env, plan.warning
+    return settings.SupervisorSettings(
+        root=plan.cluster.layout.root,
+        folder=plan.folder,
+        agent_folder=agent_folder,
+        agent=_agent_settings(plan, resources.time_s),
+        scheduler=plan.cluster.scheduler.name,
+        gpus=plan.allocation.gpus,
+        gpu_type=plan.allocation.resources.gpu_type,
+        tasks=plan.tasks,
+        is_sweep=bool(plan.points),
+        staged={name: plan.datasets[name] for name in plan.staged},
+        local_scratch=env.tmpdir,
+        smoke_s=request.smoke_s,
+        requeues=request.requeue,
+        warning=signal,
+        lead_s=lead_s,
+        script_traps_warning=bool(batch and batch.traps(signal)),
+        rendezvous=[name for name in _RENDEZVOUS if not batch or batch.counts_on(name)],
+        on_each_node=plan.runs_on_each_node,
+        makes_steps=plan.program.makes_steps,
+        exports_all=bool(plan.env or plan.secrets or env.vars or not batch),
+        limit_s=resources.time_s or 0,
+        parallel=plan.parallel,
+        after_ok=[*plan.dependencies.ok],
+        after_any=[*plan.dependencies.any],
+        **directives.supervisor,
+    )
+
+
+def _agent_settings(plan: Plan, time_s: int | None) -> Record:
+    playbook, request = plan.cluster.settings.playbook, plan.request
+    idle = playbook.job.stop_if_idle
+    return node_settings(playbook.metrics) | {
+        "gpus": plan.allocation.gpus,
+        "name": plan.name,
+        "project": plan.snapshot.project.folder.name if plan.snapshot else "",
+        "time_limit_s": time_s,
+        "patterns": playbook.metrics.patterns,
+        "tensorboard": playbook.metrics.tensorboard,
+        "shares_folder": bool(plan.program.folder or (plan.array and not plan.points)),
+        "stages": bool(plan.staged),
+        "preflight": bool(plan.allocation.gpus and playbook.job.preflight),
+        "stop_if_idle_s": units.seconds(idle, "m") if idle and not request.role else None,
+        "stop_if_diverged": playbook.job.stop_if_diverged and not request.role,
+    }
