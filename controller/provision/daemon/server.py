@@ -26,7 +26,7 @@ from provision.daemon.relay import Relay
 from provision.daemon.schedule import HealthSchedule
 from provision.daemon.servers import Servers
 from provision.daemon.tunnels import Tunnels
-from provision.daemon.watches import WatchSet, end_idle_watches
+from provision.daemon.watch_set import WatchSet, end_idle_watches
 from provision.metrics.servers import prometheus, server_process
 from provision.ssh.private_socket import Message, Peer, PrivateServer
 from provision.ssh.route import Route
