@@ -82,6 +82,13 @@ def records(folder, kind):
     ]
 
 
+def test_a_passing_process_compiles_the_deployed_bindings(deployed, tmp_path):
+    shutil.copytree(deployed, tmp_path / "agent", ignore=shutil.ignore_patterns("__pycache__"))
+    code = "from provision_agent.collectors import gpu; gpu._compile_elsewhere()"
+    subprocess.run([sys.executable, "-BS", "-c", code], cwd=tmp_path / "agent", env={}, check=True)
+    assert [*(tmp_path / "agent/provision_agent/__pycache__").glob("pynvml.*.pyc")]
+
+
 def test_the_golden_reading(run_agent):
     found = run_agent(extras={"gpm": 1, "xid": 79, "throttle": 0x44, "ecc": 2, "pid": os.getpid()})
     assert found.pop("gpu_energy_joules_total") > 0 and found["job_memory_used_bytes"] > 0

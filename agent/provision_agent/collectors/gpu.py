@@ -63,13 +63,9 @@ class Driver:
 
 def _compile_elsewhere() -> None:
     """The memory that compiling NVML's bindings takes is never given back, so a passing process does it."""
-    source = Path(__file__).with_name("pynvml.py")
-    if (
-        source.exists()
-        and not source.with_name("__pycache__")
-        .joinpath(f"pynvml.{sys.implementation.cache_tag}.pyc")
-        .exists()
-    ):
+    source = Path(__file__).parents[1] / "pynvml.py"
+    compiled = source.with_name("__pycache__") / f"pynvml.{sys.implementation.cache_tag}.pyc"
+    if source.exists() and not compiled.exists():
         compiler = os.fork()
         if not compiler:
             with suppress(Exception):
@@ -134,9 +130,8 @@ class Activity:
                 idle.append(now - self._busy_at[labels["gpu"]])
                 into.add("gpu_idle_seconds", round(idle[-1]), tuple(labels.items()))
             for labels, size in zip(label_sets, columns.get("gpu_memory_used_bytes", ())):
-                self._is_used |= (
-                    size - self._least_memory.setdefault(labels["gpu"], size) > CUDA_CONTEXT_BYTES
-                )
+                growth = size - self._least_memory.setdefault(labels["gpu"], size)
+                self._is_used |= growth > CUDA_CONTEXT_BYTES
         self._count += bool(idle)
         self.idle_s = min(idle, default=0)
         if idle and (self._is_used or self._count >= FEWEST_READINGS):
