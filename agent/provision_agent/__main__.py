@@ -18,11 +18,8 @@ def serve(watch: NodeAgent, folder: str) -> None:
     from provision_agent.serving import Page
 
     host, port = watch.settings["serve"]
-    page = Page(
-        node_name(),
-        watch.settings.get("dcgm", False),
-        watch.training.latest if isinstance(watch, JobAgent) else dict,
-    )
+    training = watch.training.latest if isinstance(watch, JobAgent) else dict
+    page = Page(node_name(), watch.settings.get("dcgm", False), training)
     Path(folder).with_name("serving").write_text(f"{host}:{page.serve(host, port)}\n")
     watch.on_reading = page.update
 
@@ -31,9 +28,8 @@ def main(arguments: list[str]) -> None:
     folder, settings = os.environ[FOLDER_VARIABLE], json.loads(os.environ["PROVISION_AGENT"])
     if arguments:
         logs = [Tail(path, int(offset)) for path, offset in zip(arguments[2::2], arguments[3::2])]
-        watch: NodeAgent = JobAgent(
-            folder, settings, int(arguments[0]), logs, next(iter(arguments[1:]), None)
-        )
+        work = arguments[1] if arguments[1:] else None
+        watch: NodeAgent = JobAgent(folder, settings, int(arguments[0]), logs, work)
         stop = sys.stdin.fileno()
     else:
         watch = NodeAgent(folder, settings)

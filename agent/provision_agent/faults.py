@@ -28,11 +28,8 @@ def faults_of(latest: Iterable[Row], earlier: Iterable[Row] = ()) -> list[Fault]
     found = [fault for gpu, card in cards.items() for fault in _card_faults(gpu, card, before.get(gpu, card))]
     asked, seen = node.get("job_gpus", 0), node.get("job_visible_gpus")
     if seen is not None and seen < asked:
-        found.append(
-            Fault(
-                "gpu_present", "critical", None, f"the driver shows {seen:.0f} of the job's {asked:.0f} GPUs"
-            )
-        )
+        detail = f"the driver shows {seen:.0f} of the job's {asked:.0f} GPUs"
+        found.append(Fault("gpu_present", "critical", None, detail))
     return found
 
 
@@ -53,11 +50,9 @@ def _card_faults(gpu: str | None, card: dict[str, float], before: dict[str, floa
 
     celsius, limit = now("temperature_celsius"), now("slowdown_temperature_celsius") or float("inf")
     width, widest = now("pcie_link_width"), now("pcie_max_link_width")
-    errors, replays, link_errors = (
-        now("ecc_uncorrected_errors_total"),
-        rise("pcie_replays_total"),
-        rise("nvlink_errors_total"),
-    )
+    is_narrowed = 0 < width < widest and now("utilization_ratio") >= BUSY_RATIO
+    errors = now("ecc_uncorrected_errors_total")
+    replays, link_errors = rise("pcie_replays_total"), rise("nvlink_errors_total")
     slowdowns = ", ".join(reason for reason in HARDWARE_SLOWDOWNS if now(f"throttled {reason}"))
     heat = f"is at {celsius:.0f} C, and slows itself at {limit:.0f} C"
     signs = [
@@ -68,12 +63,7 @@ def _card_faults(gpu: str | None, card: dict[str, float], before: dict[str, floa
         (slowdowns, "gpu_slowdown", "warn", f"is slowed by its hardware ({slowdowns})"),
         (celsius >= limit, "gpu_temperature", "critical", heat),
         (limit > celsius >= limit - NEAR_LIMIT_CELSIUS, "gpu_temperature", "warn", heat),
-        (
-            0 < width < widest and now("utilization_ratio") >= BUSY_RATIO,
-            "gpu_pcie",
-            "warn",
-            f"runs on {width:.0f} of {widest:.0f} PCIe lanes",
-        ),
+        (is_narrowed, "gpu_pcie", "warn", f"runs on {width:.0f} of {widest:.0f} PCIe lanes"),
         (replays >= MANY_REPLAYS, "gpu_pcie", "warn", f"has replayed {replays:.0f} PCIe packets"),
         (link_errors > 0, "gpu_nvlink", "warn", f"has had {link_errors:.0f} NVLink errors"),
     ]
@@ -83,6 +73,6 @@ def _card_faults(gpu: str | None, card: dict[str, float], before: dict[str, floa
         (PROGRAM_XIDS, "job_xid", "warn"),
     ):
         signs += [(now(f"xid_errors_total {xid}"), check, status, f"reported Xid {xid}") for xid in xids]
-    return (
-        Fault(check, status, gpu, f"GPU {gpu} {detail}") for is_so, check, status, detail in signs if is_so
-    )
+    for is_so, check, status, detail in signs:
+        if is_so:
+            yield Fault(check, status, gpu, f"GPU {gpu} {detail}")

@@ -18,12 +18,8 @@ def read(path: str) -> bytes:
 
 def fields(path: str) -> dict[bytes, int]:
     """Lines of a name and a number."""
-    words = (line.split() for line in read(path).splitlines())
-    return {
-        row[0].rstrip(b":"): int(row[1])
-        for row in words
-        if row[1:] and row[1].isdigit() and len(row[1]) <= 20
-    }
+    pairs = (row[:2] for row in map(bytes.split, read(path).splitlines()) if len(row) > 1)
+    return {name.rstrip(b":"): int(text) for name, text in pairs if text.isdigit() and len(text) <= 20}
 
 
 def status(pid: int) -> list[bytes]:

@@ -24,14 +24,8 @@ RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK")
 def rank() -> int:
     with suppress(Exception):  # started by multiprocessing.spawn, a rank has no variable
         return int(sys.modules["torch.distributed"].get_rank())
-    return next(
-        (
-            int(text)
-            for text in (*map(os.environ.get, RANK_VARIABLES), told("rank"))
-            if text and text.isdigit()
-        ),
-        0,
-    )
+    texts = (*map(os.environ.get, RANK_VARIABLES), told("rank"))
+    return next((int(text) for text in texts if text and text.isdigit()), 0)
 
 
 class _Recorder:
@@ -101,9 +95,8 @@ def _start() -> _Recorder | None:
 def _flattened(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in mapping.items():
-        flat.update(
-            _flattened(value, f"{prefix}{name}/") if isinstance(value, dict) else {f"{prefix}{name}": value}
-        )
+        key = f"{prefix}{name}"
+        flat.update(_flattened(value, f"{key}/") if isinstance(value, dict) else {key: value})
     return flat
 
 

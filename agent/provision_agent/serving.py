@@ -48,21 +48,12 @@ class Page:
         self._latest = {**self._latest, **fresh}
 
     def collect(self) -> Iterator[Metric]:
-        latest = {
-            name: found
-            for name, (moment, found) in self._latest.items()
-            if time.monotonic() - moment < KEPT_S
-        }
-        latest["training_metric"] = [
-            ({"source": key[0], "name": key[1]}, value) for key, value in self._training().items()
-        ]
+        now, training = time.monotonic(), self._training().items()
+        latest = {name: found for name, (moment, found) in self._latest.items() if now - moment < KEPT_S}
+        latest["training_metric"] = [({"source": key[0], "name": key[1]}, value) for key, value in training]
         for name, samples in ((name, samples) for name, samples in latest.items() if samples):
-            is_counter = name.endswith("_total")
-            family = Metric(
-                f"provision_{name[:-6] if is_counter else name}",
-                METRICS[name],
-                "counter" if is_counter else "gauge",
-            )
+            stem, kind = (name[:-6], "counter") if name.endswith("_total") else (name, "gauge")
+            family = Metric(f"provision_{stem}", METRICS[name], kind)
             for labels, value in samples:
                 family.add_sample(f"provision_{name}", {**labels, "node": self._node}, value)
             yield family
@@ -70,9 +61,6 @@ class Page:
                 alias, scale = DCGM_NAMES[name]
                 family = Metric(alias, METRICS[name], "gauge")
                 for labels, value in samples:
-                    family.add_sample(
-                        alias,
-                        {"gpu": labels["gpu"], "UUID": labels["uuid"], "Hostname": self._node},
-                        value * scale,
-                    )
+                    renamed = {"gpu": labels["gpu"], "UUID": labels["uuid"], "Hostname": self._node}
+                    family.add_sample(alias, renamed, value * scale)
                 yield family

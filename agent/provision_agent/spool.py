@@ -113,11 +113,9 @@ class TrainingSpool:
             more += ',"crowded":true'
         if not self._names.issuperset(values):
             values = {name[:MAX_NAME_LENGTH]: value for name, value in values.items()}
-            self._names.update(
-                [name for name in values if name not in self._names][: MAX_NAMES - len(self._names)]
-            )
+            new = [name for name in values if name not in self._names]
+            self._names.update(new[: MAX_NAMES - len(self._names)])
             values = {name: value for name, value in values.items() if name in self._names}
-        text = _encode(
-            values if math.isfinite(sum(values.values())) else {n: plain(v) for n, v in values.items()}
-        )
+        is_finite = math.isfinite(sum(values.values()))
+        text = _encode(values if is_finite else {name: plain(value) for name, value in values.items()})
         return f'{{"format":{FORMAT},"time_ms":{self.last_ms},{self._about},"values":{text}{more}}}\n'

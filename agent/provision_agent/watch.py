@@ -125,18 +125,14 @@ class JobAgent(NodeAgent):
 
     def collect(self, into: Readings, is_last: bool) -> None:
         settings = self.settings
-        into.add(
-            "job_info", 1, (("job_name", settings.get("name", "")), ("project", settings.get("project", "")))
-        )
+        labels = ("job_name", settings.get("name", "")), ("project", settings.get("project", ""))
+        into.add("job_info", 1, labels)
         into.add("job_start_timestamp_seconds", round(self._began))
         into.add("job_gpus", self._gpus)
         if settings.get("time_limit_s"):
             into.add("job_time_limit_seconds", settings["time_limit_s"])
-        if (
-            self._gpu
-            and settings.get("stages")
-            and (self._attempt_folder / f"staging-{node_name()}").exists()
-        ):
+        staging = self._attempt_folder / f"staging-{node_name()}"
+        if self._gpu and settings.get("stages") and staging.exists():
             self._gpu.activity = Activity()  # the program has not begun, so its GPUs are not idle yet
         self._apply_rules(self._gpu.tables if self._gpu else [])
 
@@ -146,9 +142,7 @@ class JobAgent(NodeAgent):
         if self._awaits_preflight and (gpu_tables or not self._successes["gpu"]):
             self._awaits_preflight = False
             found = faults_of([*rows(gpu_tables), ("job_gpus", {}, self._gpus)])
-            bad = [
-                fault for fault in found if fault.status == "critical" and fault.check != "gpu_temperature"
-            ]
+            bad = [each for each in found if each.status == "critical" and each.check != "gpu_temperature"]
             gpus = ",".join(sorted({fault.gpu for fault in bad if fault.gpu})) or "-"
             self._tell(f"preflight-{node_name()}", f"bad {gpus} {bad[0].detail}" if bad else "sound")
         idle_s = min(self._gpu.activity.idle_s if self._gpu else 0, now - (self.training.heard_at or 0))

@@ -20,10 +20,8 @@ _INTERFACE = re.compile(rb"(?m)^ *(?!lo:|veth|docker|bond|br)[\w.-]+: *(\d+)(?: 
 
 def memory_cgroup(listing: str, top: Path = Path("/sys/fs/cgroup")) -> Path | None:
     """The one that the scheduler made for the job, if it did."""
-    for pattern, mount in (
-        (r"(?m)^\d+:memory:/(.*?/job_\d+)", top / "memory"),
-        (r"(?m)^0::/(.*?/job_\d+)", top),
-    ):
+    mounts = {r"(?m)^\d+:memory:/(.*?/job_\d+)": top / "memory", r"(?m)^0::/(.*?/job_\d+)": top}
+    for pattern, mount in mounts.items():
         found = re.search(pattern, listing)
         if found and (mount / found[1] / "memory.stat").exists():
             return mount / found[1]
@@ -33,10 +31,8 @@ def memory_cgroup(listing: str, top: Path = Path("/sys/fs/cgroup")) -> Path | No
 def cgroup_memory(cgroup: Path) -> int:
     """What cannot be given back under pressure, and so counts towards a kill."""
     used = fields(str(cgroup / "memory.stat"))
-    return sum(
-        used.get(name, 0)
-        for name in ((b"anon", b"shmem") if b"anon" in used else (b"total_rss", b"total_shmem"))
-    )
+    names = (b"anon", b"shmem") if b"anon" in used else (b"total_rss", b"total_shmem")
+    return sum(used.get(name, 0) for name in names)
 
 
 class JobCollector:
@@ -44,9 +40,8 @@ class JobCollector:
         self._tree, self._cgroup = tree, None
         with suppress(OSError):
             self._cgroup = memory_cgroup(os.fsdecode(read("/proc/self/cgroup")))
-        self._totals = dict.fromkeys(
-            ("job_cpu_seconds_total", "job_disk_read_bytes_total", "job_disk_written_bytes_total"), 0.0
-        )
+        counters = ("job_cpu_seconds_total", "job_disk_read_bytes_total", "job_disk_written_bytes_total")
+        self._totals = dict.fromkeys(counters, 0.0)
         self._sums = dict(self._totals)
         self._shared_ratio, self._measure_at, self._measured = 1.0, 0.0, 1
 
@@ -66,10 +61,8 @@ class JobCollector:
             self._sums[name] = total
             into.add(name, round(self._totals[name], 2))
         resident = pages * os.sysconf("SC_PAGE_SIZE")
-        into.add(
-            "job_memory_used_bytes",
-            cgroup_memory(self._cgroup) if self._cgroup else self._unshared(members, resident),
-        )
+        used = cgroup_memory(self._cgroup) if self._cgroup else self._unshared(members, resident)
+        into.add("job_memory_used_bytes", used)
         cpus = int(told("cpus") or len(os.sched_getaffinity(0)))  # type: ignore[attr-defined,unused-ignore]
         into.add("job_cpus", cpus)
         limit = int(told("memory_mib") or 0) or int(told("memory_mib_per_cpu") or 0) * cpus
@@ -106,9 +99,7 @@ def _read_node(into: Readings) -> None:
     user, nice, system, _, _, interrupts, soft = map(int, read("/proc/stat").split(None, 8)[1:8])
     into.add("node_cpu_seconds_total", (user + nice + system + interrupts + soft) / os.sysconf("SC_CLK_TCK"))
     into.add("node_cpus", os.cpu_count() or 1)
-    total, available = (
-        int(size) for size in re.findall(rb"Mem(?:Total|Available): *(\d+)", read("/proc/meminfo"))
-    )
+    total, available = map(int, re.findall(rb"Mem(?:Total|Available): *(\d+)", read("/proc/meminfo")))
     into.add("node_memory_total_bytes", total * 1024)
     into.add("node_memory_used_bytes", (total - available) * 1024)
     traffic = [[int(count) for count in pair] for pair in _INTERFACE.findall(read("/proc/net/dev"))]
@@ -119,7 +110,5 @@ def _read_node(into: Readings) -> None:
     into.add("node_network_transmit_bytes_total", sum(pair[1] for pair in traffic))
     with suppress(OSError):
         sectors = _DISK.findall(read("/proc/diskstats"))
-        for name, column in zip(
-            ("node_disk_read_bytes_total", "node_disk_written_bytes_total"), zip(*sectors)
-        ):
-            into.add(name, 512 * sum(map(int, column)))
+        for way, column in zip(("read", "written"), zip(*sectors)):
+            into.add(f"node_disk_{way}_bytes_total", 512 * sum(map(int, column)))

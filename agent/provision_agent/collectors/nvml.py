@@ -59,7 +59,11 @@ class NvmlDevice:
 
     def read(self, into: Readings, thorough: bool) -> None:
         self._is_lost = self.handle is None
-        for reader in (self._use, self._memory, self._activity, *(self._slow_readers() if thorough else ())):
+        readers = [self._use, self._memory, self._activity]
+        if thorough:
+            readers += [self._identity, self._throttling, self._remaps]
+            readers += [self._links, self._link_traffic, self._processes]
+        for reader in readers:
             self._try(reader.__name__, reader, into)
         for name in {**QUICK, **SLOW} if thorough else QUICK:
             self._try(name, self._simple, into, name)
@@ -69,24 +73,12 @@ class NvmlDevice:
             into.add("gpu_xid_errors_total", count, (*self.labels, ("xid", str(xid))))
         into.add("gpu_up", int(not self._is_lost), self.labels)
 
-    def _slow_readers(self) -> tuple[Callable[[Readings], None], ...]:
-        return (
-            self._identity,
-            self._throttling,
-            self._remaps,
-            self._links,
-            self._link_traffic,
-            self._processes,
-        )
-
     def _try(self, key: str, reader: Callable[..., None], *arguments: object) -> None:
         if key in self._hopeless or self._is_lost:
             return
         try:
             reader(*arguments)
-        except (
-            Exception
-        ) as error:  # not NVMLError alone: a driver that lacks a function raises something else
+        except Exception as error:  # not NVMLError alone: a driver that lacks a function raises another
             code = getattr(error, "value", FUNCTION_NOT_FOUND)
             self._is_lost = code == GPU_IS_LOST
             if code in (NOT_SUPPORTED, NO_PERMISSION, FUNCTION_NOT_FOUND):
@@ -128,11 +120,8 @@ class NvmlDevice:
                     into.add(name, round(metric.value / 100, 4), self.labels)
 
     def _identity(self, into: Readings) -> None:
-        into.add(
-            "gpu_info",
-            1,
-            (*self.labels, ("driver", self._nvml.nvmlSystemGetDriverVersion()), ("model", self._get("Name"))),
-        )
+        driver, model = self._nvml.nvmlSystemGetDriverVersion(), self._get("Name")
+        into.add("gpu_info", 1, (*self.labels, ("driver", driver), ("model", model)))
 
     def _throttling(self, into: Readings) -> None:
         reasons = self._get("CurrentClocksThrottleReasons")
@@ -229,11 +218,9 @@ class Nvml:
         return [NvmlDevice(nvml, index, *found[index]) for index in own]
 
     def _instances(self, visible: str) -> list[NvmlDevice]:
-        cards = []
+        nvml, cards = self._nvml, []
         for uuid in visible.split(","):
-            instance = self._nvml.nvmlDeviceGetHandleByUUID(uuid)
-            handle = self._nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
-            cards.append(
-                NvmlDevice(self._nvml, self._nvml.nvmlDeviceGetIndex(handle), uuid, handle, instance)
-            )
+            instance = nvml.nvmlDeviceGetHandleByUUID(uuid)
+            handle = nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
+            cards.append(NvmlDevice(nvml, nvml.nvmlDeviceGetIndex(handle), uuid, handle, instance))
         return cards

@@ -29,17 +29,12 @@ class Smi:
         command = ["nvidia-smi", f"--query-gpu={query}", "--format=csv,noheader,nounits"]
         said = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace").stdout
         lines = (line.split(", ", len(FIELDS) + 3) for line in said.splitlines())
-        cards = {
-            int(row[0]): row
-            for row in lines
-            if re.fullmatch("[0-9]{1,9}", row[0]) and len(row) == len(FIELDS) + 4
-        }
+        whole = (row for row in lines if len(row) == len(FIELDS) + 4)
+        cards = {int(row[0]): row for row in whole if re.fullmatch("[0-9]{1,9}", row[0])}
         if not cards:
             raise OSError(said.strip())
-        readings = Readings()
-        own = job_gpus(
-            {index: row[1] for index, row in cards.items()}, os.environ.get("CUDA_VISIBLE_DEVICES")
-        )
+        readings, visible = Readings(), os.environ.get("CUDA_VISIBLE_DEVICES")
+        own = job_gpus({index: row[1] for index, row in cards.items()}, visible)
         for index, uuid, driver, *values, model in (cards[each] for each in own):
             labels = (("gpu", index), ("uuid", uuid))
             readings.add("gpu_up", 1, labels)

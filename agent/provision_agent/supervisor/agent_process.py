@@ -25,11 +25,8 @@ class AgentProcess:
     ) -> None:
         """It stops when its input closes. `words` are the job's folder and logs, for the one that reads them."""
         self._command = [sys.executable, "-sS", "-m", "provision_agent", str(os.getpid()), *words]
-        self._environment = {
-            **environment,
-            "PROVISION_AGENT": json.dumps(settings.agent),
-            "PYTHONPATH": settings.agent_folder,
-        }
+        own = {"PROVISION_AGENT": json.dumps(settings.agent), "PYTHONPATH": settings.agent_folder}
+        self._environment = {**environment, **own}
         self._log, self._starts_left = attempt / f"{name}.log", MAX_STARTS
         self._process: Optional[subprocess.Popen[bytes]] = None
         self._start()

@@ -35,10 +35,8 @@ class Supervisor:
     def __init__(self, settings: SupervisorSettings, task: Optional[str], number: int) -> None:
         self.settings, self.task = settings, task
         self.attempt = Attempt(settings.folder if task is None else f"{settings.folder}_{task}", number)
-        self.signals, self.warning = (
-            SignalQueue(),
-            EndWarning(settings, self.attempt, has_steps=not self.is_its_own_scheduler),
-        )
+        self.signals = SignalQueue()
+        self.warning = EndWarning(settings, self.attempt, has_steps=not self.is_its_own_scheduler)
         self.stopping: Optional[str] = None  # the state that the supervisor is to stop the program for
         self.move_reason, self.work, self.began = "", "", 0.0
         self._heeded: Set[str] = set()
@@ -65,9 +63,8 @@ class Supervisor:
 
     @property
     def is_cancelled(self) -> bool:
-        return any(
-            os.path.exists(f"{each}/cancelled") for each in (self.settings.folder, self.attempt.folder)
-        )
+        folders = (self.settings.folder, self.attempt.folder)
+        return any(os.path.exists(f"{each}/cancelled") for each in folders)
 
     @property
     def restarts(self) -> int:
@@ -91,9 +88,8 @@ class Supervisor:
         os.environ.update({} if self.task is None else {"PROVISION_TASK": self.task})
         environment = variables.job_environment(settings, attempt, self.work, self.restarts, self.nodes)
         environment.update(self.own_variables())
-        write_text(
-            attempt / "variables", variables.session_lines(environment, attempt, self.is_its_own_scheduler)
-        )
+        exports = variables.session_lines(environment, attempt, self.is_its_own_scheduler)
+        write_text(attempt / "variables", exports)
         attempt.note("host", os.uname().nodename)
         return environment
 

@@ -35,6 +35,5 @@ def _traps(shell: Process, number: int, has_trap: bool) -> bool:
     """A shell catches INT anyway, and with a trap on EXIT every fatal signal, only to die of it."""
     if shell.caught is None:
         return has_trap
-    return shell.catches(number) and (
-        has_trap or not (number == signal.SIGINT or shell.catches(signal.SIGXFSZ))
-    )
+    catches_anyway = number == signal.SIGINT or shell.catches(signal.SIGXFSZ)
+    return shell.catches(number) and (has_trap or not catches_anyway)

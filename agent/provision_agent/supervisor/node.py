@@ -35,11 +35,9 @@ def watch_node(settings: SupervisorSettings) -> None:
 def run_on_node(settings: SupervisorSettings) -> None:
     attempt, signals, rank = _attempt(), SignalQueue(), told("node_rank")
     work, is_first = os.environ["PROVISION_WORK"], rank == "0"
-    environment = {
-        **os.environ,
-        "NODE_RANK": rank,
-        **({"RANK": rank, "LOCAL_RANK": "0"} if settings.gpus <= 1 else {}),
-    }
+    environment = {**os.environ, "NODE_RANK": rank}
+    if settings.gpus <= 1:
+        environment.update(RANK=rank, LOCAL_RANK="0")
     warning = EndWarning(settings, attempt, has_steps=True)
     with staged_data(settings, attempt, work, restores_links=is_first):
         words = [work, *read_json(attempt / "logs.json")["logs"]] if is_first else []
@@ -57,9 +55,8 @@ def run_on_node(settings: SupervisorSettings) -> None:
                 warning.deliver(program)
         status = exit_status(program.end())
         agent.stop()
-    if (
-        status and warning.is_caught
-    ):  # a step ends the other nodes at the first failure, and they may still be saving
+    # A step ends the other nodes at the first failure, and they may still be saving.
+    if status and warning.is_caught:
         with suppress(OSError):
             write_text(attempt / "failed", str(status))
             status = 0

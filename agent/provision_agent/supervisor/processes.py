@@ -43,11 +43,8 @@ def output_of(*command: str, timeout_s: int = 20) -> Optional[str]:
 def living() -> Dict[int, Process]:
     listing = output_of("ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "args=") or ""
     rows = (line.split(None, 3) for line in listing.splitlines())
-    return {
-        int(row[0]): Process(int(row[0]), int(row[1]), row[3])
-        for row in rows
-        if len(row) == 4 and not row[2].startswith("Z")
-    }
+    alive = (row for row in rows if len(row) == 4 and not row[2].startswith("Z"))
+    return {int(pid): Process(int(pid), int(parent), words) for pid, parent, _, words in alive}
 
 
 def children(table: Dict[int, Process], parent: int) -> List[int]:
@@ -62,9 +59,8 @@ def with_signal_masks(process: Process) -> Process:
     with suppress(OSError):
         masks = dict(re.findall(r"Sig(Cgt|Ign):\s*(\w+)", read_text(f"/proc/{process.pid}/status")))
         if masks or os.path.isdir("/proc/self"):
-            return process._replace(
-                caught=int(masks.get("Cgt", "0"), 16), ignored=int(masks.get("Ign", "0"), 16)
-            )
+            caught, ignored = (int(masks.get(name, "0"), 16) for name in ("Cgt", "Ign"))
+            return process._replace(caught=caught, ignored=ignored)
     return process
 
 

@@ -48,9 +48,8 @@ def job_environment(
         "PROVISION_SPOOL": attempt / "spool",
         "PYTHONPATH": ":".join(filter(None, [own.get("PYTHONPATH"), settings.agent_folder])),
     }
-    if (
-        own.get("SHLVL") == "0"
-    ):  # every shell so far was replaced, and a `bash -c` would take itself for sshd's
+    # Every shell so far was replaced, and a `bash -c` would take itself for sshd's.
+    if own.get("SHLVL") == "0":
         ours["SHLVL"] = "1"
     return {**{name: value for name, value in defaults.items() if name in settings.rendezvous}, **own, **ours}
 
@@ -61,15 +60,13 @@ def session_lines(environment: Dict[str, str], attempt: Attempt, with_gpus: bool
     values = {
         name: value for name, value in environment.items() if _FOR_SESSIONS.fullmatch(name) or name in gpus
     }
-    return "".join(
-        f"export {name}={shlex.quote(value)}\n" for name, value in {**values, MARK: attempt.path}.items()
-    )
+    values[MARK] = attempt.path
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in values.items())
 
 
 def _free_port(seed: int) -> int:
     """Below the range that the kernel hands out. Starting from the job's number keeps apart two that start together."""
-    taken = set(
-        re.findall(r"(?m)^ *\d+: \w+:(\w{4}) ", read_text("/proc/net/tcp") + read_text("/proc/net/tcp6"))
-    )
+    sockets = read_text("/proc/net/tcp") + read_text("/proc/net/tcp6")
+    taken = set(re.findall(r"(?m)^ *\d+: \w+:(\w{4}) ", sockets))
     ports = (20000 + (seed + 101 * step) % 12000 for step in range(12000))
     return next(port for port in ports if f"{port:04X}" not in taken)

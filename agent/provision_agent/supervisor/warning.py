@@ -57,9 +57,8 @@ class EndWarning:
         in_steps: Set[int] = set()
         if self._has_steps and not settings.on_each_node:
             names = VARIABLES[settings.scheduler]
-            in_steps = processes.with_variables(
-                "{}={}\0".format(names["job_id"], told("job_id")), names["step_id"] + "="
-            )
+            marks = f"{names['job_id']}={told('job_id')}\0", f"{names['step_id']}="
+            in_steps = processes.with_variables(*marks)
             in_steps &= {*table} - processes.tree(table, os.getpid())
         tops = {pid for pid in in_steps if table[pid].parent not in in_steps}
         ours = set().union(*(processes.tree(table, pid) for pid in top | tops)) & {*table}

@@ -54,17 +54,12 @@ class WorkFolder:
         self.path, self._plan = path, plan
         self._given: Given = {}
         self._linked: List[str] = []
-        self._entries_left, self._small_left, self._outputs_left = (
-            MAX_ENTRIES,
-            SMALL_FILES_IN_ALL,
-            OUTPUTS_IN_ALL,
-        )
+        self._entries_left = MAX_ENTRIES
+        self._small_left, self._outputs_left = SMALL_FILES_IN_ALL, OUTPUTS_IN_ALL
 
     def fill(self, code: str) -> None:
-        plan, manifest = (
-            self._plan,
-            read_json(os.path.join(os.path.dirname(code), "manifest.json")).get("files"),
-        )
+        plan = self._plan
+        manifest = read_json(os.path.join(os.path.dirname(code), "manifest.json")).get("files")
         if manifest is None:
             raise OSError("its code is gone")
         os.makedirs(self.path, exist_ok=True)
@@ -224,14 +219,10 @@ def lock_linked_data(work: str, lock: str) -> None:
         file.write(b"".join(os.fsencode(path) + b"\0" for path in linked))
     for top in linked:
         if os.path.exists(top) and os.stat(top).st_mode & stat.S_IWUSR:  # the top is locked last
-            inside = [
-                os.path.join(folder, name)
-                for folder, *names in os.walk(top)
-                for each in names
-                for name in each
-            ]
-            for path in [*inside, top]:
-                _lock(path)
+            for folder, folders, files in os.walk(top):
+                for name in folders + files:
+                    _lock(os.path.join(folder, name))
+            _lock(top)
 
 
 def _lock(path: str) -> None:

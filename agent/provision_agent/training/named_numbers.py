@@ -61,22 +61,18 @@ def from_json(text: str) -> Step | None:
     if not isinstance(document, dict):
         return None
     items = list(document.items())
-    items += [
-        (f"{name}/{key}", value)
-        for name, inner in items
-        if isinstance(inner, dict)
-        for key, value in inner.items()
-    ]
+    for name, inner in document.items():
+        if isinstance(inner, dict):
+            items += [(f"{name}/{key}", value) for key, value in inner.items()]
     values: Numbers = {}
     for name, value in items:
         if type(value) in (int, float) or (isinstance(value, str) and re.fullmatch(_NUMBER, value.lower())):
             with suppress(ValueError, OverflowError):
                 counter = _COUNTERS.get(name.lower())
                 values[counter if counter and counter != "step_in_epoch" else name] = float(value)
-    is_training = any(is_measure(name) or name in ("step", "epoch") for name in values) or all(
-        isinstance(value, float) for value in document.values()
-    )
-    return with_totals(values) if is_training else Step({}, {})
+    is_named = any(is_measure(name) or name in ("step", "epoch") for name in values)
+    is_all_floats = all(isinstance(value, float) for value in document.values())
+    return with_totals(values) if is_named or is_all_floats else Step({}, {})
 
 
 def from_pairs(text: str) -> tuple[Step, bool]:
@@ -87,19 +83,15 @@ def from_pairs(text: str) -> tuple[Step, bool]:
     step = _counters_in(text)
     signed = bare = 0  # measures, by how they are written
     for pair in pairs:
-        name, value, is_signed = (
-            pair["name"],
-            float(pair["value"].replace(",", "")),
-            bool(pair["sign"].strip()),
-        )
+        name, value = pair["name"], float(pair["value"].replace(",", ""))
+        is_signed = bool(pair["sign"].strip())
         is_fraction = bool(pair["total"]) or not pair["value"].lstrip("+-").replace(",", "").isdigit()
         counter = _COUNTERS.get(name)
         if counter:
             step.values.setdefault(counter, value)
             is_in_epoch = counter == "step" and "[" in pair[0] and "epoch" in step.values
-            step.totals.update(
-                {"step_in_epoch" if is_in_epoch else counter: float(pair["total"])} if pair["total"] else {}
-            )
+            if pair["total"]:
+                step.totals["step_in_epoch" if is_in_epoch else counter] = float(pair["total"])
         elif not re.fullmatch(_SPLITS, name) and (
             is_signed or (is_fraction and (is_measure(name) or name in _ALSO_BARE))
         ):
@@ -118,12 +110,8 @@ def from_pairs(text: str) -> tuple[Step, bool]:
     is_counted = "step" in step.values or "epoch" in step.values
     is_only_pairs = "=" in text and not re.search(r"\w", rest)
     is_plain = (is_counted or is_only_pairs) and not prose and any(value % 1 for value in measured)
-    return step, bool(
-        (signed and prose < 2)
-        or (bare and prose < 1 + is_counted)
-        or is_plain
-        or (is_counted and is_only_pairs and measured)
-    )
+    has_measures = (signed and prose < 2) or (bare and prose < 1 + is_counted)
+    return step, bool(has_measures or is_plain or (is_counted and is_only_pairs and measured))
 
 
 def _counters_in(text: str) -> Step:

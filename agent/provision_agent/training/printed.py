@@ -43,6 +43,7 @@ _REWRITES = [
     (re.compile(r"[\u2501\u2578\u257a]{3} +(\d+/\d+) \d+:"), r"batch \1 "),  # Lightning's rich bar
 ]
 _IN_A_DUMP = re.compile(r"""[ ]{2,}["']?[\w/.-]+["']?: \S+|\s*["']?[\w/.-]+["']?[:=] ?\S+,\s*""")
+_LOSS_OR_ACCURACY = re.compile(r"\s*(?:\w+[_/])?(?:acc|accuracy)\b|\s*(?:(?:train|val|test)_)?loss\b")
 _NOT_TRAINING = re.compile(r"namespace\(|config\(|arguments\(|warning:|\werror:|^ {2,}\S.*(?: = |\w\()|^\+ ")
 
 
@@ -71,9 +72,8 @@ class Parser:
     def finish(self) -> Iterator[Step]:
         """The last line, unless it is a bar or a bracket that was cut short."""
         line, self._held = self._held, b""
-        if not self._is_overlong and line.count(b"[") + line.count(b"{") <= line.count(b"]") + line.count(
-            b"}"
-        ) + line.count(b"\x1b["):
+        opened = line.count(b"[") + line.count(b"{") - line.count(b"\x1b[")
+        if not self._is_overlong and opened <= line.count(b"]") + line.count(b"}"):
             yield from self._steps_in(line)
 
     def _steps_in(self, line: bytes) -> Iterator[Step]:
@@ -82,23 +82,19 @@ class Parser:
             return
         text = _ESCAPE.sub("", line.decode(errors="replace")).replace("\xa0", " ").lstrip("\ufeff")
         step = self._by_pattern(text) or from_json(text) or self._from_text(text.lower())
-        if (
-            step
-            and len(step.values) == 1
-            and _LONE.fullmatch(text)
-            and not is_measure(next(iter(step.values)))
-        ):
-            name = next(iter(step.values))
+        if not step or not step.values:
+            return
+        name, *others = step.values
+        if not others and _LONE.fullmatch(text) and not is_measure(name):
             if name not in self._lone:
                 self._lone.update({name: step} if len(self._lone) < 1000 else {})
                 return
             first, self._lone[name] = self._lone[name], None
             yield from filter(None, [first])
-        if step and step.values:
-            is_redrawn = "%|" in text and repr(step) == repr(self._last)
-            self._last = step
-            if not is_redrawn:
-                yield step
+        is_redrawn = "%|" in text and repr(step) == repr(self._last)
+        self._last = step
+        if not is_redrawn:
+            yield step
 
     def _by_pattern(self, text: str) -> Step | None:
         values = {}
@@ -123,10 +119,7 @@ class Parser:
 
     def _from_text(self, text: str) -> Step | None:
         is_other = _NOT_TRAINING.search(text) and not _KERAS.match(text) and "tensor(" not in text
-        if is_other or (
-            _IN_A_DUMP.fullmatch(text)
-            and not re.match(r"\s*(?:\w+[_/])?(?:acc|accuracy)\b|\s*(?:(?:train|val|test)_)?loss\b", text)
-        ):
+        if is_other or (_IN_A_DUMP.fullmatch(text) and not _LOSS_OR_ACCURACY.match(text)):
             return None
         text = _NOISE.sub("", text)
         bar = _BAR.search(text)
@@ -147,9 +140,8 @@ class Parser:
         title, total = text[: bar.start()].strip(), float(bar["total"] or 0)
         if text[bar.end() : bar.end() + 1] != "]":
             return None
-        step, is_training = from_pairs(
-            f"{title} | {bar[0].partition('[')[2].partition(',')[2].partition(',')[2]}"
-        )
+        postfix = bar[0].partition("[")[2].partition(",")[2].partition(",")[2]
+        step, is_training = from_pairs(f"{title} | {postfix}")
         is_titled = re.match(r"\W*(?:epoch|train|step|iter)", title)
         # A bar that begins while another is unfinished is inside it. One of millions counts bytes.
         is_outer = total == self._untitled[1] or self._untitled[0] >= self._untitled[1]
@@ -162,9 +154,8 @@ class Parser:
             step.values.setdefault(counter, float(bar["step"] or bar["count"]))
             self._untitled = self._untitled if title else (step.values[counter], total)
             if total:
-                step.totals["step_in_epoch" if counter == "step" and "epoch" in step.values else counter] = (
-                    total
-                )
+                is_in_epoch = counter == "step" and "epoch" in step.values
+                step.totals["step_in_epoch" if is_in_epoch else counter] = total
         return step
 
 

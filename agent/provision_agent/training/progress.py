@@ -19,15 +19,8 @@ _OTHER_LOSS = re.compile(
 
 def main_loss(names: Iterable[str]) -> str | None:
     """The training loss, by whatever name: the whole of it before any part."""
-
-    def merit(name: str) -> tuple[bool, int]:
-        return not _WHOLE_LOSS.fullmatch(name), len(name)
-
-    return min(
-        (name for name in names if "loss" in name.lower() and not _OTHER_LOSS.search(name)),
-        key=merit,
-        default=None,
-    )
+    losses = (name for name in names if "loss" in name.lower() and not _OTHER_LOSS.search(name))
+    return min(losses, key=lambda name: (not _WHOLE_LOSS.fullmatch(name), len(name)), default=None)
 
 
 class StepCounter:
@@ -115,9 +108,8 @@ class Progress:
         count = len(self._unsound)
         # A starting value of infinity is no divergence.
         is_training = self._has_been_sound or self.counter.step is not None
-        return count >= DIVERGED_AFTER_STEPS or (
-            count > 0 and is_training and now - self._unsound[0] >= DIVERGED_AFTER_S
-        )
+        has_lasted = count > 0 and is_training and now - self._unsound[0] >= DIVERGED_AFTER_S
+        return count >= DIVERGED_AFTER_STEPS or has_lasted
 
     def _note_loss(self, moment: float, values: dict[str, float]) -> None:
         if not self._names.issuperset(values) and len(self._names) < 1000:
@@ -132,16 +124,10 @@ class Progress:
             self._unsound = [] if is_sound else [*self._unsound[:DIVERGED_AFTER_STEPS], moment]
 
     def _note_position(self, values: dict[str, float], totals: dict[str, float]) -> None:
-        known = self._known
-        position = {
-            n: values[n] for n in ("epoch", "step", "step_in_epoch") if math.isfinite(values.get(n, math.nan))
-        }
-        if (
-            self.loss_name
-            and self.loss_name not in values
-            and not totals
-            and position.get("step", math.inf) < known.get("step", 0)
-        ):
+        known, counters = self._known, ("epoch", "step", "step_in_epoch")
+        position = {name: values[name] for name in counters if math.isfinite(values.get(name, math.nan))}
+        lacks_loss = self.loss_name and self.loss_name not in values
+        if lacks_loss and not totals and position.get("step", math.inf) < known.get("step", 0):
             return  # another counter, such as an evaluation's
         if "epoch" in position and "step" in position:
             if position["epoch"] > known.get("epoch", math.inf) and "step" in known:
@@ -155,12 +141,8 @@ class Progress:
 
     def _fraction(self) -> float | None:
         known, totals = self._known, self._totals
-        if (
-            totals.get("step")
-            and "step" in known
-            and self._steps_are_global is not False
-            and not self.counter.has_wrapped
-        ):
+        may_be_global = self._steps_are_global is not False and not self.counter.has_wrapped
+        if totals.get("step") and "step" in known and may_be_global:
             return max(0, min(1, known["step"] / totals["step"]))
         if not totals.get("epoch") or "epoch" not in known:
             return None

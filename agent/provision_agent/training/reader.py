@@ -9,9 +9,8 @@ from typing import Dict, Tuple
 SOURCES = ("log", "tensorboard", "printed")  # the most deliberate first
 READ_BYTES = 1 << 20  # at a time
 
-TimedStep = Tuple[
-    float, Dict[str, float], Dict[str, float]
-]  # its time, its values, and what its counters go up to
+# Its time, its values, and what its counters go up to.
+TimedStep = Tuple[float, Dict[str, float], Dict[str, float]]
 
 
 class Reader:

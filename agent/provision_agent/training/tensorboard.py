@@ -23,16 +23,12 @@ def scalars_of(event: bytes) -> tuple[float, int, dict[str, float]]:
     for _, encoded in _fields(top.get(5, b"")):
         value = dict(_fields(encoded))
         tensor = dict(_fields(value.get(8, b"")))
-        content = value.get(2) or (
-            tensor.get(1) in (_FLOAT, _DOUBLE)
-            and not tensor.get(2)
-            and (tensor.get(4) or tensor.get(5) or tensor.get(6))
-        )
+        is_scalar = tensor.get(1) in (_FLOAT, _DOUBLE) and not tensor.get(2)
+        content = value.get(2) or (is_scalar and (tensor.get(4) or tensor.get(5) or tensor.get(6)))
         if content and len(content) in (4, 8):
             number = struct.unpack("<f" if len(content) == 4 else "<d", content)[0]
-            values[value[1].decode(errors="replace")] = (
-                float(f"{number:.7g}") if len(content) == 4 else number
-            )
+            tag = value[1].decode(errors="replace")
+            values[tag] = float(f"{number:.7g}") if len(content) == 4 else number
     step = top.get(2, 0)
     return struct.unpack("<d", top[1])[0], step - (step >> 63 << 64), values  # two's complement
 
@@ -87,13 +83,10 @@ class TensorBoardReader(Reader):
         started = time.monotonic()
         for top in self._folders:
             for _, (folder, inner, files) in zip(range(MAX_FOLDERS), os.walk(top)):
-                inner[:] = (
-                    [name for name in inner if not name.startswith((".", "__"))] if len(files) < 1000 else []
-                )
+                inner[:] = [name for name in inner if len(files) < 1000 and not name.startswith((".", "__"))]
                 for name in (name for name in files if "tfevents" in name):
-                    if not self._is_ours or any(
-                        map(self._is_ours, map(int, re.findall(r"\.(\d+)(?=\.)", name)))
-                    ):
+                    pids = map(int, re.findall(r"\.(\d+)(?=\.)", name))
+                    if not self._is_ours or any(map(self._is_ours, pids)):
                         self._offsets.setdefault(str(Path(folder, name)), 0)
         self._search_at = started + max(5, 500 * (time.monotonic() - started))
 

@@ -99,9 +99,8 @@ class DirectSupervisor(Supervisor):
 
     def _sound_gpus(self) -> List[str]:
         bad = ",".join(self.attempt.noted_so_far("bad_gpus")).split(",")
-        return (
-            [] if "-" in bad else [each for each in map(str, self.settings.fitting_gpus) if each not in bad]
-        )
+        fitting = map(str, self.settings.fitting_gpus)
+        return [] if "-" in bad else [each for each in fitting if each not in bad]
 
     def _run_tasks(self) -> None:
         """An array's, each in a session of its own. TERM starts no more of them."""
@@ -119,22 +118,13 @@ class DirectSupervisor(Supervisor):
         self.finish(Ending(None, int(not all(each.has_succeeded for each in attempts))))
 
     def _start_task(self, task: str) -> "subprocess.Popen[bytes]":
+        command, variables = self._command(task, 0), {**os.environ, "SLURM_ARRAY_TASK_ID": task}
         with open(self._log_of(task), "ab") as log:
-            return subprocess.Popen(
-                self._command(task, 0),
-                env={**os.environ, "SLURM_ARRAY_TASK_ID": task},
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            return subprocess.Popen(command, env=variables, stdout=log, stderr=log, start_new_session=True)
 
     def _command(self, task: Optional[str], attempt: int) -> List[str]:
-        return [
-            "bash",
-            f"{self.settings.folder}/run.sh",
-            f"attempt={attempt}",
-            *[f"task={task}"] * (task is not None),
-        ]
+        command = ["bash", f"{self.settings.folder}/run.sh", f"attempt={attempt}"]
+        return command if task is None else [*command, f"task={task}"]
 
     def on_signal(self, number: int, program: ProgramProcess) -> None:
         if number == signal.SIGTERM:

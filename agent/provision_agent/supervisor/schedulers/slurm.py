@@ -46,11 +46,8 @@ class SlurmSupervisor(Supervisor):
 
     def own_variables(self) -> Dict[str, str]:
         """Or --export=NONE hides the environment from srun."""
-        return (
-            {"SLURM_EXPORT_ENV": "ALL"}
-            if self.settings.exports_all and "SLURM_EXPORT_ENV" in os.environ
-            else {}
-        )
+        is_hidden = self.settings.exports_all and "SLURM_EXPORT_ENV" in os.environ
+        return {"SLURM_EXPORT_ENV": "ALL"} if is_hidden else {}
 
     def await_start(self) -> None:
         number = os.environ["SLURM_JOB_ID"]
@@ -58,15 +55,10 @@ class SlurmSupervisor(Supervisor):
         self.attempt.note("slurm_id", os.environ.get("SLURM_ARRAY_JOB_ID", number))
         self.attempt.note("slurm_job_id", number)
         before = Attempt(self.attempt.folder, self.attempt.number - 1).notes
+        was_warned, allowed = before.get("warning_caught"), self.settings.requeues
         # Only where Slurm would not have its requeues switched off.
-        if (
-            0 < self.settings.requeues < self.restarts
-            and before.get("warning_caught")
-            and before.get("end") == "REQUEUED"
-        ):
-            say(
-                f"stopped DUE TO TIME LIMIT: it has requeued itself, and --requeue allows {self.settings.requeues}"
-            )
+        if 0 < allowed < self.restarts and was_warned and before.get("end") == "REQUEUED":
+            say(f"stopped DUE TO TIME LIMIT: it has requeued itself, and --requeue allows {allowed}")
             self.finish(Ending("TIMEOUT", STOPPED))
 
     def run_program(self, environment: Dict[str, str], logs: List[str]) -> int:
@@ -91,12 +83,8 @@ class SlurmSupervisor(Supervisor):
         version = slurm.version() if listens or self.nodes > 1 else []
         # As the grace before a preemption begins, Slurm signals a job's steps and nothing else.
         if listens:
-            options = [
-                "--nodes=1",
-                "--ntasks=1",
-                "--job-name=provision",
-                *["--overlap"] * (version >= [20, 11]),
-            ]
+            options = ["--nodes=1", "--ntasks=1", "--job-name=provision"]
+            options += ["--overlap"] if version >= [20, 11] else []
             self._listener = _start_step(["srun", *options, *self.settings.step_options, "cat"], environment)
         # Before 22.05 a step for the other nodes' agents would hold their GPUs.
         if self.nodes > 1 and version >= [22, 5]:
@@ -120,11 +108,8 @@ class SlurmSupervisor(Supervisor):
             return
         if not self.settings.on_each_node:
             program.relay(number)
-        if (
-            number == signal.SIGTERM
-            and self.ask_scheduler() == "PREEMPTED"
-            and self.settings.warning != "TERM"
-        ):
+        is_preemption = number == signal.SIGTERM and self.ask_scheduler() == "PREEMPTED"
+        if is_preemption and self.settings.warning != "TERM":
             self.warn()
         # srun would kill the step at a TERM, and Slurm signals the steps of a job that is ending itself.
         if self.settings.on_each_node and not self._ending and number != signal.SIGCONT:
@@ -169,10 +154,8 @@ class SlurmSupervisor(Supervisor):
         fields = self._slurm.fields()
         if "ReqNodeList" in fields or not (fields.get("Requeue") == "1" or self._is_requeue_off):
             return False
-        return (
-            len(self._slurm.working_nodes(self.settings.gpu_type) - self._nodes_to_avoid(fields))
-            >= self.nodes
-        )
+        others = self._slurm.working_nodes(self.settings.gpu_type) - self._nodes_to_avoid(fields)
+        return len(others) >= self.nodes
 
     def run_again(self, elsewhere: bool) -> None:
         """Only a waiting job's nodes can be changed, and this one has a few seconds to live once it is waiting."""

@@ -83,21 +83,15 @@ class SlurmClient:
         output_of("scontrol", "update", f"JobId={self._job}", setting)
 
     def nodes_in(self, node_list: Optional[str]) -> Set[str]:
-        return (
-            {*(output_of("scontrol", "show", "hostnames", node_list) or "").split()} if node_list else set()
-        )
+        names = node_list and output_of("scontrol", "show", "hostnames", node_list)
+        return {*(names or "").split()}
 
     def working_nodes(self, gpu_type: Optional[str]) -> Set[str]:
         """Those of the job's partition that have such GPUs."""
         said = output_of("sinfo", "-h", "-N", "-p", os.environ["SLURM_JOB_PARTITION"], "-o", "%N %T %G") or ""
-        rows = (line.split() for line in said.splitlines())
-        return {
-            row[0]
-            for row in rows
-            if len(row) == 3
-            and not re.search(r"down|drain|fail|\*", row[1])
-            and (f"gpu:{gpu_type}" if gpu_type else "gpu") in row[2]
-        }
+        rows = (row for row in map(str.split, said.splitlines()) if len(row) == 3)
+        wanted, out_of_service = f"gpu:{gpu_type}" if gpu_type else "gpu", r"down|drain|fail|\*"
+        return {node for node, state, gres in rows if wanted in gres and not re.search(out_of_service, state)}
 
 
 def is_preempted(job: Dict[str, str]) -> bool:
