@@ -1,7 +1,8 @@
 """What the laptop remembers of each cluster: a convenience only, since the cluster holds the truth."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from provision.core import records
@@ -17,17 +18,17 @@ def _path(reference: str) -> Path:
 
 
 def remember(reference: str, **news: object) -> None:
-    _change(reference, lambda _: news)
+    with _changing(reference) as record:
+        record.update(news)
 
 
-def _change(reference: str, news_for: Callable[[Record], Record]) -> None:
-    from filelock import FileLock  # Tab only reads
-
-    records.make_private_folder((path := _path(reference)).parent)
-    with FileLock(path.with_suffix(".lock")):
+@contextmanager
+def _changing(reference: str) -> Iterator[Record]:
+    with records.lock_beside(path := _path(reference)):
         record = records.load(path)
         record["jobs_before_watchlist"] = jobs_before_watchlist(record)
-        records.save(path, record | news_for(record) | {"reference": reference, "used_at": time.time()})
+        yield record
+        records.save(path, record | {"reference": reference, "used_at": time.time()})
 
 
 def jobs_before_watchlist(record: Record) -> list[str] | None:
@@ -36,13 +37,12 @@ def jobs_before_watchlist(record: Record) -> list[str] | None:
 
 
 def remember_job(reference: str, job: str, mail: str | None, checkout: str | None) -> None:
-    def news_for(known: Record) -> Record:
+    with _changing(reference) as record:
         now = time.time()
-        news = {"jobs": [*known.get("jobs", []), job][-MAX_JOBS:], "submitted_at": now}
-        news |= {"submitted_from": known.get("submitted_from", {}) | ({checkout: now} if checkout else {})}
-        return news | ({"mail": mail} if mail else {})
-
-    _change(reference, news_for)
+        record.update(jobs=[*record.get("jobs", []), job][-MAX_JOBS:], submitted_at=now)
+        record["submitted_from"] = record.get("submitted_from", {}) | ({checkout: now} if checkout else {})
+        if mail:
+            record["mail"] = mail
 
 
 def last_submitted_to(checkout: str | None) -> str | None:

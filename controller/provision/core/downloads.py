@@ -85,6 +85,5 @@ def _continue(download: Download, part: Path, ui: UI) -> None:
 
 def _unreachable(url: str, error: requests.RequestException) -> TemporaryError:
     reason = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
-    return TemporaryError(
-        f"could not download {url.rpartition('/')[2]}: {reason}", "check this machine's network"
-    )
+    cause = f"could not download {url.rpartition('/')[2]}: {reason}"
+    return TemporaryError(cause, "check this machine's network")

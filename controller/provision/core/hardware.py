@@ -112,7 +112,5 @@ def read_table(name: str, folder: Path = _DATA) -> list[dict[str, str]]:
 
 def names_type(wanted: str, name: str) -> bool:
     """`a100` names `NVIDIA A100-SXM4` and `a100_80gb`, and `a10` names neither."""
-    letters = re.findall(r"[a-z0-9]", wanted.lower())
-    return bool(letters) and bool(
-        re.search(rf"(?<![a-z0-9]){'[^a-z0-9]?'.join(letters)}(?!\d)", name.lower())
-    )
+    pattern = "[^a-z0-9]?".join(re.findall(r"[a-z0-9]", wanted.lower()))
+    return bool(pattern and re.search(rf"(?<![a-z0-9]){pattern}(?!\d)", name.lower()))

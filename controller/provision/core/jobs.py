@@ -52,11 +52,8 @@ class JobStatus:
     reason_code: str | None = None  # the scheduler's word for why it waits
 
     def __str__(self) -> str:
-        return (
-            self.state
-            + f" ({self.reason_code})" * bool(self.reason_code)
-            + f": {self.reason}" * bool(self.reason)
-        )
+        code = f" ({self.reason_code})" if self.reason_code else ""
+        return self.state + code + (f": {self.reason}" if self.reason else "")
 
 
 @dataclass(frozen=True)
@@ -138,9 +135,8 @@ def array_tasks(array: str) -> list[int]:
     for part in re.sub(r"%[0-9]{1,9}\Z", "", array).split(","):
         span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", part, re.ASCII)
         if not span or int(span[2] or span[1]) < int(span[1]):
-            raise UsageError(
-                f"'{array}' is not a job array", "write it as 0-9 or 1,3,5, with %4 to run four at once"
-            )
+            hint = "write it as 0-9 or 1,3,5, with %4 to run four at once"
+            raise UsageError(f"'{array}' is not a job array", hint)
         tasks += range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1))[: MAX_TASKS + 1]
         if len(tasks) > MAX_TASKS:
             raise UsageError(f"the array has more than the limit of {MAX_TASKS:,} tasks", "split it")

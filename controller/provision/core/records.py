@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,14 @@ def load(path: Path) -> Record:
 
 def save(path: Path, record: Record) -> None:
     replace_file(path, encode(record))
+
+
+def lock_beside(path: Path) -> AbstractContextManager[object]:
+    """For reading a record, changing it and saving it."""
+    from filelock import FileLock  # slow to import, and Tab only reads
+
+    make_private_folder(path.parent)
+    return FileLock(path.with_suffix(".lock"))
 
 
 def make_private_folder(path: Path) -> None:

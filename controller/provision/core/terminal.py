@@ -101,10 +101,8 @@ class TerminalUI(UI):
     def tell(self, kind: Remark, text: str) -> None:
         if kind == "activity":
             self._activity = text
-            if (
-                not self._screen.console.is_terminal
-                and time.monotonic() - self._printed > PLAIN_ACTIVITY_EVERY_S
-            ):
+            is_due = time.monotonic() - self._printed > PLAIN_ACTIVITY_EVERY_S
+            if is_due and not self._screen.console.is_terminal:
                 self._printed = time.monotonic()
                 self._screen.print(f"  {self.progress}")
         elif kind in _STYLES:

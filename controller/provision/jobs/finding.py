@@ -22,13 +22,11 @@ def pick(jobs: list[JobInfo], word: str, cluster: str) -> JobInfo:
             return task
         raise UsageError(f"{found.id} has no task {number}", f"`provision jobs {found.id}` lists its tasks")
     if word == "last" and jobs:
-        raise NoSuchJob(
-            f"this project has no job on {cluster}", f"name another project's, such as {jobs[-1].id}"
-        )
-    similar = nearest(word, [job.id for job in jobs])
-    hint = (
-        f"did you mean '{similar}'?" if similar else "`provision jobs` lists those that provision submitted"
-    )
+        hint = f"name another project's, such as {jobs[-1].id}"
+        raise NoSuchJob(f"this project has no job on {cluster}", hint)
+    hint = "`provision jobs` lists those that provision submitted"
+    if similar := nearest(word, [job.id for job in jobs]):
+        hint = f"did you mean '{similar}'?"
     raise NoSuchJob(f"there is no job {'yet' if word == 'last' else repr(word)} on {cluster}", hint)
 
 
@@ -47,11 +45,8 @@ def _matching(jobs: list[JobInfo], word: str) -> JobInfo | None:
     for test in tests:
         if found := [job for job in jobs if test(job)]:
             return found[-1]
-    found = [
-        job
-        for job in jobs
-        if word == job.id[-6:] or (re.search(r"-[0-9a-f]+$", word) and job.id.startswith(word))
-    ]
+    may_be_start = re.search(r"-[0-9a-f]+$", word)
+    found = [job for job in jobs if word == job.id[-6:] or (may_be_start and job.id.startswith(word))]
     if len(found) > 1:
         raise UsageError(f"'{word}' could be {found[-1].id} or {found[-2].id}", "give more of its id")
     return found[0] if found else None

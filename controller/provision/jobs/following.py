@@ -56,19 +56,15 @@ def cancel(tracker: Tracker, job: JobInfo) -> JobInfo:
     """Returns once it has ended, or has had long enough to."""
     if job.is_over:
         return job
-    mark_cancelled(
-        tracker.remote_at(job.home),
-        job.folder,
-        job.scheduler.cancel_script(job.scheduler_id) if job.scheduler_id else "true",
-    )
+    then = job.scheduler.cancel_script(job.scheduler_id) if job.scheduler_id else "true"
+    mark_cancelled(tracker.remote_at(job.home), job.folder, then)
     return wait(tracker, tracker.reread([job])[0], ENDS_WITHIN_S)
 
 
 def mark_cancelled(remote: Remote, folder: str, then: str = "true") -> None:
     """The supervisor watches for this mark. It also says why a job ended without ever starting."""
-    remote.run(script(__file__, "cancel.sh", FOLDER=folder, THEN=then)).check(
-        f"cancel {folder.rpartition('/')[2]}"
-    )
+    body = script(__file__, "cancel.sh", FOLDER=folder, THEN=then)
+    remote.run(body).check(f"cancel {folder.rpartition('/')[2]}")
 
 
 def progress(job: JobInfo) -> str:

@@ -95,10 +95,8 @@ class JobInfo:
 
     @property
     def work(self) -> str:
-        return (
-            self.record["script_folder"]
-            or f"{self.layout.job(self.id if self.point else self.parent_id)}/work"
-        )
+        folder = self.layout.job(self.id if self.point else self.parent_id)
+        return self.record["script_folder"] or f"{folder}/work"
 
     @property
     def began(self) -> int | None:
@@ -108,6 +106,10 @@ class JobInfo:
     def ended(self) -> int | None:
         is_waiting_again = self.state == JobState.PENDING and not self.tasks
         return max(self._times("ended"), default=None) if self.is_over or is_waiting_again else None
+
+    @property
+    def changed_at(self) -> float:
+        return float(self.ended or self.began or self.record["created"])
 
     @property
     def attempt_s(self) -> int | None:

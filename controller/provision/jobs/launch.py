@@ -46,10 +46,8 @@ def launch(scheduler: Scheduler, spec: JobSpec, contents: FolderContents) -> Lau
     if not (holder or accepted):
         cause = f"{scheduler.title} did not confirm the job: {last_line(output.section('unconfirmed'))}"
         raise TemporaryError(cause, "run this again", "scheduler")
-    job_id, folder = (
-        holder or spec.id,
-        JobFolder(record, accepted if scheduler.has_queue and accepted else None, is_new=True),
-    )
+    job_id = holder or spec.id
+    folder = JobFolder(record, accepted if scheduler.has_queue and accepted else None, is_new=True)
     return Launched(Ledger({job_id: folder}, scheduler.context.layout).job(job_id), directives, output)
 
 

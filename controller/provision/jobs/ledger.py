@@ -101,10 +101,8 @@ def parse_ledger(output: Output, home: str | None) -> list[JobInfo]:
 
 def _is_whole(record: Record) -> bool:
     types = _RECORD_TYPES if record.get("kind") == "user" else {"kind": str, "scheduler": str}
-    return (
-        all(name in record and isinstance(record[name], kind) for name, kind in types.items())
-        and record["scheduler"] in SCHEDULERS
-    )
+    is_typed = all(name in record and isinstance(record[name], kind) for name, kind in types.items())
+    return is_typed and record["scheduler"] in SCHEDULERS
 
 
 def _upgraded(record: Record) -> Record:
@@ -114,18 +112,13 @@ def _upgraded(record: Record) -> Record:
     request, options = dict(record["request"]), record["options"]
     if "resources" not in request:
         typed = request.pop("options", {})
-        asked = asdict(syntax.resources_of(typed)) | {
-            name: request.pop(name, None) for name in ("gpus", "gpu_type", "node")
-        }
+        asked = asdict(syntax.resources_of(typed))
+        asked |= {name: request.pop(name, None) for name in ("gpus", "gpu_type", "node")}
         request |= {"name": typed.get("job-name"), "resources": asked}
-    given = record.get("resources") or asdict(syntax.resources_of(options)) | {
-        "gpus": record["gpus"],
-        "node": record["node"],
-    }
-    return record | {
-        "resources": vars(Resources(**given)),
-        "request": request | {"resources": vars(Resources(**request["resources"]))},
-    }
+    if not (given := record.get("resources")):
+        given = asdict(syntax.resources_of(options)) | {"gpus": record["gpus"], "node": record["node"]}
+    request["resources"] = vars(Resources(**request["resources"]))
+    return record | {"resources": vars(Resources(**given)), "request": request}
 
 
 @dataclass(frozen=True)
@@ -144,10 +137,8 @@ class Ledger:
             replace(self._one(name, task, whole.status), point=points[task] if points else None)
             for task in array_tasks(whole.record["array"])
         )
-        scheduler_id = next(
-            (task.scheduler_id.partition("_")[0] for task in tasks if task.scheduler_id), None
-        )
-        return replace(whole, status=_together(tasks), tasks=tasks, scheduler_id=scheduler_id)
+        numbers = (task.scheduler_id.partition("_")[0] for task in tasks if task.scheduler_id)
+        return replace(whole, status=_together(tasks), tasks=tasks, scheduler_id=next(numbers, None))
 
     def _one(self, parent_id: str, task: int | None, parent_status: JobStatus | None) -> JobInfo:
         name = parent_id if task is None else f"{parent_id}_{task}"
@@ -156,19 +147,11 @@ class Ledger:
         queue = self.queues.get(scheduler.name)
         queued = (queue or {}).get(name)
         # Once the scheduler has numbered a job, it is in the queue or it is over.
-        is_new, is_cancelled = (
-            parent.is_new and not parent.scheduler_id,
-            parent.is_cancelled or own.is_cancelled,
-        )
-        state = AttemptState(
-            attempt, is_new, is_cancelled, queued, queue is not None, parent.verdicts.get(name), parent_status
-        )
-        status = scheduler.status(state)
-        if (
-            parent.record["kind"] != "user"
-            and status.state == JobState.COMPLETED
-            and attempt.exit_code is None
-        ):
+        is_new = parent.is_new and not parent.scheduler_id
+        is_cancelled, verdict = parent.is_cancelled or own.is_cancelled, parent.verdicts.get(name)
+        state = AttemptState(attempt, is_new, is_cancelled, queued, queue is not None, verdict, parent_status)
+        status, is_setup = scheduler.status(state), parent.record["kind"] != "user"
+        if is_setup and status.state == JobState.COMPLETED and attempt.exit_code is None:
             # Its result is what counts, and a shared file system can be slow to show that.
             status = JobStatus(JobState.RUNNING if queued else JobState.FAILED)
         number = (queued and queued.id) or attempt.notes.get("slurm_id") or parent.scheduler_id
@@ -198,11 +181,6 @@ def _together(tasks: tuple[JobInfo, ...]) -> JobStatus:
 
     def weight(task: JobInfo) -> tuple[bool, bool, bool, bool]:
         is_running = not task.is_over and task.state != JobState.PENDING
-        return (
-            is_running,
-            not task.is_over,
-            task.state != JobState.COMPLETED,
-            task.state != JobState.CANCELLED,
-        )
+        return is_running, not task.is_over, not task.succeeded, task.state != JobState.CANCELLED
 
     return max(tasks, key=weight).status

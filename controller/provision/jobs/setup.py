@@ -36,9 +36,8 @@ class SetupRequest:
     def spec(self, scheduler: Scheduler) -> JobSpec:
         job_id = f"{self.kind}-{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
         folder = scheduler.context.layout.job(job_id)
-        return JobSpec(
-            job_id, job_id, folder, folder, scheduler.allocate_setup(self.resources, self.pool, self.stated)
-        )
+        allocation = scheduler.allocate_setup(self.resources, self.pool, self.stated)
+        return JobSpec(job_id, job_id, folder, folder, allocation)
 
 
 def small(minutes: int, memory_mib: int = 1024, cpus: int = 1) -> Resources:
@@ -49,9 +48,8 @@ class SetupJobs:
     def __init__(self, tracker: Tracker, facts: Output) -> None:
         """`facts` has what SETUP_QUERY printed."""
         self._tracker, jobs = tracker, {job.id: job for job in parse_ledger(facts, None)}
-        self.holders = {
-            key: holder.strip() for key, holder in facts.each("key").items()
-        }  # their folders may be gone
+        # A holder's folder may be gone.
+        self.holders = {key: holder.strip() for key, holder in facts.each("key").items()}
         self.by_key = {key: jobs[holder] for key, holder in self.holders.items() if holder in jobs}
 
     def ensure(
@@ -63,11 +61,8 @@ class SetupJobs:
             return
         spec = request.spec(scheduler)
         record = {"kind": request.kind, "pool": request.pool and request.pool.name, **request.about}
-        files = {
-            **request.files,
-            "command.sh": request.command,
-            "run.sh": _run_script(request, spec, scheduler),
-        }
+        run = _run_script(request, spec, scheduler)
+        files = {**request.files, "command.sh": request.command, "run.sh": run}
         contents = FolderContents(record, lambda _: files, None, request.key, self.holders.get(request.key))
         job = self.by_key[request.key] = launch(scheduler, spec, contents).job
         self.holders[request.key] = job.id
@@ -79,22 +74,19 @@ class SetupJobs:
             self.by_key.update(zip(keys, jobs, strict=True))
             unfinished = [job for job in jobs if not job.is_over]
             for job in (job for job in unfinished if job.status.reason or job.log_tail.strip()):
-                self._tracker.ui.tell(
-                    "activity", last_line(job.log_tail) if job.log_tail.strip() else str(job.status)
-                )
+                doing = last_line(job.log_tail) if job.log_tail.strip() else str(job.status)
+                self._tracker.ui.tell("activity", doing)
             if unfinished and time.monotonic() > deadline and all(map(_is_queued, unfinished)):
-                self.by_key.update(
-                    zip(keys, jobs := self._tracker.reread(jobs), strict=True)
-                )  # with the queue's reason
+                jobs = self._tracker.reread(jobs)  # with the queue's reason
+                self.by_key.update(zip(keys, jobs, strict=True))
                 if all(job.is_over or _is_queued(job) for job in jobs):
                     break
         return {key: self.by_key[key] for key in keys}
 
     def finished(self, key: str, queue_wait_s: float) -> JobInfo:
         if not (job := self.wait([key], queue_wait_s)[key]).is_over:
-            raise TemporaryError(
-                f"the {job.record['kind']} job is still queued ({job.status})", "run this again: it resumes"
-            )
+            cause = f"the {job.record['kind']} job is still queued ({job.status})"
+            raise TemporaryError(cause, "run this again: it resumes")
         return job
 
     def run(self, request: SetupRequest, scheduler: Scheduler, queue_wait_s: float) -> JobInfo:
@@ -135,7 +127,5 @@ def _run_script(request: SetupRequest, spec: JobSpec, scheduler: Scheduler) -> s
         AGENT_FOLDER=agent,
         AGENT_SETTINGS=json.dumps({"gpus": 1, "interval_s": 5, "name": request.kind}),
     )
-    # A login shell, for `module`.
-    return "\n".join(
-        ["#!/bin/bash -l", LIBRARY, ATTEMPT_FUNCTIONS, defaults, scheduler.node_script, supervisor]
-    )
+    shebang = "#!/bin/bash -l"  # a login shell, for `module`
+    return "\n".join([shebang, LIBRARY, ATTEMPT_FUNCTIONS, defaults, scheduler.node_script, supervisor])

@@ -14,9 +14,8 @@ Point = dict[str, str]
 def grid(axes: list[str]) -> list[Point]:
     """`lr=1,2` and `seed=a,b` make four points, in which the last name changes fastest."""
     if len(axes) > MAX_NAMES:
-        raise UsageError(
-            f"the sweep has more than the limit of {MAX_NAMES} names", "put fixed values in the command"
-        )
+        cause = f"the sweep has more than the limit of {MAX_NAMES} names"
+        raise UsageError(cause, "put fixed values in the command")
     values: dict[str, list[str]] = {}
     for axis in axes:
         name, _, listed = (part.strip() for part in axis.partition("="))

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TypeVar
 
 from provision.config.settings import Settings
 from provision.core.errors import ProvisionError, TemporaryError
+from provision.core.threads import Result
 from provision.core.ui import UI
 from provision.jobs.job import JobInfo
 from provision.jobs.ledger import ledger_functions, parse_ledger, verdict_line
@@ -18,7 +18,6 @@ from provision.ssh.remote import Remote
 from provision.ssh.script import Output, pairs, script
 
 PATIENCE_S = 1800  # with a link that is down
-Result = TypeVar("Result")
 
 
 class Tracker:
@@ -55,13 +54,10 @@ class Tracker:
         by_id = {each.id: each for job in found for each in (job, *job.tasks)}
         if gone := next((job for job in jobs if job.id not in by_id), None):
             if self.unreachable:
-                raise TemporaryError(
-                    self.unreachable.get(str(gone.home)) or min(self.unreachable.values()),
-                    "run this again later",
-                )
-            raise ProvisionError(
-                f"{gone.folder} has been removed", "`provision jobs --all` shows whether it still runs"
-            )
+                cause = self.unreachable.get(str(gone.home)) or min(self.unreachable.values())
+                raise TemporaryError(cause, "run this again later")
+            hint = "`provision jobs --all` shows whether it still runs"
+            raise ProvisionError(f"{gone.folder} has been removed", hint)
         return [by_id[job.id] for job in jobs]
 
     def retrying(self, work: Callable[[], Result]) -> Result:
@@ -88,10 +84,8 @@ class Tracker:
         )(work)
 
     def _parse(self, output: Output, home: str | None, ids: Sequence[str]) -> list[JobInfo]:
-        jobs, settings = (
-            [job for job in parse_ledger(output, home) if ids or not job.is_setup],
-            self.connector.settings,
-        )
+        settings = self.connector.settings
+        jobs = [job for job in parse_ledger(output, home) if ids or not job.is_setup]
         if ids or not settings.place or not jobs:
             return jobs
         registry = Registry(settings, output.each("project"))
@@ -117,11 +111,8 @@ class Tracker:
         ended = [task for job in jobs for task in job.tasks or [job] if task.needs_verdict]
         verdicts = {task.id: task.status for task in ended if task.status.reason != NO_TRACE}
         guesses = [task for task in ended if task.id not in verdicts and task.scheduler_id]
-        said = (
-            guesses[0].scheduler.read_accounting(self._remote, [str(each.scheduler_id) for each in guesses])
-            if guesses
-            else None
-        )
+        numbers = [str(each.scheduler_id) for each in guesses]
+        said = guesses[0].scheduler.read_accounting(self._remote, numbers) if guesses else None
         for task in guesses if said is not None else ():
             account = (said or {}).get(str(task.scheduler_id))
             verdicts[task.id] = account if account and account.state.is_final else task.status

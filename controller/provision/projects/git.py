@@ -29,9 +29,8 @@ def list_files(folder: Path, *flags: str) -> list[str] | None:
         return None
     if done.returncode:
         said = os.fsdecode(done.stderr).strip().partition("\n")[0] or last_line("")
-        raise UsageError(
-            f"git cannot say which files it ignores: {said}", f"make `git status` work in {folder}"
-        )
+        cause = f"git cannot say which files it ignores: {said}"
+        raise UsageError(cause, f"make `git status` work in {folder}")
     return [name for name in os.fsdecode(done.stdout).split("\0") if name]
 
 
@@ -39,19 +38,17 @@ def _run(folder: Path, words: tuple[str, ...]) -> "subprocess.CompletedProcess[b
     if not (program := shutil.which("git")):
         return None
     # A hook that runs provision has these set for its own repository.
-    variables = {
-        k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
+    of_a_hook = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    env = {name: value for name, value in os.environ.items() if name not in of_a_hook} | {"LC_ALL": "C"}
     try:
         return subprocess.run(
             [program, *words],
             cwd=folder,
-            env=variables | {"LC_ALL": "C"},
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=TIMEOUT_S,
         )
     except subprocess.TimeoutExpired as error:
-        raise UsageError(
-            f"git gave no answer within {TIMEOUT_S} s", f"try `git status` in {folder}"
-        ) from error
+        cause = f"git gave no answer within {TIMEOUT_S} s"
+        raise UsageError(cause, f"try `git status` in {folder}") from error

@@ -20,7 +20,7 @@ from provision.core.ui import UI
 from provision.projects import checkout
 from provision.projects.checkout import Lineage
 from provision.ssh.remote import Remote
-from provision.ssh.script import Output, quote, script
+from provision.ssh.script import quote, script
 
 MAX_TRIES = 5  # each is lost only to another project that claims the same name at the same moment
 
@@ -49,7 +49,7 @@ class Registry:
 
     @classmethod
     def read(cls, settings: Settings, remote: Remote, layout: Layout) -> "Registry":
-        return cls(settings, _sections(remote.run(registry_query(settings, quote(layout.root)))))
+        return cls(settings, remote.run(registry_query(settings, quote(layout.root))).each("project"))
 
     @property
     def name(self) -> str:
@@ -88,18 +88,14 @@ class Registry:
             line = records.encode(asdict(Claim(name, own_id, str(folder), self._lineage, joins)))
             append = script(__file__, "claim.sh", FOLDER=f"{layout.root}/projects", LINE=line)
             query = registry_query(self._settings, quote(layout.root))
-            self._load(_sections(remote.run(f"{append}\n{query}").check("record the project")))
+            self._load(remote.run(f"{append}\n{query}").check("record the project").each("project"))
             if before and before.name != name == self.name:
                 other = checkout.folder_of(before.checkout) if before.checkout != own_id else None
-                was = (
-                    f"Its copy in {other} is the project {before.name}"
-                    if other
-                    else f"It was called {before.name}"
-                )
+                was = f"Its copy in {other} is the project" if other else "It was called"
                 ui.tell(
                     "warning",
-                    f"this folder is now the project {name}. {was}, and the data and jobs stay with that name;"
-                    f" to keep them, put `name: {before.name}` in provision.yaml",
+                    f"this folder is now the project {name}. {was} {before.name}, and the data and jobs stay"
+                    f" with that name; to keep them, put `name: {before.name}` in provision.yaml",
                 )
             elif not own and self.name == name:
                 self._announce(layout, ui)
@@ -140,13 +136,11 @@ class Registry:
     def _claim_of_a_clone(self) -> Claim | None:
         """Two clones on one machine are two projects. Among several elsewhere, only the folders' names can tell."""
         in_use_here = {each.name for each in self._claims if checkout.folder_of(each.checkout)}
+        elsewhere = [each for each in self._claims if each.name not in in_use_here]
         kin = [
             each
-            for each in self._claims
-            if each.lineage
-            and each.name not in in_use_here
-            and self._lineage
-            and self._lineage.matches(each.lineage)
+            for each in elsewhere
+            if each.lineage and self._lineage and self._lineage.matches(each.lineage)
         ]
         for depth in range(4):
             tail = self._project.folder.parts[::-1][:depth]
@@ -168,7 +162,8 @@ class Registry:
         return 2 * sum((folder / name).exists() for name in sent) >= len(sent)
 
     def _announce(self, layout: Layout, ui: UI) -> None:
-        plain = slug(self._project.folder.name)
+        folder_name = self._project.folder.name
+        plain = slug(folder_name)
         first = next(each for each in self._claims if each.name == self.name)
         if first.checkout != checkout.known_id(self._project):
             ui.tell(
@@ -176,19 +171,13 @@ class Registry:
                 f"This is the project {self.name}, first used from {first.folder}."
                 " If it is another, give it a `name:` of its own in provision.yaml.",
             )
-        elif (
-            self.name != plain and _has_letters(self._project.folder.name) and not self._settings.project.name
-        ):
+        elif self.name != plain and _has_letters(folder_name) and not self._settings.project.name:
             owner = next((each.folder for each in self._claims if each.name == plain), None)
             ui.tell(
                 "note",
                 f"{layout.project(plain)} belongs to {owner or self._unclaimed.get('origin')}, so this project is"
                 f" called {self.name} there. If they are one project, put `name: {plain}` in provision.yaml.",
             )
-
-
-def _sections(output: Output) -> dict[str, str]:
-    return output.each("project")
 
 
 def _parse_claims(text: str) -> list[Claim]:

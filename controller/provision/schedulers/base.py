@@ -66,9 +66,8 @@ class Directives:
 
     resources: Resources
     options: NativeOptions  # for the job's record
-    command: (
-        str  # sh that starts run.sh. It prints a section: `accepted` with the id, `refused` or `unconfirmed`.
-    )
+    # sh that starts run.sh. It prints a section: `accepted` with the id, `refused` or `unconfirmed`.
+    command: str
     log: str  # in full, with the scheduler's placeholders still in it
     error_log: str
     header: Sequence[str] = ()  # the lines of job.sh that say so

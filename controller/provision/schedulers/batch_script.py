@@ -44,21 +44,16 @@ class BatchScript:
     def expects_conda(self) -> bool:
         """It counts on the conda of the interactive shell that it used to be submitted from."""
         uses = re.search(r"\b(conda|source) +activate\b", self.commands)
-        return bool(uses) and not re.search(
-            r"(?m)conda\.sh|shell\.\w+ hook|^(?=.*\b(module|ml|uenv)\b).*conda", self.commands
-        )
+        loads = r"(?m)conda\.sh|shell\.\w+ hook|^(?=.*\b(module|ml|uenv)\b).*conda"
+        return bool(uses) and not re.search(loads, self.commands)
 
     def traps(self, signal: str) -> bool:
-        names = (
-            word.upper().removeprefix("SIG")
-            for words in _TRAP.findall(self.commands)
-            for word in words.split()
-        )
+        words = " ".join(_TRAP.findall(self.commands)).upper().split()
+        names = (word.removeprefix("SIG") for word in words)
         return signal in (SIGNAL_NAMES.get(name, name) for name in names)
 
     def counts_on(self, variable: str) -> bool:
         """It reads that variable, and has no default for it."""
         reads = rf"\${variable}\b|\$\{{{variable}\}}" if self.is_shell else rf"""\[["']{variable}["']\]"""
-        return bool(re.search(reads, self.commands)) and not re.search(
-            rf"\$\{{{variable}:?[-=]", self.commands
-        )
+        has_default = re.search(rf"\$\{{{variable}:?[-=]", self.commands)
+        return bool(re.search(reads, self.commands)) and not has_default

@@ -18,9 +18,8 @@ class AttemptRecord:
     @property
     def status(self) -> JobStatus:
         """Of one that has recorded its end."""
-        return JobStatus(
-            JobState(self.notes.get("end") or ("FAILED" if self.exit_code else "COMPLETED")), self.exit_code
-        )
+        state = self.notes.get("end") or ("FAILED" if self.exit_code else "COMPLETED")
+        return JobStatus(JobState(state), self.exit_code)
 
     @property
     def ran_s(self) -> int:
@@ -52,11 +51,9 @@ def status_in_queue(job: AttemptState) -> JobStatus:
     if code is not None and end not in _MAY_COME_BACK:
         if queued and queued.status.state == JobState.PENDING and queued.id == notes.get("slurm_id"):
             return queued.status  # requeued by hand
-        return (
-            replace(said, exit_code=code)
-            if code and said and said.state == JobState.OUT_OF_MEMORY
-            else job.attempt.status
-        )
+        if code and said and said.state == JobState.OUT_OF_MEMORY:
+            return replace(said, exit_code=code)
+        return job.attempt.status
     if queued and queued.status.state.is_final:
         # A COMPLETED job has written its record, which a shared file system can be slow to show.
         return replace(queued.status, exit_code=0 if queued.status.state == JobState.COMPLETED else code)
@@ -76,8 +73,5 @@ def needs_verdict(job: AttemptState, status: JobStatus) -> bool:
     """Whether it has ended in a way that its own record does not say."""
     has_recorded = job.attempt.exit_code is not None and status == job.attempt.status
     is_schedulers_word = job.queued is not None and job.queued.status.state == status.state
-    return (
-        status.state.is_final
-        and not job.verdict
-        and (status.reason == NO_TRACE or (is_schedulers_word and not has_recorded))
-    )
+    is_unrecorded = status.reason == NO_TRACE or (is_schedulers_word and not has_recorded)
+    return status.state.is_final and not job.verdict and is_unrecorded

@@ -20,10 +20,8 @@ def job_name(words: Sequence[str]) -> str | None:
 
 
 def names_container(words: Sequence[str], batch: BatchScript | None) -> bool:
-    return bool(
-        batch_script.CONTAINER_OPTIONS
-        & {*sbatch.parse_options(words, sbatch.COMMAND_LINE), *(batch.options if batch else ())}
-    )
+    named = {*sbatch.parse_options(words, sbatch.COMMAND_LINE), *(batch.options if batch else ())}
+    return bool(named & batch_script.CONTAINER_OPTIONS)
 
 
 def allocation_as_asked(asked: Resources, batch: BatchScript) -> Allocation:

@@ -4,14 +4,14 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 import paramiko
 
 from provision.core.errors import LoginError
+from provision.core.platform import system
 from provision.core.ui import UI
 from provision.ssh import link
-from provision.ssh.identities import Identities
+from provision.ssh.identities import Identities, UnlockedKeys
 from provision.ssh.ssh_config import Hop
 
 _SWITCHES = {
@@ -24,15 +24,8 @@ _SWITCHES = {
 class Authentication:
     """Stands in for a paramiko AuthStrategy, which cannot follow a key with a second factor."""
 
-    def __init__(
-        self,
-        hop: Hop,
-        environment: Mapping[str, str],
-        ui: UI,
-        unlocked: dict[Path, paramiko.PKey],
-    ) -> None:
-        self._unlocked = unlocked
-        self._hop, self._environment, self._ui = hop, environment, ui
+    def __init__(self, hop: Hop, environment: Mapping[str, str], ui: UI, unlocked: UnlockedKeys) -> None:
+        self._hop, self._environment, self._ui, self._unlocked = hop, environment, ui, unlocked
         self._accepted: Sequence[str] = ()
         self._tried: list[str] = []
         self._unanswered: str | None = None
@@ -60,9 +53,7 @@ class Authentication:
 
     def _preferred_methods(self) -> list[str]:
         preferred = (self._hop.option("preferredauthentications") or ",".join(_SWITCHES)).split(",")
-        return [
-            method for method in preferred if method in _SWITCHES and self._hop.enabled(_SWITCHES[method])
-        ]
+        return [each for each in preferred if each in _SWITCHES and self._hop.enabled(_SWITCHES[each])]
 
     def _hand_over_if_needed(self) -> None:
         if "hostbased" in self._accepted and self._hop.enabled("hostbasedauthentication"):
@@ -87,9 +78,8 @@ class Authentication:
         if method == "keyboard-interactive":
             return self._attempt(lambda: transport.auth_interactive(user, self._answer))
         password = self._answer("", "", [("Password: ", False)])[0]
-        return not self._unanswered and self._attempt(
-            lambda: transport.auth_password(user, password, fallback=False)
-        )
+        login = partial(transport.auth_password, user, password, fallback=False)
+        return not self._unanswered and self._attempt(login)
 
     def _attempt(self, login: Callable[[], Sequence[str]]) -> bool:
         """Whether the server took this step, be it the last or not."""
@@ -114,36 +104,25 @@ class Authentication:
         return answers
 
     def _refusal(self, identities: Identities) -> LoginError:
-        hop = self._hop
+        refused = partial(link.refused, self._hop)
         if identities.expired:
-            return link.refused(
-                hop, f"the certificate {identities.expired[0]} has expired", "get a new one signed"
-            )
+            return refused(f"the certificate {identities.expired[0]} has expired", "get a new one signed")
         if self._answered and not self._unanswered:
-            return link.refused(
-                hop, "the password or code was not accepted", "try again with `provision login`"
-            )
+            return refused("the password or code was not accepted", "try again with `provision login`")
         if identities.locked:
-            return link.refused(
-                hop,
-                f"{identities.locked[0]} needs its passphrase",
-                "ssh-add it, or run `provision login` in a terminal",
-            )
+            hint = "ssh-add it, or run `provision login` in a terminal"
+            return refused(f"{identities.locked[0]} needs its passphrase", hint)
         if self._unanswered:
-            return link.nobody_to_ask(hop, self._unanswered)
+            return link.nobody_to_ask(self._hop, self._unanswered)
         if all(method.startswith("gssapi") for method in self._accepted) and self._accepted:
             hint = "get a ticket with `kinit`, and set `GSSAPIAuthentication yes` in your ssh config"
-            return link.refused(hop, "it takes only Kerberos", hint)
+            return refused("it takes only Kerberos", hint)
         tried = ", ".join(dict.fromkeys(self._tried))
-        return link.refused(
-            hop, f"no key was accepted (tried {tried})" if tried else "there is no key to offer"
-        )
+        return refused(f"no key was accepted (tried {tried})" if tried else "there is no key to offer")
 
 
 def _may_have_ticket(environment: Mapping[str, str]) -> bool:
     try:
-        return (
-            subprocess.run(["klist", "-s"], env=environment, capture_output=True, timeout=10).returncode == 0
-        )
+        return not system.capture(["klist", "-s"], timeout_s=10, env=environment).returncode
     except (OSError, subprocess.TimeoutExpired):
         return True  # ssh can find out

@@ -40,12 +40,8 @@ class NestedLink(link.Link):
             trial.close()
 
     def open_shell(self) -> Channel:
-        hop = self.hop
-        options = [
-            "-oBatchMode=yes",
-            "-oStrictHostKeyChecking=yes",
-            f"-oConnectTimeout={link.CONNECT_TIMEOUT_S}",
-        ]
+        hop, timeout = self.hop, link.CONNECT_TIMEOUT_S
+        options = ["-oBatchMode=yes", "-oStrictHostKeyChecking=yes", f"-oConnectTimeout={timeout}"]
         command = ["ssh", "-T", *options, "-l", hop.user, "-p", str(hop.port), "--", hop.hostname, SHELL]
         return _start(self._bastion, RELAY=False, COMMAND=command)
 

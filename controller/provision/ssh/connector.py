@@ -91,9 +91,8 @@ class Connector:
     def to_login_node(self) -> Remote:
         self.settings = settings = first_use.completed(self.settings, self._ui, not self.read_only)
         if settings.is_local and system.WINDOWS:
-            raise UsageError(
-                "this machine runs Windows, which cannot be provisioned", "run provision inside WSL"
-            )
+            cause = "this machine runs Windows, which cannot be provisioned"
+            raise UsageError(cause, "run provision inside WSL")
         try:
             remote = LocalRemote() if settings.is_local else self._connect(settings.playbook, None)
         except TemporaryError as error:
@@ -103,9 +102,8 @@ class Connector:
             raise
         if not self.read_only:
             ssh_config = settings.ssh_config and str(settings.ssh_config)
-            cluster_state.remember(
-                settings.reference, name=settings.name, ssh_config=ssh_config, route=self.route_keys.get(None)
-            )
+            route = self.route_keys.get(None)
+            cluster_state.remember(settings.reference, name=settings.name, ssh_config=ssh_config, route=route)
         remote.setup = settings.setup_lines
         return remote
 
@@ -182,8 +180,7 @@ def site_hints(settings: Settings) -> Iterator[None]:
     try:
         yield
     except ProvisionError as error:
-        if advice := next(
-            (text for stage, text in settings.playbook.hints.items() if stage == error.stage), ""
-        ):
+        hints = settings.playbook.hints.items()
+        if advice := next((text for stage, text in hints if stage == error.stage), ""):
             error.hint = f"{error.hint}. {settings.name}: {advice}"
         raise

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import threading
 from contextlib import closing, suppress
@@ -49,21 +48,17 @@ class Daemon:
         """Returns once neither Prometheus nor Grafana runs without its proxy."""
         self._call("repair_servers", UI())
 
-    def open_tunnel(self, wish: records.Record, port: int, insists: bool) -> Message:
-        return self._call("open_tunnel", UI(), wish=wish, port=port, insists=insists)
+    def open_tunnel(self, spec: records.Record, port: int, insists: bool) -> Message:
+        return self._call("open_tunnel", UI(), wish=spec, port=port, insists=insists)
 
     def close_tunnels(self, ports: list[int]) -> None:
         self._call("close_tunnels", UI(), ports=ports)
 
     def start_prometheus(self, release_folder: str, ui: UI) -> None:
         """Its failure is only a warning: logins do not depend on it, and metrics are kept until it runs."""
+        search_path = os.environ.get("PATH")
         try:
-            self._call(
-                "start_prometheus",
-                ui,
-                release_folder=release_folder,
-                search_path=os.environ.get("PATH"),
-            )
+            self._call("start_prometheus", ui, release_folder=release_folder, search_path=search_path)
         except ProvisionError as error:
             ui.tell("warning", f"{error.cause}; {error.hint}")
 
@@ -85,9 +80,8 @@ class Daemon:
             with closing(self.request(operation, **arguments)) as peer:
                 return _converse(peer, ui, timeout)
         except (OSError, EOFError) as error:
-            raise TemporaryError(
-                "the daemon stopped answering", f"run this again; its log is {daemon_files.log_file()}"
-            ) from error
+            hint = f"run this again; its log is {daemon_files.log_file()}"
+            raise TemporaryError("the daemon stopped answering", hint) from error
 
 
 def _converse(peer: Peer, ui: UI, timeout: float) -> Message:
@@ -124,26 +118,16 @@ def is_disabled() -> bool:
 
 def running() -> Daemon | None:
     record = records.load(daemon_files.address_file())
-    if (
-        is_disabled()
-        or record.get("protocol") != daemon_files.PROTOCOL
-        or not system.stamped_process(record["process"])
-    ):
-        return None
-    return Daemon(record)
-
-
-def is_outdated() -> bool:
-    """Whether a daemon runs that this release cannot use."""
-    record = records.load(daemon_files.address_file())
-    return record.get("protocol") != daemon_files.PROTOCOL and bool(
-        system.stamped_process(record.get("process"))
-    )
+    is_usable = record.get("protocol") == daemon_files.PROTOCOL and not is_disabled()
+    return Daemon(record) if is_usable and system.stamped_process(record["process"]) else None
 
 
 def upgraded(ui: UI) -> Daemon | None:
-    """As `running`, having replaced one that is outdated."""
-    return on_demand(ui) if is_outdated() else running()
+    """As `running`, having replaced one that this release cannot use."""
+    record = records.load(daemon_files.address_file())
+    if record.get("protocol") != daemon_files.PROTOCOL and system.stamped_process(record.get("process")):
+        return on_demand(ui)
+    return running()
 
 
 def on_demand(ui: UI) -> Daemon | None:
@@ -167,10 +151,8 @@ def start(ui: UI, starts_prometheus: bool = True) -> Daemon:
         daemon = _spawn([] if starts_prometheus else [daemon_files.NO_PROMETHEUS])
         daemon.started_by_us = not replaced
         verb = "Restarted" if replaced else "Started"
-        ui.tell(
-            "note",
-            f"{verb} the daemon, which holds logins and runs Prometheus; `provision daemon stop` ends it.",
-        )
+        note = f"{verb} the daemon, which holds logins and runs Prometheus; `provision daemon stop` ends it."
+        ui.tell("note", note)
         return daemon
 
 
@@ -193,15 +175,9 @@ def _is_fit(daemon: Daemon) -> bool:
 
 def _spawn(flags: list[str]) -> Daemon:
     records.make_private_folder(daemon_files.folder())
+    command = [sys.executable, "-m", "provision.daemon", *flags, *map(str, filter(None, [home.override()]))]
     with daemon_files.log_file().open("ab") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "provision.daemon", *flags, *map(str, filter(None, [home.override()]))],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=daemon_files.folder(),
-            **system.without_terminal(),
-        )
+        process = system.detach(command, log, daemon_files.folder())
     # It exits with 0 if another got there first.
     if daemon := poll(running, lambda found: found or process.poll(), START_TIMEOUT_S, 0.05):
         return daemon

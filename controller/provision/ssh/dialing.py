@@ -16,9 +16,8 @@ HURRIED_TIMEOUT_S = 5  # where there is another way to try
 
 
 def directly(hop: Hop, hurried: bool, ui: UI) -> socket.socket:
-    timeout = int(hop.option("connecttimeout") or 0) or (
-        HURRIED_TIMEOUT_S if hurried else link.CONNECT_TIMEOUT_S
-    )
+    usual = HURRIED_TIMEOUT_S if hurried else link.CONNECT_TIMEOUT_S
+    timeout = int(hop.option("connecttimeout") or 0) or usual
     lookup = in_background(lambda: socket.getaddrinfo(hop.hostname, hop.port, type=socket.SOCK_STREAM))
     if not wait_for(lookup, timeout) or isinstance(lookup.exception(), UnicodeError):
         raise OSError("could not resolve it")
@@ -44,9 +43,8 @@ def through(before: Link, hop: Hop, route: Route, ui: UI) -> Channel:
         except link.ForwardingOff:
             if route.via_mode == "tunnel":
                 hint = "if the site allows a relay command on it, remove `via_mode: tunnel`"
-                raise ProvisionError(
-                    f"{before.hop} does not forward connections to {hop}", hint, "tcp"
-                ) from None
+                cause = f"{before.hop} does not forward connections to {hop}"
+                raise ProvisionError(cause, hint, "tcp") from None
             relayed = bastion.relay(before, hop.hostname, hop.port)
             ui.tell("note", f"{before.hop} does not forward connections: relaying through a command on it.")
             return relayed

@@ -31,11 +31,9 @@ def hand_over(remote: Remote, body: str, doing: str) -> Channel:
             return BufferedChannel(channel, first)
         if not (said := channel.complaint().strip()):
             raise remote.cut_off()
-        hint = (
-            "run `provision` first, which installs one"
-            if "no Python" in said
-            else "put that right, and try again"
-        )
+        hint = "put that right, and try again"
+        if "no Python" in said:
+            hint = "run `provision` first, which installs one"
         raise ProvisionError(f"could not {doing}: {last_line(said)}", hint)
 
     return remote.converse(start, DEFAULT_TIMEOUT_S, keeps_channel=True)
@@ -75,9 +73,8 @@ class Helper(Wire):
     def failure(self) -> ProvisionError:
         """Why the wire ended before it should have."""
         if "Traceback" in (said := self._channel.complaint()):
-            return ProvisionError(
-                f"provision failed on {self._remote.name}: {last_line(said)}", "please report it"
-            )
+            cause = f"provision failed on {self._remote.name}: {last_line(said)}"
+            return ProvisionError(cause, "please report it")
         return self._remote.cut_off()
 
     def _read_in_time(self) -> bytes:

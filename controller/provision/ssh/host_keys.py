@@ -1,7 +1,7 @@
 """Verifying a host's key. ssh-keygen does the matching, so hashed and wildcard lines mean what they should."""
 
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from provision.core.home import config_folder
@@ -29,10 +29,8 @@ def entries_for(hop: Hop) -> list[KnownHost]:
     entries = _search(hop.known_as, files)
     if hop.port != 22 and all(entry.marker == "@revoked" for entry in entries):
         # ssh accepts a key listed without the port too, but does not hold a different one against the host.
-        entries += [
-            KnownHost(e.marker or "@any-port", e.key_type, e.key, e.file)
-            for e in _search(hop.hostname, files)
-        ]
+        portless = _search(hop.hostname, files)
+        entries += [replace(each, marker=each.marker or "@any-port") for each in portless]
     return entries
 
 

@@ -23,6 +23,7 @@ from provision.ssh.link import NeedsSystemSsh
 from provision.ssh.ssh_config import Hop
 
 PASSPHRASE_TRIES = 3
+UnlockedKeys = dict[Path, paramiko.PKey]
 
 
 class _SocketAgent(AgentSSH):
@@ -38,36 +39,26 @@ class _SocketAgent(AgentSSH):
 
 class Identities:
     def __init__(
-        self,
-        hop: Hop,
-        environment: Mapping[str, str],
-        ui: UI,
-        unlocked: dict[Path, paramiko.PKey],
-        opened: ExitStack,
+        self, hop: Hop, environment: Mapping[str, str], ui: UI, unlocked: UnlockedKeys, opened: ExitStack
     ) -> None:
         self._hop, self._ui, self._unlocked = hop, ui, unlocked
         self._files = hop.files("identityfile")
         self._held = self._agent_keys(environment, opened)
+        self._in_agent = {key.asbytes() for key in self._held}
         self.locked: list[Path] = []  # keys passed over for want of a passphrase
         self.expired: list[Path] = []
         for file in self._files:
-            if b"sk-" in _public_blob(file)[:8] and not any(
-                k.asbytes() == _public_blob(file) for k in self._held
-            ):
+            if b"sk-" in (blob := _public_blob(file))[:8] and blob not in self._in_agent:
                 raise NeedsSystemSsh(f"{file.name} is a hardware security key")
 
     def __iter__(self) -> Iterator[tuple[str, paramiko.PKey]]:
         listed = {_public_blob(file): file for file in self._files}
-        in_agent = {key.asbytes() for key in self._held}
         for key in sorted(self._held, key=lambda key: key.asbytes() not in listed):
             if key.asbytes() in listed or not self._hop.enabled("identitiesonly"):
                 yield from self._with_certificates("a key from ssh-agent", key, listed.get(key.asbytes()))
         # A passphrase is asked for last, and so only if nothing else got in.
-        loaded = {
-            file: self._unlocked.get(file) or _load(file, None)
-            for file in self._files
-            if _public_blob(file) not in in_agent
-        }
+        unheld = [file for file in self._files if _public_blob(file) not in self._in_agent]
+        loaded = {file: self._unlocked.get(file) or _load(file, None) for file in unheld}
         for file in sorted(loaded, key=lambda file: loaded[file] is None):
             if unlocked := loaded[file] or self._unlock(file):
                 yield from self._with_certificates(file.name, unlocked, file)
@@ -130,9 +121,8 @@ def _public_blob(file: Path) -> bytes:
             public = _read(file.with_name(f"{file.name}.pub")) if b"PRIVATE KEY" in content else content
             return base64.b64decode(public.split()[1])
         # OpenSSH's format has the public key in the clear, after the cipher, the KDF, its options and a count.
-        fields = paramiko.Message(
-            base64.b64decode(content.split(b"-----")[2]).removeprefix(b"openssh-key-v1\0")
-        )
+        body = base64.b64decode(content.split(b"-----")[2])
+        fields = paramiko.Message(body.removeprefix(b"openssh-key-v1\0"))
         for skip in (fields.get_string, fields.get_string, fields.get_string, fields.get_int):
             skip()
         return fields.get_string()

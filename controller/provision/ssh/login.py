@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 import paramiko
 
@@ -15,6 +14,7 @@ from provision.core.ui import UI, ForwardingUI, Question
 from provision.ssh import bastion, dialing, fabric_link, host_keys, link
 from provision.ssh.authentication import Authentication
 from provision.ssh.channel import Channel, ProcessChannel, as_socket
+from provision.ssh.identities import UnlockedKeys
 from provision.ssh.link import Link
 from provision.ssh.route import Route
 from provision.ssh.ssh_config import Hop
@@ -34,9 +34,8 @@ class Links:
         for chain in route.chains:
             try:
                 return self._link_to(chain, attempt, unattended)
-            except (
-                TemporaryError
-            ) as error:  # only the unreachable moves on: a refusal is never tried elsewhere
+            except TemporaryError as error:
+                # Only the unreachable moves on: a refusal is never tried elsewhere.
                 failures.append(error)
         raise failures[-1]
 
@@ -91,7 +90,7 @@ class _Attempt(ForwardingUI):
         super().__init__(ui)
         self.route = route
         self.secrets_asked = 0
-        self._unlocked: dict[Path, paramiko.PKey] = {}
+        self._unlocked: UnlockedKeys = {}
 
     def ask(self, kind: Question, text: str) -> str | None:
         self.secrets_asked += kind == "secret"

@@ -51,9 +51,8 @@ class Remote(ABC):
         running = in_background(work)
         try:
             if not wait_for(running, timeout):
-                raise TemporaryError(
-                    f"{self.name} gave no answer within {timeout:.0f} s", "run this again", "shell"
-                )
+                cause = f"{self.name} gave no answer within {timeout:.0f} s"
+                raise TemporaryError(cause, "run this again", "shell")
             result = running.result()
             if keeps_channel:
                 opened.clear()
@@ -73,10 +72,8 @@ class Remote(ABC):
                 entry = tarfile.TarInfo(name)
                 entry.size, entry.mode, entry.mtime = len(content), 0o755, int(time.time())
                 tar.addfile(entry, io.BytesIO(content))
-        payload = archive.getvalue()
-        self.run(script(__file__, "put.sh", FOLDER=folder), upload_timeout(payload), payload).check(
-            f"write {folder}"
-        )
+        body, payload = script(__file__, "put.sh", FOLDER=folder), archive.getvalue()
+        self.run(body, upload_timeout(payload), payload).check(f"write {folder}")
 
     def _exchange(self, channel: Channel, body: str, stdin: bytes | None) -> Output:
         frame, received = Markers(), bytearray()

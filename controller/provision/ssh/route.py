@@ -32,9 +32,8 @@ class Route:
 
     @property
     def key(self) -> str:
-        return fingerprint(
-            [[list(map(asdict, chain)) for chain in self.chains], self.transport, self.via_mode]
-        )
+        chains = [[*map(asdict, chain)] for chain in self.chains]
+        return fingerprint([chains, self.transport, self.via_mode])
 
     @property
     def name(self) -> str:
@@ -71,9 +70,8 @@ def ends_here(route: Route) -> bool:
     if socket.gethostname().lower() in (hop.hostname.lower() for hop in targets):
         return True
     # Behind a bastion, an address means another network's machine, however like ours it looks.
-    direct = [
-        chain[0] for chain in route.chains if chain[0] in targets and not chain[0].option("proxycommand")
-    ]
+    firsts = (chain[0] for chain in route.chains)
+    direct = [hop for hop in firsts if hop in targets and not hop.option("proxycommand")]
     own = {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
     lookups = [in_background(partial(socket.getaddrinfo, hop.hostname, 22)) for hop in direct]
     found = [lookup.result() for lookup in lookups if wait_for(lookup, 2) and not lookup.exception()]

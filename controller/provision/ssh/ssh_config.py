@@ -14,6 +14,7 @@ from pathlib import Path
 from provision.config.schema import MAX_HOPS
 from provision.config.text_file import is_file, path_from
 from provision.core.errors import ProvisionError, UsageError, last_line
+from provision.core.platform import system
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,8 @@ def local_user() -> str:
 def chain_to(host: str, user: str | None, config: Path | None, depth: int = 0) -> list[Hop]:
     """The hops to a host, outermost first, by its configured ProxyJump."""
     if depth > MAX_HOPS:
-        raise UsageError(
-            f"the jump hosts of {host} go round in a circle", "give the bastion `ProxyJump none`"
-        )
+        cause = f"the jump hosts of {host} go round in a circle"
+        raise UsageError(cause, "give the bastion `ProxyJump none`")
     hop = resolve(host, user, config)
     jumps = [jump for jump in hop.expand(hop.option("proxyjump") or "").split(",") if jump]
     return [*_through([(jump, None) for jump in jumps], config, depth), hop]
@@ -140,25 +140,14 @@ def config_arguments(config: Path | None) -> list[str]:
 
 def _ssh_dump(arguments: list[str]) -> str:
     try:
-        done = subprocess.run(
-            ["ssh", "-G", "-T", *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=60,
-        )
+        done = system.capture(["ssh", "-G", "-T", *arguments], 60, stdin=subprocess.DEVNULL, encoding="utf-8")
     except FileNotFoundError as error:
         raise ProvisionError("there is no `ssh` on this machine", "install the OpenSSH client") from error
     except subprocess.TimeoutExpired as error:
-        raise ProvisionError(
-            "`ssh -G` did not finish", "look for a slow `Match exec` in your ssh config"
-        ) from error
+        hint = "look for a slow `Match exec` in your ssh config"
+        raise ProvisionError("`ssh -G` did not finish", hint) from error
     if done.returncode:
-        problem = next(
-            (line for line in done.stderr.splitlines() if " line " in line), last_line(done.stderr)
-        )
-        raise UsageError(
-            f"ssh refuses this host or its configuration: {problem.strip()}", "`ssh -G HOST` must work"
-        )
+        located = (line.strip() for line in done.stderr.splitlines() if " line " in line)
+        cause = f"ssh refuses this host or its configuration: {next(located, last_line(done.stderr))}"
+        raise UsageError(cause, "`ssh -G HOST` must work")
     return done.stdout

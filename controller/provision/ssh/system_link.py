@@ -36,10 +36,7 @@ def has_live_master(hop: Hop, route: Route) -> bool:
     if not hop.option("controlpath"):
         return False
     try:
-        return (
-            subprocess.run(_ssh(hop, route, [], "-O", "check"), capture_output=True, timeout=10).returncode
-            == 0
-        )
+        return not system.capture(_ssh(hop, route, [], "-O", "check"), timeout_s=10).returncode
     except subprocess.TimeoutExpired:
         return False
 

@@ -112,9 +112,8 @@ class Tunnel:
         with self._connecting:
             if not self._lanes:
                 end, login = self._far_end, self._login()
-                self._helper = Helper(
-                    NestedRemote(login, end.hop, end.node) if end.hop else login, "forward", end.root
-                )
+                remote = NestedRemote(login, end.hop, end.node) if end.hop else login
+                self._helper = Helper(remote, "forward", end.root)
                 self._lanes = Lanes(self._helper)
                 in_background(partial(self._serve, self._lanes))
             return self._lanes
@@ -141,7 +140,6 @@ def _listen(port: int, insists: bool) -> socket.socket:
         return socket.create_server(("127.0.0.1", port), backlog=64)
     except OSError as error:
         if insists or not port:
-            raise UsageError(
-                f"cannot listen on port {port} here: {error.strerror}", "give another --port"
-            ) from error
+            cause = f"cannot listen on port {port} here: {error.strerror}"
+            raise UsageError(cause, "give another --port") from error
         return _listen(0, insists)

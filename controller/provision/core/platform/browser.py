@@ -29,13 +29,11 @@ def open_in_browser(url: str) -> bool:
 def _redirect_once() -> None:
     server, settings = listener.listen()
     server.settimeout(1)
+    answer = f"HTTP/1.0 302 Found\r\nLocation: {settings['url']}\r\nCache-Control: no-store\r\n\r\n"
     deadline = time.monotonic() + REDIRECT_LIFETIME_S
     while time.monotonic() < deadline:
         with suppress(OSError), server.accept()[0] as connection:
             if socket_owner.is_own(connection) and _has_request(connection):
-                answer = (
-                    f"HTTP/1.0 302 Found\r\nLocation: {settings['url']}\r\nCache-Control: no-store\r\n\r\n"
-                )
                 connection.sendall(answer.encode())
                 return
 

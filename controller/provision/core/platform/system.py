@@ -13,7 +13,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -54,6 +54,18 @@ def without_terminal() -> dict[str, Any]:
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"start_new_session": True}
+
+
+def capture(command: Sequence[str], timeout_s: float, **options: Any) -> "subprocess.CompletedProcess[str]":
+    return subprocess.run(command, capture_output=True, errors="replace", timeout=timeout_s, **options)
+
+
+def detach(
+    command: list[str], log: IO[bytes], folder: Path, env: dict[str, str] | None = None
+) -> "subprocess.Popen[bytes]":
+    """It runs in a folder of its own, since it outlives the one that the user was in."""
+    streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+    return subprocess.Popen(command, cwd=folder, env=env, **streams, **without_terminal())
 
 
 def command_line(arguments: Sequence[str]) -> str:
@@ -122,14 +134,12 @@ def end_process(process: psutil.Process, patience_s: float) -> None:
     def has_ended() -> bool:
         with suppress(psutil.Error):
             process.wait(0.05)
-        return not stamped_process(
-            stamp
-        )  # an orphan that nobody reaps stays a zombie, which `wait` would sit out
+        # An orphan that nobody reaps stays a zombie, which `wait` would sit out.
+        return not stamped_process(stamp)
 
-    if poll(has_ended, bool, patience_s, 0):
-        return
-    with suppress(psutil.Error):
-        process.kill()
+    if not poll(has_ended, bool, patience_s, 0):
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def end_process_tree(pid: int) -> None:
@@ -164,12 +174,10 @@ def notify(text: str) -> None:
     if MACOS:
         show = 'display notification (item 1 of argv) with title "provision"'
         command = ["osascript", "-e", "on run argv", "-e", show, "-e", "end run", text]
+    elif WINDOWS:
+        command = ["msg", os.environ.get("USERNAME", "*"), text]
     else:
-        command = (
-            ["msg", os.environ.get("USERNAME", "*"), text]
-            if WINDOWS
-            else ["notify-send", "--", "provision", text]
-        )
+        command = ["notify-send", "--", "provision", text]
     if shutil.which(command[0]):
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)

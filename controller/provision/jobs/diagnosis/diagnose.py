@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from provision.jobs.diagnosis.causes import BY_NAME, CAUSES, Kind
@@ -63,33 +64,24 @@ def _diagnose(log: str, state: str | None, wanted_gpu: bool) -> Diagnosis:
     if found_in_log or not state:
         return found_in_log or quiet or NOTHING_WRONG
     last = next((line.strip() for line in reversed(log.splitlines()) if line.strip()), None)
-    advice = (
-        "Read it with `provision logs`."
-        if last
-        else "Check that its disk has room, and that the node sees it."
-    )
+    advice = "Check that its disk has room, and that the node sees it."
+    if last:
+        advice = "Read it with `provision logs`."
     return Diagnosis("unknown", "It failed, and its log shows no known cause.", advice, last)
 
 
 def _failure(log: str) -> Diagnosis | None:
     """What came last counts: a program may well have caught an earlier error."""
     starts = [found.start() for found in re.finditer(r"Traceback \(most recent call last\)", log)]
-    own = [
-        start
-        for start, end in zip(starts, [*starts[1:], None], strict=False)
-        if not _LAUNCHERS_OWN.search(log[start:end])
-    ]
+    spans = pairwise([*starts, len(log)])
+    own = [start for start, end in spans if not _LAUNCHERS_OWN.search(log, start, end)]
     ending = log[own[-1] :] if own else log
     return _first(ending, "error") or _first(ending, "vague") or _first(log, "error")
 
 
 def _first(log: str, kind: Kind, without: str | None = None) -> Diagnosis | None:
-    for cause in CAUSES:
-        if (
-            cause.kind == kind
-            and cause.name != without
-            and (found := re.search(cause.signs, log, re.MULTILINE))
-        ):
+    for cause in (each for each in CAUSES if each.kind == kind and each.name != without):
+        if found := re.search(cause.signs, log, re.MULTILINE):
             line = log[log.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()
             summary = cause.summary.replace("{}", found[1][:300]) if found.groups() else cause.summary
             return _with_neighbour(Diagnosis(cause.name, summary, cause.advice, line))

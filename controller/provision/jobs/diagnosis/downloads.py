@@ -37,11 +37,10 @@ _CURES = [
 
 
 def cure_for(log: str, command: str | None) -> str:
-    with_name = [*(re.search(sign, log, re.ASCII) for sign, _ in _CURES)]
-    code = next(
-        (cure.format(*found.groups()) for found, (_, cure) in zip(with_name, _CURES, strict=True) if found),
-        None,
+    cures = (
+        cure.format(*found.groups()) for sign, cure in _CURES if (found := re.search(sign, log, re.ASCII))
     )
+    code = next(cures, None)
     named = re.search(
         rf"--(?:pretrained[_-])?model(?:[_-](?:name|id|name_or_path))?[= ]({_NAME})(?:\s|$)", command or ""
     )

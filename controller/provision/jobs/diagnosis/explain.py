@@ -43,14 +43,12 @@ def explain_job(tracker: Tracker, job: JobInfo) -> Diagnosis:
 def _explain(tracker: Tracker, job: JobInfo) -> Diagnosis:
     if job.state == JobState.PENDING:
         summary = f"It has not started: {job.status.reason or 'the scheduler does not say why'}."
-        return Diagnosis(
-            "pending", summary, "`provision gpus` shows what is free; a smaller job starts sooner."
-        )
+        advice = "`provision gpus` shows what is free; a smaller job starts sooner."
+        return Diagnosis("pending", summary, advice)
     if job.state == JobState.CANCELLED and not job.began:
         after = ", ".join(job.record["request"]["after"])
-        summary = "It was cancelled before it started" + (
-            f", as it is if {after} does not succeed." if after else "."
-        )
+        why = f", as it is if {after} does not succeed" if after else ""
+        summary = f"It was cancelled before it started{why}."
         return Diagnosis("cancelled", summary, "Submit it again when it is ready to run.")
     if reason := job.notes.get("stopped"):
         advice = "Look at `provision report`; `job.stop_if_idle` and `job.stop_if_diverged` are the rules."
@@ -80,10 +78,8 @@ def _with_supervisors_notes(found: Diagnosis, notes: dict[str, str]) -> Diagnosi
         return replace(found, summary=summary, advice=advice)
     if notes.get("exited_after_warning"):
         summary = "It caught the warning of its time limit and then exited, so it is taken to be unfinished."
-        advice = (
-            f"{found.advice} A program that has finished after the warning creates the file $PROVISION_DONE."
-        )
-        return replace(found, summary=summary, advice=advice)
+        advice = "A program that has finished after the warning creates the file $PROVISION_DONE."
+        return replace(found, summary=summary, advice=f"{found.advice} {advice}")
     return found
 
 

@@ -63,11 +63,10 @@ def survey(context: SchedulerContext, only: str | None = None) -> list[BareNode]
         raise UsageError(f"there is no node '{only}' in {settings.name}", suggest(only, known))
     if not names:
         return [parse_bare_node(host.section("name"), host, host)]
-    found = {
-        name: BareNode(name, reserved=reserved)
-        for name in names
-        if not only and (reserved := _reservation(name, host))
-    }
+    found: dict[str, BareNode] = {}
+    for name in () if only else names:
+        if reserved := _reservation(name, host):
+            found[name] = BareNode(name, reserved=reserved)
     open_to_us = [only] if only else [name for name in names if name not in found]
     for name, look in context.connector.on_nodes(open_to_us, partial(_look, context)).items():
         try:
@@ -84,11 +83,10 @@ def choose_node(
     usable = [node for node in nodes if not node.unreachable and (is_named or not node.reserved)]
     if not usable:
         reasons = "; ".join(f"{node.name}: {node.reserved or node.unreachable}" for node in nodes[:3])
-        hint = "if a reservation is yours, name its node with --node"
-        is_reserved = any(node.reserved for node in nodes)
-        raise TemporaryError(
-            f"no node can be used: {reasons}", hint if is_reserved else "check `nodes` in the playbook"
-        )
+        hint = "check `nodes` in the playbook"
+        if any(node.reserved for node in nodes):
+            hint = "if a reservation is yours, name its node with --node"
+        raise TemporaryError(f"no node can be used: {reasons}", hint)
     if not (large_enough := [node for node in usable if len(node.fitting(gpu_type)) >= gpus]):
         cards = sorted({f"{len(node.cards)} x {node.cards[0].name}" for node in usable if node.cards})
         raise UsageError(

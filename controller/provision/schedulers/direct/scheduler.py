@@ -33,10 +33,8 @@ class Direct(Scheduler):
         stated = sbatch.read_allocation(options)
         with self.context.ui.step("Looking for free GPUs"):
             found = nodes.survey(self.context, asked.node)
-        count, gpu_type = (
-            sbatch.wanted_gpus(asked, defaults, options, bool(batch)),
-            asked.gpu_type or stated.resources.gpu_type,
-        )
+        count = sbatch.wanted_gpus(asked, defaults, options, bool(batch))
+        gpu_type = asked.gpu_type or stated.resources.gpu_type
         if count is None:
             has_gpus = not batch and any(node.cards for node in found)
             count = stated.gpus if sbatch.gpu_request(options) else int(bool(gpu_type) or has_gpus)
@@ -62,9 +60,8 @@ class Direct(Scheduler):
         )
 
     def allocate_setup(self, asked: Resources, pool: NodePool | None, stated: Resources) -> Allocation:
-        return Allocation(
-            Resources(int(bool(pool)), time_s=asked.time_s, node=pool.nodes[0] if pool else None)
-        )
+        node = pool.nodes[0] if pool else None
+        return Allocation(Resources(int(bool(pool)), time_s=asked.time_s, node=node))
 
     def directives(self, spec: JobSpec) -> Directives:
         given = spec.allocation
@@ -86,9 +83,8 @@ class Direct(Scheduler):
         )
 
     def refusal(self, said: str) -> ProvisionError:
-        return ProvisionError(
-            f"could not start a job: {last_line(said)}", "provision needs bash there", "shell"
-        )
+        cause = f"could not start a job: {last_line(said)}"
+        return ProvisionError(cause, "provision needs bash there", "shell")
 
     def remote_for(self, spec: JobSpec) -> Remote:
         context, node = self.context, spec.allocation.resources.node

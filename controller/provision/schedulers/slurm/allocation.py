@@ -46,12 +46,8 @@ def allocate(
         stated, has_own_gpus = dict.fromkeys((*_KEPT_IN_TRIAL, "qos")), False
     options, warnings = _avoiding(partitions, options, excluded if count else ())
     chosen = {*options} - {*stated, *sbatch.GPU_OPTIONS} | (set() if has_own_gpus else {GPUS})
-    return replace(
-        sbatch.read_allocation(options),
-        chosen=frozenset(chosen),
-        env_partition=env_partition,
-        warnings=warnings,
-    )
+    allocation = sbatch.read_allocation(options)
+    return replace(allocation, chosen=frozenset(chosen), env_partition=env_partition, warnings=warnings)
 
 
 def allocate_setup(
@@ -67,15 +63,12 @@ def allocate_setup(
     ours = sbatch.options_of(replace(asked, partition=partition, nodes=1))
     ours |= {"ntasks": "1", "time": str(minutes), "output": "output.log", "open-mode": "append"}
     if pool:
-        ours = sbatch.with_gpus(ours, 1, pool.gpu_type) | (
-            {"exclude": ",".join(pool.avoid)} if pool.avoid else {}
-        )
+        ours = sbatch.with_gpus(ours, 1, pool.gpu_type)
+        ours |= {"exclude": ",".join(pool.avoid)} if pool.avoid else {}
     sites = site_options(site)
-    chosen = {*ours, *[GPUS] * bool(pool and not sbatch.gpu_request(sites))} - {
-        *sites,
-        *sbatch.options_of(stated),
-        "gres",
-    }
+    chosen = {*ours} - {*sites, *sbatch.options_of(stated), "gres"}
+    if pool and not sbatch.gpu_request(sites):
+        chosen.add(GPUS)
     return replace(sbatch.read_allocation(sbatch.overridden(ours, sites)), chosen=frozenset(chosen))
 
 
@@ -96,13 +89,11 @@ def _sized(
     """`gpus` is the flag's, or None. A script gets no size that it did not ask for."""
     stated = sbatch.gpu_request(options)
     if gpus is None and stated is None and (gpu_type or not is_script):
-        gpus = int(
-            any(node.gpus for node in partitions.nodes(options.get("partition") or partitions.for_gpus))
-        )
+        usual = partitions.nodes(options.get("partition") or partitions.for_gpus)
+        gpus = int(any(node.gpus for node in usual))
     count = gpus if gpus is not None else stated[0] if stated else 0
-    partition = options.get("partition") or _partition_for(
-        partitions, site, count, gpu_type or (stated and stated[1])
-    )
+    wanted_type = gpu_type or (stated and stated[1])
+    partition = options.get("partition") or _partition_for(partitions, site, count, wanted_type)
     options = sbatch.overridden(site_options(site), options | {"partition": partition})
     nodes = partitions.nodes(partition)
     if gpu_type and count:
@@ -112,9 +103,8 @@ def _sized(
     most = max(sum(node.gpus.values()) for node in nodes)
     if count > most and "gpus" not in options:
         hint = "use --nodes for more, or another --partition; `provision gpus` lists them"
-        raise UsageError(
-            f"no node of {partition} has {count} GPU{'s' * (count > 1)}: the most is {most}", hint
-        )
+        cause = f"no node of {partition} has {count} GPU{'s' * (count > 1)}: the most is {most}"
+        raise UsageError(cause, hint)
     longest = partitions.longest_s(partition)
     # A QoS may lift the limit. Without one, Slurm may take the job and never start it.
     if longest and (sbatch.time_limit_s(options) or 0) > longest and "qos" not in options:
@@ -138,9 +128,8 @@ def _avoiding(
     if not (avoided := sorted(able & {*excluded})) or "nodelist" in options:
         return options, []
     if len(able) - len(avoided) < sbatch.node_count(options):
-        return options, [
-            f"{', '.join(avoided)} is excluded, but no other node fits; see `provision health exclude`"
-        ]
+        warning = f"{', '.join(avoided)} is excluded, but no other node fits; see `provision health exclude`"
+        return options, [warning]
     return options | {"exclude": ",".join(filter(None, [options.get("exclude"), *avoided]))}, []
 
 
@@ -150,9 +139,8 @@ def _for_trial(
     """A small, short job in place of this one, and how many GPUs that has."""
     partition, has_gpus = _smoke_partition(partitions, site)
     gpus = min(gpus, int(has_gpus))
-    limits = [
-        sbatch.limit_in_seconds(each.time_limit) or DEFAULT_TIME_S for each in partitions.named(partition)
-    ]
+    named = partitions.named(partition)
+    limits = [sbatch.limit_in_seconds(each.time_limit) or DEFAULT_TIME_S for each in named]
     size = _default_size(partitions.nodes(partition), gpus, min(seconds + TRIAL_START_S, *limits))
     keeps = (*_KEPT_IN_TRIAL, *(["qos"] if partition == options["partition"] else []))
     kept = {name: value for name, value in options.items() if name in keeps}
@@ -161,10 +149,8 @@ def _for_trial(
 
 def _smoke_partition(partitions: Partitions, site: schema.SlurmSection) -> tuple[str, bool]:
     """Where a short trial starts soonest, and whether to take a GPU there."""
-    trials = (
-        each.name for each in partitions.by_name.values() if each.is_up and each.name.lower() in _FOR_TRIALS
-    )
-    name = site.smoke_partition or next(trials, None)
+    up = (each.name for each in partitions.by_name.values() if each.is_up)
+    name = site.smoke_partition or next((each for each in up if each.lower() in _FOR_TRIALS), None)
     return (name, any(node.gpus for node in partitions.nodes(name))) if name else (partitions.for_cpus, False)
 
 
@@ -182,27 +168,22 @@ def _partition_for(partitions: Partitions, site: schema.SlurmSection, gpus: int,
         nodes = partitions.nodes(partition)
         return sum(_has_type(node, gpu_type) for node in nodes) / len(nodes)
 
-    others = [each.name for each in partitions.by_name.values() if each.is_up]
-    return (
-        partitions.for_gpus if share(partitions.for_gpus) else max([partitions.for_gpus, *others], key=share)
-    )
+    usual, others = partitions.for_gpus, [each.name for each in partitions.by_name.values() if each.is_up]
+    return usual if share(usual) else max([usual, *others], key=share)
 
 
 def _with_type(options: Options, count: int, wanted: str, nodes: list[Node]) -> tuple[Options, list[Node]]:
     """Sites name the type either in the GPU's own entry or among the node's features."""
     types = sorted({gpu_type for node in nodes for gpu_type in node.gpus if gpu_type})
-    matching = [each for each in types if each.lower() == wanted.lower()] or [
-        t for t in types if names_type(wanted, t)
-    ]
+    matching = [each for each in types if each.lower() == wanted.lower()]
+    matching = matching or [each for each in types if names_type(wanted, each)]
     if len(matching) > 1:
         raise UsageError(f"the GPU type '{wanted}' could be {' or '.join(matching)}", "give one of those")
     if matching:
-        return sbatch.with_gpus(options, count, matching[0]), [
-            node for node in nodes if matching[0] in node.gpus
-        ]
-    features = sorted(
-        {word for node in nodes if node.gpus for word in node.features if names_type(wanted, word)}
-    )
+        fitting = [node for node in nodes if matching[0] in node.gpus]
+        return sbatch.with_gpus(options, count, matching[0]), fitting
+    words = {word for node in nodes if node.gpus for word in node.features}
+    features = sorted(word for word in words if names_type(wanted, word))
     if not features:
         hint = suggest(wanted, types) if types else "Slurm names no types there: choose by --partition"
         raise UsageError(f"{options['partition']} has no GPU of the type '{wanted}'", hint)

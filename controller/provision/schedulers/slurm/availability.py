@@ -72,9 +72,7 @@ def partition_rows(partition: Partition, usage: GpusInUse, queue: list[QueueEntr
         used = usage.get(node.name, {})
         return max(0, node.gpus.get(gpu_type, 0) - used.get(gpu_type, used.get(None, 0)))
 
-    pending = [
-        each for each in queue if each.state == "PENDING" and partition.name in each.partition.split(",")
-    ]
+    pending = [each.partition.split(",") for each in queue if each.state == "PENDING"]
     return [
         {
             "partition": partition.name,
@@ -82,7 +80,7 @@ def partition_rows(partition: Partition, usage: GpusInUse, queue: list[QueueEntr
             "total": total,
             "free": sum(free_on(node, gpu_type) for node in partition.nodes),
             "most_on_one_node": max(free_on(node, gpu_type) for node in partition.nodes),
-            "jobs_waiting": len(pending),
+            "jobs_waiting": sum(partition.name in names for names in pending),
             "time_limit": partition.time_limit,
         }
         for gpu_type, total in partition.gpus.items()

@@ -20,21 +20,20 @@ CONTAINER_OPTIONS = {"container-image", "container-name", "container", "image", 
 
 def read_batch_script(data: bytes, name: str) -> BatchScript:
     script = BatchScript(name)
+    warn = script.warnings.append
     lines = decode_text(data, name).split("\n")
     directives = (line for line in lines if line.startswith("#SBATCH") or _LOOKS_LIKE_DIRECTIVE.match(line))
     if sum(map(len, directives)) > MAX_DIRECTIVE_CHARACTERS:
         cause = f"{name} has more than the limit of {MAX_DIRECTIVE_CHARACTERS:,} characters in #SBATCH lines"
         raise UsageError(cause, "is it the right file?")
     if b"\r" in data:
-        script.warnings.append(f"{name} has DOS line breaks, which Slurm rejects: they were converted")
+        warn(f"{name} has DOS line breaks, which Slurm rejects: they were converted")
     first_command = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), len(lines))
     shebang = next((n for n, line in enumerate(lines[:first_command]) if re.match(r"\s*#!\s*/", line)), None)
     if shebang is not None:
         script.shebang = lines[shebang].strip()
     if shebang != 0 or lines[0] != lines[0].lstrip():
-        script.warnings.append(
-            f"{name} does not start with #!, which Slurm requires: {script.shebang} was put first"
-        )
+        warn(f"{name} does not start with #!, which Slurm requires: {script.shebang} was put first")
     for index, line in enumerate(lines):
         place = f"{name}:{index + 1}"
         if index < first_command and line.startswith("#SBATCH"):
@@ -43,9 +42,9 @@ def read_batch_script(data: bytes, name: str) -> BatchScript:
         if index < first_command and index != shebang and line.strip():
             script.comments.append(line)
         if re.match(r"#(PBS|BSUB)\s+-", line) and not any("#PBS" in each for each in script.warnings):
-            script.warnings.append(f"{place}: #PBS and #BSUB lines are not passed on; write them as #SBATCH")
+            warn(f"{place}: #PBS and #BSUB lines are not passed on; write them as #SBATCH")
         if _LOOKS_LIKE_DIRECTIVE.match(line) and not line.lstrip().startswith("sbatch"):
-            script.warnings.append(f"{place}: Slurm ignores `{line.strip()}`: {_why_ignored(line)}")
+            warn(f"{place}: Slurm ignores `{line.strip()}`: {_why_ignored(line)}")
     script.body, script.job_name = "\n".join(lines[first_command:]), script.options.get("job-name")
     _check_body(script)
     _check_options(script)
@@ -55,17 +54,15 @@ def read_batch_script(data: bytes, name: str) -> BatchScript:
 def _why_ignored(line: str) -> str:
     if line.startswith("#SBATCH"):
         return "it comes after the first command"
-    return (
-        "it is indented" if line.lstrip().startswith("#SBATCH") else "it does not start with exactly #SBATCH"
-    )
+    is_indented = line.lstrip().startswith("#SBATCH")
+    return "it is indented" if is_indented else "it does not start with exactly #SBATCH"
 
 
 def _words_of(line: str, place: str, warnings: list[str]) -> list[str]:
     typed = line.removeprefix("#SBATCH")
     text = _repaired(typed, r"[\u201c\u201d\u2018\u2019]", lambda m: '"' if m[0] in "\u201c\u201d" else "'")
-    text = _repaired(
-        text, r"(?<!\S)-?[\u2010-\u2015\u2212]+-?(\w[\w-]*)", lambda m: "-" * min(len(m[1]), 2) + m[1]
-    )
+    dashes = r"(?<!\S)-?[\u2010-\u2015\u2212]+-?(\w[\w-]*)"
+    text = _repaired(text, dashes, lambda m: "-" * min(len(m[1]), 2) + m[1])
     text = _repaired(text, r"(?<!\S)(--[\w-]+)\s*=\s*(?=[^\s#])", lambda m: f"{m[1]}=")
     if text != typed:
         warnings.append(
@@ -85,37 +82,33 @@ def _repaired(text: str, mistake: str, repair: Callable[[re.Match[str]], str]) -
 
 
 def _check_body(script: BatchScript) -> None:
-    if not script.commands.strip():
-        raise UsageError(f"{script.name} has no command in it", "is it the right file?")
-    if UNREADABLE in script.commands:
-        raise UsageError(f"{script.name} has a command that is not in UTF-8", "save the file as UTF-8")
-    if script.is_shell and re.search(r"(?m) \\[ \t]+$", script.commands):
-        script.warnings.append(
-            f"{script.name} has a space after a line's last \\, so that line is not continued"
-        )
-    if re.search(r"[/ ]sh\b", script.shebang) and _BASH_ONLY.search(script.commands):
+    name, commands, warn = script.name, script.commands, script.warnings.append
+    if not commands.strip():
+        raise UsageError(f"{name} has no command in it", "is it the right file?")
+    if UNREADABLE in commands:
+        raise UsageError(f"{name} has a command that is not in UTF-8", "save the file as UTF-8")
+    if script.is_shell and re.search(r"(?m) \\[ \t]+$", commands):
+        warn(f"{name} has a space after a line's last \\, so that line is not continued")
+    if re.search(r"[/ ]sh\b", script.shebang) and _BASH_ONLY.search(commands):
         script.shebang = re.sub(r"(?<=[/ ])sh\b", "bash", script.shebang)
-        script.warnings.append(
-            f"{script.name} asks for sh but uses `source` or other bash, which fails where sh is dash: bash runs it"
+        warn(
+            f"{name} asks for sh but uses `source` or other bash, which fails where sh is dash: bash runs it"
         )
-
-    if re.search(r"scontrol .*Command=", script.commands):
+    if re.search(r"scontrol .*Command=", commands):
         script.cautions.append(
-            f"{script.name} looks itself up by Slurm's Command=, which is not its path here; use $SLURM_SUBMIT_DIR"
+            f"{name} looks itself up by Slurm's Command=, which is not its path here; use $SLURM_SUBMIT_DIR"
         )
-    if re.search(r"(?<![\w./-])sbatch ", script.commands):
+    if re.search(r"(?<![\w./-])sbatch ", commands):
         script.cautions.append(
-            f"{script.name} calls sbatch: the jobs that it submits are not listed, waited for or cancelled with it"
+            f"{name} calls sbatch: the jobs that it submits are not listed, waited for or cancelled with it"
         )
 
 
 def _check_options(script: BatchScript) -> None:
-    name, options = script.name, script.options
+    name, options, warn = script.name, script.options, script.warnings.append
     if caution := short_time_caution(options.get("time") or ""):
-        script.warnings.append(f"{name}: {caution}")
+        warn(f"{name}: {caution}")
     if (memory := whole_number(options.get("mem") or "")) and memory <= 512:
-        script.warnings.append(
-            f"{name}: to Slurm --mem={memory} is megabytes; gigabytes are written {memory}G"
-        )
+        warn(f"{name}: to Slurm --mem={memory} is megabytes; gigabytes are written {memory}G")
     if re.match(r"(?i)(?!all\b|none\b|nil\b).", options.get("export") or ""):
-        script.warnings.append(f"{name}: --export drops all other variables unless it starts with ALL,")
+        warn(f"{name}: --export drops all other variables unless it starts with ALL,")

@@ -48,14 +48,12 @@ def header_line(name: str, value: str | None) -> str:
 
 def supervisor_settings(spec: JobSpec) -> dict[str, Any]:
     options = spec.allocation.options
-    own = options.get("signal") or ""
+    target = "script" if "B" in (options.get("signal") or "").upper().rpartition(":")[0] else "steps"
     is_own = spec.is_script and spec.allocation.signal[0] == spec.warning[0]
     return {
         "step_options": sbatch.whole_node_step(options),
         "tasks_per_node": sbatch.tasks_per_node(options),
-        "warning_is_for": ("script" if "B" in own.upper().rpartition(":")[0] else "steps")
-        if is_own
-        else None,
+        "warning_is_for": target if is_own else None,
     }
 
 
@@ -94,9 +92,8 @@ def _conduct(spec: JobSpec, options: Options, root: str) -> Options:
     if spec.secrets and "ALL" not in (exported := options.get("export") or "ALL").split(","):
         added["export"] = ",".join([*([] if exported in ("NONE", "NIL") else [exported]), SECRETS_VARIABLE])
     if "container-image" in options:  # Pyxis starts the batch script itself in the container
-        added["container-mounts"] = ",".join(
-            filter(None, [options.get("container-mounts"), f"{root}:{root}"])
-        )
+        mounts = [options.get("container-mounts"), f"{root}:{root}"]
+        added["container-mounts"] = ",".join(filter(None, mounts))
     if spec.requeues:
         # To the supervisor alone, which passes on the signal that the program listens for.
         added |= {"requeue": None, "signal": f"B:USR1@{spec.warning[1]}"}

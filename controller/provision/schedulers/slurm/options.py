@@ -44,6 +44,7 @@ _ALTERNATIVES = (
     ("cpus-per-task", "cpus-per-gpu"),
     ("requeue", "no-requeue"),
 )
+_NO_LIMIT = ("", "0", "-1", "infinite", "unlimited", "n/a", "not_set", "invalid", "partition_limit")
 _INSTEAD = {
     "wrap": "put the command after --",
     "wait": "use --follow",
@@ -77,9 +78,8 @@ def parse_options(words: Iterable[str], place: str, earlier: Options | None = No
         if name in _INSTEAD:
             raise UsageError(f"{place}: --{name} cannot be passed on", _INSTEAD[name])
         if not (value or "").isprintable():
-            raise UsageError(
-                f"{place}: the value of --{name} is not one line of text", "remove the odd character"
-            )
+            cause = f"{place}: the value of --{name} is not one line of text"
+            raise UsageError(cause, "remove the odd character")
         _add(options, name, value)
     return options
 
@@ -186,17 +186,13 @@ def gpu_request(options: Options) -> tuple[int, str | None] | None:
 
 def with_gpus(options: Options, count: int, gpu_type: str | None, option: str = "gres") -> Options:
     """`count` is for each node."""
-    amount = ":".join(
-        filter(None, [gpu_type, str(count * node_count(options) if option == "gpus" else count)])
-    )
+    total = count * node_count(options) if option == "gpus" else count
+    amount = f"{gpu_type}:{total}" if gpu_type else str(total)
     gres = [each for each in _gres(options) if not _is_gpu(each)]
     gres += [f"gpu:{amount}"] if count and option == "gres" else []
     kept = {name: value for name, value in options.items() if name not in GPU_OPTIONS}
-    return (
-        kept
-        | ({"gres": ",".join(gres)} if gres else {})
-        | ({option: amount} if count and option != "gres" else {})
-    )
+    kept |= {"gres": ",".join(gres)} if gres else {}
+    return kept | ({option: amount} if count and option != "gres" else {})
 
 
 def tasks_per_node(options: Options) -> int:
@@ -233,17 +229,7 @@ def time_limit_s(options: Options) -> int | None:
 
 def limit_in_seconds(text: str) -> int | None:
     """Slurm's notation, in which a bare number is minutes. None is no limit."""
-    if text.lower() in (
-        "",
-        "0",
-        "-1",
-        "infinite",
-        "unlimited",
-        "n/a",
-        "not_set",
-        "invalid",
-        "partition_limit",
-    ):
+    if text.lower() in _NO_LIMIT:
         return None
     try:
         return units.seconds(text, "m")

@@ -36,9 +36,8 @@ class Partitions:
             if name not in partitions:
                 hint = suggest(name, partitions)
                 listing = "" if hint.startswith("choose") else f" There are: {', '.join(partitions)}"
-                raise UsageError(
-                    f"there is no partition '{name}' that you can use", hint + listing, "scheduler"
-                )
+                cause = f"there is no partition '{name}' that you can use"
+                raise UsageError(cause, hint + listing, "scheduler")
         return [partitions[name] for name in names.split(",")]
 
     def longest_s(self, partition: str) -> int | None:

@@ -24,13 +24,11 @@ def is_about_the_request(said: str) -> bool:
 
 def refusal_error(said: str, accounts: list[str]) -> ProvisionError:
     if unknown := _UNKNOWN_OPTION.search(said):
-        return UsageError(
-            f"sbatch: {unknown[0]}", "check its spelling; the program's own options go after --"
-        )
+        hint = "check its spelling; the program's own options go after --"
+        return UsageError(f"sbatch: {unknown[0]}", hint)
     if _PASSING.search(said):
-        return TemporaryError(
-            f"Slurm takes no job just now: {sites_words(said)}", "run this again later", "scheduler"
-        )
+        cause = f"Slurm takes no job just now: {sites_words(said)}"
+        return TemporaryError(cause, "run this again later", "scheduler")
     hint = "check its size, and slurm.partition, account, qos and options; `provision init` lists yours"
     if accounts[1:]:
         hint = f"if it needs an account, choose one with --account or slurm.account: yours are {', '.join(accounts)}"

@@ -43,10 +43,8 @@ class Slurm(Scheduler):
         self.all_partitions, self._restarts = parse_sinfo(facts.section("sinfo")), parse_restarts(facts)
         self.partitions = Partitions(self._remote, self._site, self.all_partitions)
         self.partition = self.partitions.for_gpus
-        rules = records.decode(facts.section("rules"))
-        self._policy = SitePolicy(
-            self._remote, self._site, context.ui, context.layout.rules(self.name), rules
-        )
+        path, rules = context.layout.rules(self.name), records.decode(facts.section("rules"))
+        self._policy = SitePolicy(self._remote, self._site, context.ui, path, rules)
 
     @classmethod
     def detect(cls, context: SchedulerContext, facts: Output) -> "Slurm | None":
@@ -70,9 +68,8 @@ class Slurm(Scheduler):
     def allocate(
         self, asked: Resources, defaults: Resources, batch: BatchScript | None, trial_s: int = 0
     ) -> Allocation:
-        return allocation.allocate(
-            self.partitions, self._site, asked, defaults, batch, trial_s, self.context.excluded
-        )
+        excluded = self.context.excluded
+        return allocation.allocate(self.partitions, self._site, asked, defaults, batch, trial_s, excluded)
 
     def allocate_setup(self, asked: Resources, pool: NodePool | None, stated: Resources) -> Allocation:
         return allocation.allocate_setup(self.partitions, self._site, asked, pool, stated)
@@ -114,10 +111,8 @@ class Slurm(Scheduler):
         if not chosen:
             return SbatchRequest(options)
         site, partition = self._site, str(options["partition"])
-        if (
-            partition in (site.partition, site.cpu_partition, site.smoke_partition)
-            and "partition" not in site.omit
-        ):
+        is_named = partition in (site.partition, site.cpu_partition, site.smoke_partition)
+        if is_named and "partition" not in site.omit:
             chosen -= {"partition"}
         wanted = (sbatch.gpu_request(options) or (0, None))[0]
         nodes = self.partitions.nodes(partition)
@@ -163,11 +158,8 @@ class Slurm(Scheduler):
 
     @staticmethod
     def log_path(pattern: str, name: str, scheduler_id: str | None, task: int | None, is_array: bool) -> str:
-        number = (scheduler_id or "").partition("_")[0]
-        return fill_pattern(
-            pattern,
-            {"j": "" if is_array else number, "A": number, "a": "" if task is None else str(task), "x": name},
-        )
+        number, index = (scheduler_id or "").partition("_")[0], "" if task is None else str(task)
+        return fill_pattern(pattern, {"j": "" if is_array else number, "A": number, "a": index, "x": name})
 
     @staticmethod
     def cancel_script(scheduler_id: str) -> str:
@@ -187,30 +179,22 @@ class Slurm(Scheduler):
         return availability.everyones_jobs(self._remote)
 
     def node_problems(self) -> dict[str, str | None]:
-        with_gpus = (
-            [] if self._site.partition else [each for each in self.all_partitions.values() if each.gpus]
-        )
+        with_gpus = [each for each in self.all_partitions.values() if each.gpus and not self._site.partition]
         partitions = with_gpus or self.partitions.named(self.partitions.for_gpus)
-        return {
-            node.name: node.state
-            if not node.in_service
-            else None
-            if each.is_up
-            else "in a partition that is down"
-            for each in sorted(partitions, key=lambda each: each.is_up)
-            for node in each.nodes
-        }
+        problems: dict[str, str | None] = {}
+        for each in sorted(partitions, key=lambda each: each.is_up):
+            problem = None if each.is_up else "in a partition that is down"
+            problems |= {node.name: problem if node.in_service else node.state for node in each.nodes}
+        return problems
 
     def pools(self) -> list[NodePool]:
         name = self.partitions.for_gpus
-        return gpu_pools(
-            name, [*{node.name: node for node in self.partitions.nodes(name) if node.gpus}.values()]
-        )
+        nodes = {node.name: node for node in self.partitions.nodes(name) if node.gpus}
+        return gpu_pools(name, [*nodes.values()])
 
     def live_ids(self) -> set[str]:
-        return {
-            entry.job_number for entry in availability.live_entries(ask_queue(self._remote, "read_queue"))
-        }
+        queue = availability.live_entries(ask_queue(self._remote, "read_queue"))
+        return {entry.job_number for entry in queue}
 
     def maintenance(self) -> list[tuple[int, int, str]]:
         return parse_maintenance(ask_queue(self._remote, "limited 40 scontrol -o show reservation").text)
@@ -218,9 +202,8 @@ class Slurm(Scheduler):
     def accounts(self) -> tuple[list[str], list[str]]:
         lines = self._remote.run(slurm_script("accounts.sh")).section("accounts").splitlines()
         rows = [line.split("|") for line in lines if "|" in line]
-        return sorted({row[0] for row in rows}), sorted(
-            {qos for row in rows for qos in row[1].split(",") if qos}
-        )
+        allowed = {qos for row in rows for qos in row[1].split(",") if qos}
+        return sorted({row[0] for row in rows}), sorted(allowed)
 
     def restarted_at(self, probe_id: str) -> int:
         return self._restarts.get(probe_id, 0)

@@ -17,14 +17,11 @@ def parse_sinfo(text: str) -> dict[str, Partition]:
         if len(cells) == 9:
             node, starred, state, gres, availability, limit, cpus, memory, features = cells
             name = starred.removesuffix("*")
-            partition = partitions.setdefault(
-                name, Partition(name, name != starred, availability == "up", limit, [])
-            )
+            partition = Partition(name, name != starred, availability == "up", limit, [])
+            nodes = partitions.setdefault(name, partition).nodes
             words = () if features == "(null)" else tuple(features.split(","))
             in_service = not state.startswith(_OUT_OF_SERVICE) and not state.endswith("*")
-            partition.nodes.append(
-                Node(node, state, in_service, parse_gres(gres), words, _count(cpus), _count(memory))
-            )
+            nodes.append(Node(node, state, in_service, parse_gres(gres), words, _count(cpus), _count(memory)))
     return partitions
 
 
@@ -63,10 +60,8 @@ def parse_maintenance(reservations: str) -> list[tuple[int, int, str]]:
 
 def sinfo_error(sinfo: str) -> str | None:
     # With no configuration at all, Slurm's commands are merely installed, and this is no cluster.
-    unconfigured = re.search(
-        r"configuration source|unable to status file|Unable to process configuration", sinfo
-    )
-    if not sinfo.endswith("sinfo failed") or unconfigured:
+    unconfigured = r"configuration source|unable to status file|Unable to process configuration"
+    if not sinfo.endswith("sinfo failed") or re.search(unconfigured, sinfo):
         return None
     said = sinfo.removesuffix("sinfo failed")
     return last_line(said) if said.strip() else "sinfo timed out"

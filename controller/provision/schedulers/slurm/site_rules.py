@@ -58,10 +58,8 @@ class SbatchRequest:
     def under(self, rules: list[Rule]) -> Options:
         """Of two rules of one kind, the later counts."""
         omitted = {rule.value for rule in rules if rule.kind == "omit"} & self.chosen
-        options, last = (
-            {name: value for name, value in self.options.items() if name not in omitted},
-            dict(rules),
-        )
+        options = {name: value for name, value in self.options.items() if name not in omitted}
+        last = dict(rules)
         least_s = int(last.get("min_time", 0))
         if "time" in self.chosen and (sbatch.time_limit_s(options) or least_s) < least_s:
             options["time"] = clock(min(least_s, self.longest_s or least_s))
@@ -90,9 +88,8 @@ def additions(associations: str, has_normal_qos: bool) -> tuple[list[Rule], list
     """From sacctmgr's `account|qos|defaultqos`: what can be added without making a choice, and the user's accounts."""
     rows = [cells for line in associations.splitlines() if len(cells := line.strip().split("|")) == 3]
     accounts = sorted({row[0] for row in rows})
-    allowed = {name for row in rows for name in row[1].split(",") if name} or {"normal"} & {
-        "normal" * has_normal_qos
-    }
+    allowed = {name for row in rows for name in row[1].split(",") if name}
+    allowed = allowed or ({"normal"} if has_normal_qos else set())
     usual = {row[2] for row in rows if row[2]} or (allowed & {"normal"}) or allowed
     found = {"account": accounts, "qos": sorted(usual)}
     rules = [Rule("add", f"{name}={values[0]}") for name, values in found.items() if len(values) == 1]

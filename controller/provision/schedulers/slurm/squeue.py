@@ -77,7 +77,7 @@ class QueueEntry:
 
 
 def parse_squeue(text: str) -> list[QueueEntry] | None:
-    """The lines that squeue.sh asks for, and then `answered`. A failed query tells nothing: None."""
+    """The lines that `read_queue` in library.sh asks for, and then `answered`. A failed query tells nothing: None."""
     if not text.endswith("answered"):
         return None
     rows = (line.split("|", 11) for line in text.split("\n"))

@@ -44,12 +44,8 @@ def _send_one(wire: Wire, tree: Tree, file: BinaryIO, have: int, their_hash: str
         file.seek(0)
         if tree.digest(file, before.st_size).digest() != digest.digest() or file.tell() < before.st_size:
             return {"problem": CHANGED}
-    return {
-        "hash": digest.hexdigest(),
-        "size": before.st_size,
-        "mtime_ns": before.st_mtime_ns,
-        "mode": before.st_mode,
-    }
+    size, mtime_ns = before.st_size, before.st_mtime_ns
+    return {"hash": digest.hexdigest(), "size": size, "mtime_ns": mtime_ns, "mode": before.st_mode}
 
 
 def receive(wire: Wire, tree: Tree, paths: List[str], progress: Progress) -> Iterator[Optional[str]]:
