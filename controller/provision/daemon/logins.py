@@ -51,14 +51,11 @@ class Logins:
     def __init__(self, was_stopped: bool) -> None:
         saved = records.load(daemon_files.logins_file())
         self.links = Links(prompted=set(saved.get("prompted", [])))
-        self.by_key = {
-            key: Login(
-                Route.from_json(each["route"]),
-                needs_login=each["needs_login"],
-                used_at=0 if was_stopped else each.get("used_at", time.time()),
-            )
-            for key, each in saved.get("logins", {}).items()
-        }
+        self.by_key: dict[str, Login] = {}
+        for key, each in saved.get("logins", {}).items():
+            used_at = 0 if was_stopped else each.get("used_at", time.time())
+            route = Route.from_json(each["route"])
+            self.by_key[key] = Login(route, needs_login=each["needs_login"], used_at=used_at)
         self.needed: set[str] = set()  # by watches and tunnels
         self._in_use: list[Route] = []  # by commands, at this moment
         self._saving = threading.Lock()
@@ -69,9 +66,8 @@ class Logins:
                 key: {"route": asdict(each.route), "needs_login": each.needs_login, "used_at": each.used_at}
                 for key, each in [*self.by_key.items()]
             }
-            records.save(
-                daemon_files.logins_file(), {"logins": logins, "prompted": sorted(self.links.prompted)}
-            )
+            prompted = sorted(self.links.prompted)
+            records.save(daemon_files.logins_file(), {"logins": logins, "prompted": prompted})
 
     def note_prompted(self, chains: Iterable[str]) -> None:
         self.links.prompted.update(chains)
@@ -111,9 +107,8 @@ class Logins:
         login = self.by_key[key]
         with login.lock:
             if login.needs_login:
-                raise LoginError(
-                    f"{login.route.name} needs a login: {login.needs_login}", "run `provision login`", "login"
-                )
+                cause = f"{login.route.name} needs a login: {login.needs_login}"
+                raise LoginError(cause, "run `provision login`", "login")
             login.route = _with_live_credentials(login.route)
             return self._connect(login, UI(), unattended=True)
 
@@ -170,11 +165,9 @@ class Logins:
 
 def _with_live_credentials(route: Route) -> Route:
     """A reboot moves the ssh agent's socket and the Kerberos cache. Without them the login would be refused."""
-    moved = {
-        name: os.environ[name]
-        for name in ("SSH_AUTH_SOCK", "KRB5CCNAME")
-        if name in os.environ
-        and (path := route.environment.get(name, "").removeprefix("FILE:")).startswith("/")
-        and not Path(path).exists()
-    }
+    moved = {}
+    for name in ("SSH_AUTH_SOCK", "KRB5CCNAME"):
+        path = route.environment.get(name, "").removeprefix("FILE:")
+        if name in os.environ and path.startswith("/") and not Path(path).exists():
+            moved[name] = os.environ[name]
     return replace(route, environment=route.environment | moved)

@@ -24,12 +24,8 @@ def import_saved_watches() -> None:
     for watch in (each for each in saved.get("watches", {}).values() if "playbook" in each):
         logins, ssh_config = saved["logins"], cluster_state.remembered_ssh_config(watch["reference"])
         routes = {node: logins[key]["route"] for node, key in watch["route_keys"].items() if key in logins}
-        _add(
-            watchlist.new_record(settings_of(watch | {"ssh_config": ssh_config}), time.time()),
-            routes=routes,
-            is_kept=True,
-            starts_prometheus=prometheus.data_folder().exists(),
-        )
+        new = watchlist.new_record(settings_of(watch | {"ssh_config": ssh_config}), time.time())
+        _add(new, routes=routes, is_kept=True, starts_prometheus=prometheus.data_folder().exists())
 
 
 def import_submitted_jobs() -> None:
@@ -44,11 +40,9 @@ def import_submitted_jobs() -> None:
 
 
 def _import_cluster(cluster: Record, jobs: list[str]) -> None:
-    journal, caches = (
-        Journal(cluster["name"]),
-        [each for each in SpoolCache.every() if each.cluster == cluster["name"]],
-    )
-    unread = {cache.stream(name).job for cache in caches for name in cache.names("open")}
+    journal = Journal(cluster["name"])
+    caches = [each for each in SpoolCache.every() if each.cluster == cluster["name"]]
+    unread = {stream.job for cache in caches for stream in cache.open_streams()}
     finished = {*journal.read()["jobs_told"]} - unread - {task.rpartition("_")[0] for task in unread}
     pending = [job for job in jobs if job not in finished]
     had_standing_agent = "" in unread and journal.path.exists()
@@ -62,12 +56,10 @@ def _import_cluster(cluster: Record, jobs: list[str]) -> None:
         routes[""] = asdict(route) if route.key == cluster["route"] else None
     elif not settings.is_local:  # this machine is the login node, or the playbook has changed
         routes = {} if ends_here(route_to(settings.playbook, settings.ssh_config)) else {"": None}
+    new = watchlist.new_record(settings, cluster.get("submitted_at", time.time()))
+    unconfirmed = [] if had_standing_agent else pending
     _add(
-        watchlist.new_record(settings, cluster.get("submitted_at", time.time())),
-        routes=routes,
-        active_at=cluster["used_at"],
-        starts_prometheus=True,
-        unconfirmed_jobs=[] if had_standing_agent else pending,
+        new, routes=routes, active_at=cluster["used_at"], starts_prometheus=True, unconfirmed_jobs=unconfirmed
     )
 
 

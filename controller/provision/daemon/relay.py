@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Relay:
     def __init__(self) -> None:
         self.problems: dict[str, str | None] = {}  # by destination
-        self._tracked: dict[str, object] = {}  # the units as they stood when the jobs were last read
+        self._tracked: dict[str, object] = {}  # the streams as they stood when the jobs were last read
         self._running: set[object] = set()
         self._due_at: dict[object, float] = {}
 
@@ -84,13 +84,11 @@ class Relay:
         return BUSY_EVERY_S if watch.is_busy or live else IDLE_EVERY_S
 
     def _send(self, destination: Destination) -> float:
+        is_behind = True
         try:
-            while [
-                each
-                for each in (send(cache, destination, BACKLOG_SLICE_S) for cache in SpoolCache.every())
-                if each.is_behind
-            ]:
-                pass
+            while is_behind:
+                results = [send(cache, destination, BACKLOG_SLICE_S) for cache in SpoolCache.every()]
+                is_behind = any(each.is_behind for each in results)
         except ProvisionError as error:
             if self.problems.get(destination.name) != error.cause:
                 log.warning("%s", error.cause)

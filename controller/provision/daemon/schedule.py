@@ -1,4 +1,4 @@
-"""Health checks on their timetable, and the messages that come of them and of jobs' ends."""
+"""Health checks on their schedule, and the messages that come of them and of jobs' ends."""
 
 import logging
 import time
@@ -142,7 +142,5 @@ class HealthSchedule:
             self._deliver(journal)
 
     def _deliver(self, journal: Journal) -> None:
-        failed = notify.deliver(journal, self._configuration.notify)
-        self.problems[journal.cluster] = (
-            f"messages to {', '.join(failed)} do not get through" if failed else None
-        )
+        failed = ", ".join(notify.deliver(journal, self._configuration.notify))
+        self.problems[journal.cluster] = f"messages to {failed} do not get through" if failed else None

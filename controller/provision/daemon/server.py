@@ -83,7 +83,8 @@ class DaemonServer:
             "status": self._status,
             "read_watchlist": lambda: {"watches": len(self.watches.sync())},
             "repair_servers": self.servers.tend,
-            "open_tunnel": self.tunnels.open,
+            # `wish` is the spec's name in the protocol, which a running daemon of an earlier release shares.
+            "open_tunnel": lambda wish, **rest: self.tunnels.open(wish, **rest),
             "close_tunnels": self.tunnels.close,
             "log_in": partial(self._log_in, ui),
             "start_prometheus": partial(self.servers.start_prometheus, ui),
@@ -99,17 +100,15 @@ class DaemonServer:
             raise  # a cut link, to the client as to us
         except Exception as error:
             log.exception("could not serve %s", request["operation"])
-            peer.say(
-                **ProvisionError(f"the daemon failed: {error!r}", f"see {daemon_files.log_file()}").as_json()
-            )
+            failure = ProvisionError(f"the daemon failed: {error!r}", f"see {daemon_files.log_file()}")
+            peer.say(**failure.as_json())
 
     def tick(self) -> None:
         """Each piece of work has its own thread, so that one hung cluster delays no other."""
         self._read_configuration()
         watches = self.watches.sync()
-        self.logins.needed = self.tunnels.login_keys().union(
-            *([*each.login_keys.values()] for each in watches)
-        )
+        for_watches = {key for watch in watches for key in [*watch.login_keys.values()]}
+        self.logins.needed = self.tunnels.login_keys() | for_watches
         for key, login in [*self.logins.by_key.items()]:
             in_background(partial(self.logins.tend, key, login))
         self.servers.tick(watches, self.configuration.prometheus)
@@ -191,11 +190,11 @@ def _serve(starts_prometheus: bool) -> None:
         "protocol": daemon_files.PROTOCOL,
         "version": __version__,
         "process": system.process_stamp(os.getpid()),
+        "address": listener.address,
+        "key": listener.key,
+        "socket_folder": listener.folder,
     }
-    records.save(
-        daemon_files.address_file(),
-        record | {"address": listener.address, "key": listener.key, "socket_folder": listener.folder},
-    )
+    records.save(daemon_files.address_file(), record)
     now = datetime.now(timezone.utc)
     scheduler.add_job(
         server.tick, "interval", seconds=TICK_S, next_run_time=now, misfire_grace_time=None, coalesce=True

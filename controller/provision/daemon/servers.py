@@ -10,11 +10,7 @@ from provision.core.records import Record
 from provision.core.threads import in_background
 from provision.core.ui import UI
 from provision.daemon.watches import Watch, settings_of
-from provision.metrics.servers import (
-    grafana,
-    prometheus,
-    prometheus_binary,
-)
+from provision.metrics.servers import grafana, prometheus, prometheus_binary
 
 log = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ from xml.sax.saxutils import escape
 from provision.core import daemon_files, home, records
 from provision.core.errors import ProvisionError, last_line
 from provision.core.fingerprint import fingerprint
+from provision.core.platform import system
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,9 @@ def _scheduled_task(name: str, arguments: list[str]) -> Service:
 </Task>
 """.encode("ascii", "xmlcharrefreplace").decode()
     path = daemon_files.folder() / "task.xml"
-    enable = [
-        ["schtasks", "/Create", "/F", "/TN", name, "/XML", str(path)],
-        ["schtasks", "/Run", "/TN", name],
-    ]
-    return Service(path, task, enable, [["schtasks", "/Delete", "/F", "/TN", name]])
+    create = ["schtasks", "/Create", "/F", "/TN", name, "/XML", str(path)]
+    run, delete = ["schtasks", "/Run", "/TN", name], ["schtasks", "/Delete", "/F", "/TN", name]
+    return Service(path, task, [create, run], [delete])
 
 
 def install() -> Path:
@@ -104,7 +103,7 @@ def uninstall() -> Path:
 
 def _run(command: list[str]) -> str | None:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+        done = system.capture(command, timeout_s=60)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     return last_line(done.stderr) if done.returncode else None

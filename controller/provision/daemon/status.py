@@ -24,12 +24,8 @@ def overview(ui: UI) -> dict[str, Any]:
         watch = held["watches"].get(cluster["name"], {}) if held else {}
         login = watch if watch and not watch["watched"] else login
         record = watchlist.read(cluster["name"])
-        if (
-            not held
-            and not daemon_client.is_disabled()
-            and watchlist.is_active(record)
-            and record["has_work"]
-        ):
+        is_pending = watchlist.is_active(record) and record["has_work"]
+        if is_pending and not held and not daemon_client.is_disabled():
             problems.append(f"{cluster['name']} is not being watched: run `provision daemon start`")
         listed.append(
             {
@@ -37,9 +33,7 @@ def overview(ui: UI) -> dict[str, Any]:
                 "state": login.get("state") or ("not connected" if cluster["route"] else "local"),
                 "detail": login.get("detail"),
                 "watched": watch.get("watched", False),
-                "env": cluster.get("env"),
-                "torch": cluster.get("torch"),
-                "proof": cluster.get("proof"),
+                **{key: cluster.get(key) for key in ("env", "torch", "proof")},
                 "last_check": held["checked_at"].get(cluster["name"]) if held else None,
             }
         )

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Held:
-    wish: Record
+    spec: Record
     tunnel: Tunnel
 
 
@@ -25,24 +25,22 @@ class Tunnels:
     def __init__(self, logins: Logins) -> None:
         self._logins, self._changing = logins, threading.Lock()
         self._held: dict[int, _Held] = {}
-        for port, wish in records.load(daemon_files.tunnels_file()).get("tunnels", []):
-            self._add(wish, port, insists=False)
+        for port, spec in records.load(daemon_files.tunnels_file()).get("tunnels", []):
+            self._add(spec, port, insists=False)
 
-    def open(self, wish: Record, port: int, insists: bool) -> Record:
+    def open(self, spec: Record, port: int, insists: bool) -> Record:
         with self._changing:
-            same = (each for each in self._held.values() if each.wish == wish)
+            on_login = [each for each in self._held.values() if each.spec["route_key"] == spec["route_key"]]
+            same = (each for each in on_login if each.spec == spec)
             held = next((each for each in same if not insists or each.tunnel.port == port), None)
             if not held:
-                if (
-                    sum(each.wish["route_key"] == wish["route_key"] for each in self._held.values())
-                    >= MAX_FOR_A_LOGIN
-                ):
+                if len(on_login) >= MAX_FOR_A_LOGIN:
                     cause = f"the limit is {MAX_FOR_A_LOGIN} tunnels to one cluster"
                     raise UsageError(cause, "see `provision tunnel --list`, and close one with --stop PORT")
-                held = self._add(wish, port, insists)
+                held = self._add(spec, port, insists)
                 self._save()
         held.tunnel.check()
-        return held.tunnel.listing(wish["about"])
+        return held.tunnel.listing(spec["about"])
 
     def close(self, ports: list[int]) -> Record:
         with self._changing:
@@ -56,18 +54,17 @@ class Tunnels:
             self.close(ports)
 
     def login_keys(self) -> set[str]:
-        return {each.wish["route_key"] for each in [*self._held.values()]} - {None}
+        return {each.spec["route_key"] for each in [*self._held.values()]} - {None}
 
     def listings(self) -> list[Record]:
-        return [each.tunnel.listing(each.wish["about"]) for each in [*self._held.values()]]
+        return [each.tunnel.listing(each.spec["about"]) for each in [*self._held.values()]]
 
-    def _add(self, wish: Record, port: int, insists: bool) -> _Held:
-        far_end = FarEnd(**wish["far_end"])
-        tunnel = Tunnel(far_end, lambda: self._logins.reach(wish["route_key"], wish["setup"]), port, insists)
-        self._held[tunnel.port] = _Held(wish, tunnel)
+    def _add(self, spec: Record, port: int, insists: bool) -> _Held:
+        far_end = FarEnd(**spec["far_end"])
+        tunnel = Tunnel(far_end, lambda: self._logins.reach(spec["route_key"], spec["setup"]), port, insists)
+        self._held[tunnel.port] = _Held(spec, tunnel)
         return self._held[tunnel.port]
 
     def _save(self) -> None:
-        records.save(
-            daemon_files.tunnels_file(), {"tunnels": [[port, each.wish] for port, each in self._held.items()]}
-        )
+        saved = [[port, each.spec] for port, each in self._held.items()]
+        records.save(daemon_files.tunnels_file(), {"tunnels": saved})

@@ -119,9 +119,7 @@ class Watch:
         if self.record["routes"].get("", {}) is None:
             refusals = [UNKNOWN_ROUTE]
         state = "needs login" if refusals else host and host.state
-        problem = (
-            (self.problem or next(iter(self.unreachable.values()), None)) if not refusals else refusals[0]
-        )
+        problem = refusals[0] if refusals else self.problem or next(iter(self.unreachable.values()), None)
         return {"state": state, "detail": problem, "watched": state in (None, "connected") and not problem}
 
     def change(self, **news: object) -> None:
@@ -200,7 +198,7 @@ def _has_work(snapshot: ClusterSnapshot) -> bool:
     """Jobs that were submitted with --no-monitor are seen in passing, and hold no watch open."""
     unmonitored = {task.id for job in snapshot.jobs if not _is_monitored(job) for task in job.tasks or [job]}
     caches = [SpoolCache(snapshot.cluster, root) for root in snapshot.roots.values()]
-    unread = {cache.stream(name).job for cache in caches for name in cache.names("open")} - {""}
+    unread = {stream.job for cache in caches for stream in cache.open_streams()} - {""}
     unfinished = {task.id for task in snapshot.tasks if not task.is_over}
     has_standing_agent = any(not stream.job for cache in caches for stream in cache.live_streams())
     return has_standing_agent or bool((unread | unfinished) - unmonitored)

@@ -4,12 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Status = Literal["ok", "warn", "critical", "unknown"]
-LEVELS: dict[str, int] = {
-    "unknown": -1,
-    "ok": 0,
-    "warn": 1,
-    "critical": 2,
-}  # as provision_health_status has them
+# As provision_health_status has them.
+LEVELS: dict[str, int] = {"unknown": -1, "ok": 0, "warn": 1, "critical": 2}
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ _MEANINGS = {
     "tcp": "it answers",
     "host_key": "its key is trusted",
     "login": "logged in",
+    "shell": "the shell runs our scripts",
 }
-_MEANINGS["shell"] = "the shell runs our scripts"
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,13 @@ def diagnose(settings: Settings, ui: UI) -> DoctorReport:
     try:
         with open_cluster(settings, recording) as cluster:
             if cluster.site.setup_error:
-                raise UsageError(
-                    f"env.modules or env.setup failed: {cluster.site.setup_error}",
-                    "try them by hand",
-                    "shell",
-                )
+                cause = f"env.modules or env.setup failed: {cluster.site.setup_error}"
+                raise UsageError(cause, "try them by hand", "shell")
             for name, check in (("scheduler", _check_scheduler), ("disk", _check_disk)):
                 diagnosis.checks.append(DoctorCheck(name, recording.host, "ok", check(cluster)))
     except ProvisionError as error:
-        diagnosis.error = error
-        diagnosis.checks.append(
-            DoctorCheck(
-                error.stage or "configuration", recording.host or settings.name, "failed", error.cause
-            )
-        )
+        diagnosis.error, host = error, recording.host or settings.name
+        diagnosis.checks.append(DoctorCheck(error.stage or "configuration", host, "failed", error.cause))
     return diagnosis
 
 
@@ -80,13 +73,11 @@ def _check_scheduler(cluster: Cluster) -> str:
     scheduler = cluster.scheduler
     if not scheduler.has_queue:
         return "there is none: jobs run directly"
-    scheduler.validate(
-        SetupRequest("probe", "", "", small(2), next(iter(scheduler.pools()), None)).spec(scheduler)
-    )
+    probe = SetupRequest("probe", "", "", small(2), next(iter(scheduler.pools()), None))
+    scheduler.validate(probe.spec(scheduler))
     rules = ", ".join(scheduler.learned_rules())
-    return f"{scheduler.title} would take a job on {scheduler.partition}" + f", if provision {rules}" * bool(
-        rules
-    )
+    condition = f", if provision {rules}" if rules else ""
+    return f"{scheduler.title} would take a job on {scheduler.partition}{condition}"
 
 
 def _check_disk(cluster: Cluster) -> str:

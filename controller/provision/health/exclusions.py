@@ -20,13 +20,11 @@ def exclude(cluster: Cluster, node: str, seconds: int, reason: str) -> None:
     known = {each.name for partition in partitions for each in partition.nodes}
     known = known or {*expand_nodes(cluster.settings.playbook.nodes)} or {cluster.site.login.name}
     if node not in known or not re.fullmatch(r"\w[\w.-]*", node):
-        raise UsageError(
-            f"there is no node '{node}' in {cluster.settings.name}", suggest(node, sorted(known)[:200])
-        )
+        hint = suggest(node, sorted(known)[:200])
+        raise UsageError(f"there is no node '{node}' in {cluster.settings.name}", hint)
     folder, text = quote(cluster.layout.excluded), f"{int(time.time()) + seconds} {' '.join(reason.split())}"
-    cluster.remote.run(f"make_private {folder} && write_file {folder}/{node} {quote(text)}").check(
-        f"exclude {node}"
-    )
+    body = f"make_private {folder} && write_file {folder}/{node} {quote(text)}"
+    cluster.remote.run(body).check(f"exclude {node}")
 
 
 def readmit(cluster: Cluster, node: str) -> None:

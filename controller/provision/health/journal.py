@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from provision.config.configuration import Group
 from provision.core import records
 from provision.core.fingerprint import fingerprint
@@ -44,8 +42,7 @@ class Journal:
 
     @contextmanager
     def changing(self) -> Iterator[Record]:
-        records.make_private_folder(self.path.parent)
-        with FileLock(self.path.with_suffix(".lock")):
+        with records.lock_beside(self.path):
             state = self.read()
             before = self.path.exists() and records.encode(state)
             yield state
@@ -76,65 +73,46 @@ class Journal:
         with self.changing() as state:
             ended, told = [job for job in jobs if job.is_over], set(state["jobs_told"])
             for job in ended:
-                ended_at = job.ended or job.began or job.record["created"]
                 is_by_user = job.state == JobState.CANCELLED and "stopped" not in job.notes
-                is_news = job.id not in told and ended_at > state["since"] - JUST_SUBMITTED_S
+                is_news = job.id not in told and job.changed_at > state["since"] - JUST_SUBMITTED_S
                 if is_news and not (job.role or job.record["request"]["smoke_s"] or is_by_user):
                     state["outbox"].append(self._of_job(job))
             state["jobs_told"] = sorted(told - {job.id for job in jobs} | {job.id for job in ended})
 
     def _note(self, state: Record, group: Group, check: Check) -> None:
         earlier = state["checks"].get(check.key, {"check": {"status": "ok"}, "told": "ok"})
-        if check.status != earlier["check"]["status"]:
-            state["history"].append(
-                {"time": time.time(), "was": earlier["check"]["status"], **check.as_json()}
-            )
-        told = {"told": earlier["told"], "told_at": earlier.get("told_at", 0)}
-        is_flapping = (
-            check.name in _NEAR_A_THRESHOLD
-            and check.status == "warn"
-            and time.time() - told["told_at"] < QUIET_S
-        )
-        if check.status not in ("unknown", told["told"]) and not is_flapping:
+        if check.status != (was := earlier["check"]["status"]):
+            state["history"].append({"time": time.time(), "was": was, **check.as_json()})
+        told, told_at = earlier["told"], earlier.get("told_at", 0)
+        may_flap = check.name in _NEAR_A_THRESHOLD and check.status == "warn"
+        if check.status not in ("unknown", told) and not (may_flap and time.time() - told_at < QUIET_S):
             state["outbox"].append(self._of_check(check))
-            told = {"told": check.status, "told_at": time.time()}
-        state["checks"][check.key] = {"check": asdict(check), "group": group, **told}
+            told, told_at = check.status, time.time()
+        state["checks"][check.key] = {
+            "check": asdict(check),
+            "group": group,
+            "told": told,
+            "told_at": told_at,
+        }
 
     def _of_check(self, check: Check) -> Record:
         if check.status == "ok":
-            return _message("success", f"{self.cluster}: {check.key} has recovered", check.detail)
+            return self._message("success", f"{check.key} has recovered", check.detail)
         kind = "failure" if check.status == "critical" else "warning"
-        return _message(
-            kind, f"{self.cluster}: {check.key} is {check.status}", f"{check.detail}. {check.advice}."
-        )
+        return self._message(kind, f"{check.key} is {check.status}", f"{check.detail}. {check.advice}.")
 
     def _of_job(self, job: JobInfo) -> Record:
         took = "" if job.elapsed_s is None else f" after {span(job.elapsed_s)}"
-        if job.state == JobState.COMPLETED:
-            return _message(
-                "success",
-                f"{self.cluster}: {job.id} finished{took}",
-                f"`provision pull {job.id}` fetches its results.",
-            )
+        if job.succeeded:
+            body = f"`provision pull {job.id}` fetches its results."
+            return self._message("success", f"{job.id} finished{took}", body)
         status = f", with exit status {job.status.exit_code}" * bool(job.status.exit_code)
-        verb, why = (
-            ("was stopped", f"By your rule: {rule}")
-            if (rule := job.notes.get("stopped"))
-            else ("failed", f"It is {job.state}{status}")
-        )
-        return _message(
-            "failure",
-            f"{self.cluster}: {job.id} {verb}{took}",
-            f"{why}. `provision explain {job.id}` says more.",
-        )
+        verb, why = "failed", f"It is {job.state}{status}"
+        if rule := job.notes.get("stopped"):
+            verb, why = "was stopped", f"By your rule: {rule}"
+        body = f"{why}. `provision explain {job.id}` says more."
+        return self._message("failure", f"{job.id} {verb}{took}", body)
 
-
-def _message(kind: str, title: str, body: str) -> Record:
-    return {
-        "id": time.time_ns(),
-        "time": time.time(),
-        "kind": kind,
-        "title": title,
-        "body": body,
-        "sent_to": [],
-    }
+    def _message(self, kind: str, title: str, body: str) -> Record:
+        content = {"kind": kind, "title": f"{self.cluster}: {title}", "body": body}
+        return {"id": time.time_ns(), "time": time.time(), **content, "sent_to": []}

@@ -33,9 +33,8 @@ def deliver(journal: Journal, addresses: list[str]) -> list[str]:
                     _keep(journal, message)
                 else:
                     failed.append(address)
-            if {*map(fingerprint, addresses)} <= {*message["sent_to"]} or time.time() - message[
-                "time"
-            ] > GIVE_UP_S:
+            is_sent = {*map(fingerprint, addresses)} <= {*message["sent_to"]}
+            if is_sent or time.time() - message["time"] > GIVE_UP_S:
                 _keep(journal, message, is_done=True)
     return [*map(shown, failed)]
 
@@ -48,9 +47,8 @@ def send(address: str, message: Record) -> bool:
         return True
     import apprise  # it takes a second to load, and most users have no address
 
-    return bool(
-        apprise.Apprise(address).notify(body, title, message["kind"], body_format=apprise.NotifyFormat.TEXT)
-    )
+    service = apprise.Apprise(address)
+    return bool(service.notify(body, title, message["kind"], body_format=apprise.NotifyFormat.TEXT))
 
 
 def check_addresses(addresses: list[str]) -> None:
@@ -58,10 +56,8 @@ def check_addresses(addresses: list[str]) -> None:
         import apprise
 
         if not apprise.Apprise().add(address):
-            raise UsageError(
-                f"notify: Apprise cannot use the address {shown(address)}",
-                "write a webhook as jsons://host/path, or json:// for HTTP",
-            )
+            cause = f"notify: Apprise cannot use the address {shown(address)}"
+            raise UsageError(cause, "write a webhook as jsons://host/path, or json:// for HTTP")
 
 
 def shown(address: str) -> str:

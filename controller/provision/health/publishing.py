@@ -1,4 +1,4 @@
-"""Health and what is free, as metrics: written into the copy, from where the relay sends them like any others."""
+"""Health and what is free, as metrics. They go into the spool cache, and the relay sends them like any others."""
 
 import json
 import time
@@ -26,14 +26,8 @@ def publish(cache: SpoolCache, checks: list[Check], jobs: list[JobInfo], capacit
         readings.add("cluster_free_gpus", row["free"], labels)
     cache.prepare()
     (folder := cache.stream(HEALTH_STREAM).folder).mkdir(exist_ok=True)
-    with (
-        FileLock(folder / "lock"),
-        (folder / f"system-{time.strftime('%Y%m%d', time.gmtime())}.jsonl").open("a") as file,
-    ):
-        record = {
-            "format": FORMAT,
-            "time_ms": int(time.time() * 1000),
-            "node": "",
-            "tables": readings.tables(),
-        }
+    path = folder / f"system-{time.strftime('%Y%m%d', time.gmtime())}.jsonl"
+    with FileLock(folder / "lock"), path.open("a") as file:
+        now_ms = int(time.time() * 1000)
+        record = {"format": FORMAT, "time_ms": now_ms, "node": "", "tables": readings.tables()}
         file.write(json.dumps(record, separators=(",", ":")) + "\n")

@@ -49,19 +49,16 @@ class CheckRunner:
         running = {group: in_background(partial(self._group, group)) for group in groups}
         deadline = time.monotonic() + DEADLINE_S + self._queue_wait_s * ("deep" in groups)
         late = "it did not finish in time", "the cluster or its file system may be hung"
-        return {
-            group: work.result()
-            if wait_for(work, deadline - time.monotonic())
-            else [Check(group, "unknown", *late)]
-            for group, work in running.items()
-        }
+        findings: Findings = {}
+        for group, work in running.items():
+            is_done = wait_for(work, deadline - time.monotonic())
+            findings[group] = work.result() if is_done else [Check(group, "unknown", *late)]
+        return findings
 
     def _read_cluster(self) -> Cluster:
         """Whatever the scheduler is doing, the rest can be checked."""
-        connector = self._tracker.connector
-        return read_cluster(
-            connector.settings, connector, self._tracker.remote_at(None), UI(), needs_scheduler=False
-        )
+        connector, remote = self._tracker.connector, self._tracker.remote_at(None)
+        return read_cluster(connector.settings, connector, remote, UI(), needs_scheduler=False)
 
     def _group(self, group: Group) -> list[Check]:
         checks: dict[Group, Callable[[], Iterable[Check]]] = {
@@ -76,10 +73,9 @@ class CheckRunner:
         try:
             found.extend(checks[group]())
         except ProvisionError as error:
-            is_cut_off = group == "cluster" and not found and isinstance(error, TemporaryError | LoginError)
-            found.append(
-                unreachable(error) if is_cut_off else Check(group, "unknown", error.cause, error.hint)
-            )
+            if group == "cluster" and not found and isinstance(error, TemporaryError | LoginError):
+                return [unreachable(error)]
+            found.append(Check(group, "unknown", error.cause, error.hint))
         except Exception as error:
             log.exception("the %s checks failed", group)
             found.append(Check(group, "unknown", f"the check itself failed: {error!r}", "please report it"))
@@ -101,9 +97,8 @@ class CheckRunner:
 
 
 def unreachable(error: ProvisionError) -> Check:
-    return Check(
-        "reachable", "unknown" if isinstance(error, LoginError) else "critical", error.cause, error.hint
-    )
+    is_refused = isinstance(error, LoginError)
+    return Check("reachable", "unknown" if is_refused else "critical", error.cause, error.hint)
 
 
 def _once(make: Callable[[], Shared]) -> Callable[[], Shared]:
@@ -125,19 +120,13 @@ def check_now(settings: Settings, ui: UI, deep: bool, queue_wait_s: float) -> li
     notify.check_addresses(configuration.notify)
     try:
         with open_tracker(settings, ui) as tracker, ui.step(f"Checking {settings.name}"):
-            runner = CheckRunner(
-                tracker,
-                configuration,
-                lambda: ClusterSnapshot.fetched(tracker, tracker.read(), tracker.roots),
-                queue_wait_s,
-            )
+            runner = CheckRunner(tracker, configuration, lambda: ClusterSnapshot.read(tracker), queue_wait_s)
             findings = runner.run([group for group in DEFAULT_SCHEDULE if deep or group != "deep"])
-            connector = tracker.connector
     except TemporaryError as error:
         return _noted(journal, {"cluster": [unreachable(error)]}, configuration.notify, ui)
     checks = _noted(journal, findings, configuration.notify, ui)
     with suppress(ProvisionError):
-        watch_with_daemon(connector, ui)
+        watch_with_daemon(tracker.connector, ui)
     return checks
 
 

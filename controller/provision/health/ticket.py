@@ -15,10 +15,8 @@ def draft(cluster: Cluster, snapshot: ClusterSnapshot, only: str | None) -> str:
             faults.setdefault(check.node, []).append(check.detail)
     nodes = [node for node in sorted(faults) if only in (None, node)]
     if not nodes:
-        raise UsageError(
-            f"no GPU fault is known{f' on {only}' if only else ''}",
-            "`provision health` reads the GPUs that your jobs have seen",
-        )
+        cause = f"no GPU fault is known{f' on {only}' if only else ''}"
+        raise UsageError(cause, "`provision health` reads the GPUs that your jobs have seen")
     lines = [f"Subject: GPU fault on {', '.join(nodes)} ({cluster.settings.name})", "", "Hello,"]
     for node in nodes:
         lines += ["", f"My jobs found this on {node}, by NVML:"]
@@ -35,10 +33,8 @@ def _evidence(snapshot: ClusterSnapshot, node: str) -> list[str]:
         if view.node == node:
             cards |= {each["uuid"]: each for each in view.labels_of("gpu_info")}
             moment = datetime.fromtimestamp(view.heard_at, timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
-            seen.append(
-                f"  Last read at {moment}"
-                + (f", in job {numbers.get(stream.job) or stream.job}" if stream.job else "")
-            )
+            job = f", in job {numbers.get(stream.job) or stream.job}" if stream.job else ""
+            seen.append(f"  Last read at {moment}{job}")
     described = [
         f"  GPU {each['gpu']}: {each['model']}, {uuid}, driver {each['driver']}"
         for uuid, each in cards.items()

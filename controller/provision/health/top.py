@@ -61,13 +61,12 @@ class ClusterMonitor:
                     time.sleep(every_s)
                     self._look(tracker)
 
-        is_passing = tenacity.retry_if_exception(
-            lambda error: (
-                bool(every_s) and isinstance(error, ProvisionError) and not isinstance(error, LoginError)
-            )
-        )
+        def is_passing(error: BaseException) -> bool:
+            return bool(every_s) and isinstance(error, ProvisionError) and not isinstance(error, LoginError)
+
+        retry = tenacity.retry_if_exception(is_passing)
         try:
-            tenacity.Retrying(retry=is_passing, wait=tenacity.wait_fixed(RETRY_S), before_sleep=note)(watch)
+            tenacity.Retrying(retry=retry, wait=tenacity.wait_fixed(RETRY_S), before_sleep=note)(watch)
         except ProvisionError as error:
             self.latest = self.latest | {"problem": error.cause}
             return error
@@ -77,44 +76,24 @@ class ClusterMonitor:
         """Between queries of the queue, a waiting job keeps the reason that the scheduler last gave."""
         asks, earlier = time.time() >= self._queue_due, {job.id: job for job in self._jobs}
         self._queue_due = time.time() + QUEUE_EVERY_S if asks else self._queue_due
-        self._jobs = [
-            known
-            if not asks
-            and (known := earlier.get(job.id))
-            and not job.is_over
-            and (known.is_over or not job.began)
-            else job
-            for job in tracker.read(ask_queue=asks)
-        ]
-        self.latest = described(
-            ClusterSnapshot.fetched(tracker, self._jobs, tracker.roots), self._configuration
-        )
+        jobs = tracker.read(ask_queue=asks)
+        for at, job in enumerate(jobs):
+            known = earlier.get(job.id)
+            if known and not asks and not job.is_over and (known.is_over or not job.began):
+                jobs[at] = known
+        self._jobs = jobs
+        self.latest = described(ClusterSnapshot.fetched(tracker, jobs, tracker.roots), self._configuration)
 
 
 def described(snapshot: ClusterSnapshot, configuration: Configuration) -> Record:
-    def ended_at(job: JobInfo) -> float:
-        return float(job.ended or job.began or job.record["created"])
-
-    waiting = [
-        job for job in snapshot.jobs if not job.is_over and (job.tasks or job.state != JobState.RUNNING)
-    ]
-    ended = [
-        job
-        for job in snapshot.jobs
-        if job.is_over and not job.role and snapshot.fetched_at - ended_at(job) < ENDED_SHOWN_S
-    ]
-    shown = [*snapshot.running, *waiting, *sorted(ended, key=ended_at)[-ENDED_SHOWN:]]
-    standing = [
-        view
-        for stream in snapshot.standing()
-        for view in snapshot.views(stream)
-        if snapshot.fetched_at - view.heard_at < SILENT_S
-    ]
-    kept = [
-        check
-        for check in Journal(snapshot.cluster).latest()
-        if not check.subject and check.name != "reachable"
-    ]
+    jobs, now = snapshot.jobs, snapshot.fetched_at
+    waiting = [job for job in jobs if not job.is_over and (job.tasks or job.state != JobState.RUNNING)]
+    ended = [job for job in jobs if job.is_over and not job.role and now - job.changed_at < ENDED_SHOWN_S]
+    shown = [*snapshot.running, *waiting, *sorted(ended, key=lambda job: job.changed_at)[-ENDED_SHOWN:]]
+    views = (view for stream in snapshot.standing() for view in snapshot.views(stream))
+    standing = [view for view in views if now - view.heard_at < SILENT_S]
+    latest = Journal(snapshot.cluster).latest()
+    kept = [check for check in latest if not check.subject and check.name != "reachable"]
     checks = [*kept, *check_gpus(snapshot), *check_jobs(snapshot, configuration)]
     return {
         "cluster": snapshot.cluster,
@@ -134,36 +113,27 @@ def _job(snapshot: ClusterSnapshot, job: JobInfo) -> Record:
     document = {key: value for key, value in job.as_json().items() if key != "tasks"}
     if job.tasks:
         document["reason"] = f"{sum(task.is_over for task in job.tasks)} of {len(job.tasks)} tasks over"
-    return document | {
+    document |= {
         "time_limit_s": job.resources.time_s,
         "heard_at": min((view.heard_at for view in views), default=None),
         "readings": _gpus(views),
         "cpus_used": sum(view.rate("job_cpu_seconds_total") or 0 for view in views) if views else None,
-        **{
-            key: sum(view.value(f"job_{key}") or 0 for view in views) or None
-            for key in ("cpus", "memory_used_bytes", "memory_limit_bytes")
-        },
-        **{
-            key: first_value(views, f"training_{key}")
-            for key in ("steps_per_second", "progress_ratio", "remaining_seconds")
-        },
-        "last": last,
-        "loss_name": name,
-        "loss": _thinned([*curves[name].values]) if name else [],
     }
+    for key in ("cpus", "memory_used_bytes", "memory_limit_bytes"):
+        document[key] = sum(view.value(f"job_{key}") or 0 for view in views) or None
+    for key in ("steps_per_second", "progress_ratio", "remaining_seconds"):
+        document[key] = first_value(views, f"training_{key}")
+    loss = _thinned([*curves[name].values]) if name else []
+    return document | {"last": last, "loss_name": name, "loss": loss}
 
 
 def _gpus(views: list[NodeView]) -> list[Record]:
-    return [
-        {
-            "node": view.node,
-            "gpu": each["gpu"],
-            **{key: view.value(f"gpu_{key}", gpu=each["gpu"]) for key in _GPU_VALUES},
-        }
-        for view in views
-        for each in view.labels_of("gpu_up")
-        if "gpu" in each
-    ]
+    rows = []
+    for view in views:
+        for gpu in (labels["gpu"] for labels in view.labels_of("gpu_up") if "gpu" in labels):
+            values = {key: view.value(f"gpu_{key}", gpu=gpu) for key in _GPU_VALUES}
+            rows.append({"node": view.node, "gpu": gpu, **values})
+    return rows
 
 
 def _thinned(values: list[float]) -> list[float | str]:

@@ -1,1 +1,1 @@
-"""Metrics: from spool files on the cluster, through a copy on the laptop, into Prometheus."""
+"""Metrics: from spool files on the cluster, through a cache on the laptop, into Prometheus."""

@@ -14,20 +14,17 @@ from provision.ssh.script import quote
 
 def agent_files() -> dict[str, bytes]:
     own = Path(provision_agent.__file__).parent
-    nvml = find_spec("pynvml")
-    assert nvml and nvml.origin
+    nvml, client = find_spec("pynvml"), find_spec("prometheus_client")
+    assert nvml and nvml.origin and client and client.origin
     # Inside the package, where it cannot hide a pynvml that the user installs.
     files = {"provision_agent/pynvml.py": Path(nvml.origin).read_bytes()}
-    files |= {
-        path.relative_to(own.parent).as_posix(): path.read_bytes() for path in sorted(own.rglob("*.py"))
-    }
-    client = find_spec("prometheus_client")
-    assert client and client.origin
+    for path in sorted(own.rglob("*.py")):
+        files[path.relative_to(own.parent).as_posix()] = path.read_bytes()
     top = Path(client.origin).parent
-    return files | {
-        f"provision_agent/bundled/{path.relative_to(top.parent).as_posix()}": path.read_bytes() or b"\n"
-        for path in sorted(top.rglob("*.py"))
-    }
+    for path in sorted(top.rglob("*.py")):
+        name = path.relative_to(top.parent).as_posix()
+        files[f"provision_agent/bundled/{name}"] = path.read_bytes() or b"\n"
+    return files
 
 
 def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, bool]:
@@ -37,9 +34,8 @@ def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, bool]:
     folder, is_deployed = cluster.layout.agent(version), cluster.site.agent == (version, len(files))
     if not is_deployed and not dry_run:
         cluster.remote.put(folder, files)
-        cluster.remote.run(f"ln -sfn {quote(version)} {quote(cluster.layout.agent('current'))}").check(
-            "link the agent"
-        )
+        link = f"ln -sfn {quote(version)} {quote(cluster.layout.agent('current'))}"
+        cluster.remote.run(link).check("link the agent")
     return folder, not is_deployed
 
 

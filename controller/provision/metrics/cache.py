@@ -1,4 +1,4 @@
-"""The laptop's copy of a cluster's spools. Each file is the same bytes as its original, so its length is its cursor."""
+"""The laptop's cache of a cluster's spools. A file has the same bytes as its original, so its length is its cursor."""
 
 import re
 import shutil
@@ -42,6 +42,13 @@ class MetricStream:
     def note(self) -> Record:
         """`ended_ms`, `ended_seen`, and the `corrections` to each file's clock."""
         return {"corrections": {}} | records.load(self.folder / "unit.json")
+
+    @property
+    def is_live(self) -> bool:
+        """It is being written: a job's that has not ended, or a standing agent's that is not silent."""
+        if self.job:
+            return not self.note.get("ended_ms")
+        return any(time.time() - each.stat().st_mtime < SILENT_S for each in self.files())
 
     def keep(self, **news: object) -> None:
         self.note.update(news)
@@ -90,25 +97,18 @@ class SpoolCache:
         return MetricStream(self.folder / "units" / name)
 
     def names(self, part: str = "units") -> set[str]:
-        """Of all units, or of those that are `open`: more may yet be written to them."""
+        """Of all streams, or of those that are `open`: more may yet be written to them."""
         return {path.name for path in (self.folder / part).glob("*") if STREAM_NAME.fullmatch(path.name)}
 
     def of_job(self, job: str) -> list[MetricStream]:
         streams = (MetricStream(path) for path in (self.folder / "units").glob(f"{job}@*"))
         return sorted(streams, key=lambda stream: stream.attempt)
 
+    def open_streams(self) -> list[MetricStream]:
+        return [*map(self.stream, sorted(self.names("open")))]
+
     def live_streams(self) -> list[MetricStream]:
-        """Those that are being written: a job's that has not ended, or a standing agent's that is not silent."""
-        streams = map(self.stream, sorted(self.names("open")))
-        return [
-            stream
-            for stream in streams
-            if (
-                not stream.note.get("ended_ms")
-                if stream.job
-                else any(time.time() - each.stat().st_mtime < SILENT_S for each in stream.files())
-            )
-        ]
+        return [stream for stream in self.open_streams() if stream.is_live]
 
     def open(self, name: str) -> None:
         (self.folder / "open" / name).touch()
@@ -118,14 +118,13 @@ class SpoolCache:
         (self.folder / "open" / name).unlink(missing_ok=True)
 
     def prune(self) -> None:
-        """An open unit's file goes only by age, and by then its original has gone, so it is not fetched again."""
+        """An open stream's file goes only by age, and by then its original has gone, so it is not fetched again."""
         is_open, total = self.names("open"), 0
         found = [(path.stat(), path) for path in self.folder.glob("units/*/system-*.jsonl")]
         for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime):
             total += status.st_size
-            if time.time() - status.st_mtime > KEPT_S or (
-                total > MAX_BYTES and path.parent.name not in is_open
-            ):
+            is_surplus = total > MAX_BYTES and path.parent.name not in is_open
+            if is_surplus or time.time() - status.st_mtime > KEPT_S:
                 path.unlink()
         for stream in map(self.stream, self.names() - is_open):
             if not stream.files() and time.time() - stream.folder.stat().st_mtime > KEPT_S:

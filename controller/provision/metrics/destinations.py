@@ -16,10 +16,8 @@ from provision.metrics.servers import prometheus
 
 def own_prometheus(url: str) -> Destination:
     # The cursors are kept with its data, so that if the data is deleted everything is sent again.
-    cursors = prometheus.data_folder() / "provision-cursors"
-    return Destination(
-        "Prometheus", f"{url}/api/v1/write", cursors, prometheus.WINDOW_S, prometheus.headers().copy
-    )
+    cursors, headers = prometheus.data_folder() / "provision-cursors", prometheus.headers()
+    return Destination("Prometheus", f"{url}/api/v1/write", cursors, prometheus.WINDOW_S, headers.copy)
 
 
 def destinations(configuration: Configuration) -> list[Destination]:

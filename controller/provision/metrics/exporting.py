@@ -59,13 +59,8 @@ def _step_rows(streams: list[MetricStream]) -> Iterator[list[object]]:
 def _resource_rows(streams: list[MetricStream]) -> Iterator[list[object]]:
     yield ["timestamp", "node", "metric", "labels", "value"]
     for moment, series, value in history.system_rows(streams):
-        yield [
-            _iso(moment),
-            series.node,
-            f"provision_{series.name}",
-            " ".join(map("=".join, series.labels)),
-            value,
-        ]
+        labels = " ".join(map("=".join, series.labels))
+        yield [_iso(moment), series.node, f"provision_{series.name}", labels, value]
 
 
 def _iso(moment: float) -> str:

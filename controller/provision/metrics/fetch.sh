@@ -1,11 +1,11 @@
 # shellcheck shell=sh disable=SC2086
-# What the spools of UNITS hold beyond their CURSORS, up to BUDGET bytes, and which other units there are.
+# What the spools of STREAMS hold beyond their CURSORS, up to BUDGET bytes, and which other streams there are.
 section clock
 date +%s
 cd "$ROOT" 2>/dev/null || exit 0
 
 folder_of() { case $1 in @*) folder=standing/${1#@} ;; *) folder=jobs/${1%@*}/attempt-${1#*@} ;; esac }
-as_units() { sed -E 's|jobs/([^/]+)/attempt-([0-9]+)/spool|\1@\2|; s|standing/([^/]+)/spool|@\1|'; }
+as_streams() { sed -E 's|jobs/([^/]+)/attempt-([0-9]+)/spool|\1@\2|; s|standing/([^/]+)/spool|@\1|'; }
 
 section found
 if [ -n "$JOBS" ]; then
@@ -15,25 +15,25 @@ elif [ "$CHANGED_MINUTES" != 0 ]; then
     find jobs/ -mindepth 1 -maxdepth 1 ${CHANGED_MINUTES:+-mmin -$CHANGED_MINUTES} | while IFS= read -r job; do
         for spool in "jobs/${job##*/}"/attempt-*/spool; do [ ! -d "$spool" ] || printf '%s\n' "$spool"; done
     done
-fi 2>/dev/null | as_units
+fi 2>/dev/null | as_streams
 [ -z "$PRUNE" ] || printf '%s\0' jobs/*/attempt-*/spool | xargs -0 sh -c 'find "$@" -name "system-*" -mtime +30 -delete' sh 2>/dev/null
 
 # Before the files are measured: by then an attempt that has ended has written all that it will.
 section ended
 set --
-for unit in $UNITS; do
-    folder_of "$unit"
+for stream in $STREAMS; do
+    folder_of "$stream"
     set -- "$@" "$folder/spool"
-    case $unit in @*) continue ;; esac
-    is_running "$folder" || echo "$unit $(modified_at "$folder/exit" || modified_at "$folder/lease" || date +%s)"
+    case $stream in @*) continue ;; esac
+    is_running "$folder" || echo "$stream $(modified_at "$folder/exit" || modified_at "$folder/lease" || date +%s)"
 done
 [ $# != 0 ] || exit 0
 section settled
-find "$@" -name '*.jsonl' -mmin +2 2>/dev/null | as_units
+find "$@" -name '*.jsonl' -mmin +2 2>/dev/null | as_streams
 
 {
     printf '%s\n' "$CURSORS"
-    find "$@" -type f -name '*.jsonl' -exec wc -c {} + 2>/dev/null | as_units | sort -n
+    find "$@" -type f -name '*.jsonl' -exec wc -c {} + 2>/dev/null | as_streams | sort -n
 } | awk -v budget="$BUDGET" '
     NF == 0 { sizes = 1; next }
     !sizes { cursor[$2] = $1; next }

@@ -1,4 +1,4 @@
-"""The relay's first half: new whole lines, from a cluster's spools to the laptop's copy."""
+"""The relay's first half: new whole lines, from a cluster's spools to the laptop's cache."""
 
 import base64
 import re
@@ -34,6 +34,7 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
         prunes = not jobs and started - state.get("pruned", 0) > PRUNE_EVERY_S
         minutes = int(started - state["looked"]) // 60 + 5 if state and not prunes else None
         values = {"JOBS": [*jobs], "CHANGED_MINUTES": minutes and max(minutes, 5), "PRUNE": prunes}
+        values |= {"ROOT": cache.root, "BUDGET": PASS_BYTES}
         while True:
             names = [name for name in cache.names("open") if not jobs or name.partition("@")[0] in jobs]
             cursors = [
@@ -41,15 +42,7 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
                 for name in names
                 for path in cache.stream(name).files()
             ]
-            body = script(
-                __file__,
-                "fetch.sh",
-                ROOT=cache.root,
-                UNITS=names,
-                CURSORS="".join(cursors),
-                BUDGET=PASS_BYTES,
-                **values,
-            )
+            body = script(__file__, "fetch.sh", STREAMS=names, CURSORS="".join(cursors), **values)
             asked_at = time.time()
             output = remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", timeout=600).check("read the metrics")
             # The cluster read its clock while we waited, so only an error outside that span is the clock's.
@@ -74,13 +67,10 @@ def _is_stream_name(name: str) -> bool:
 
 
 def _take(cache: SpoolCache, names: list[str], output: Output, skew_ms: int) -> int:
-    streams, settled, copied = (
-        {name: cache.stream(name) for name in names},
-        output.section("settled").split(),
-        0,
-    )
+    streams = {name: cache.stream(name) for name in names}
+    settled = output.section("settled").split()
     ended = dict(re.findall(r"(?m)^(\S+) (\d{1,11})$", output.section("ended")))
-    budget = PASS_BYTES
+    budget, copied = PASS_BYTES, 0
     for path, encoded in output.each("spool").items():
         name, _, file = path.partition("/")
         if name in streams and _FILE.fullmatch(file) and is_file_name(file) and budget:
@@ -104,9 +94,8 @@ def _append(stream: MetricStream, file: str, lines: bytes, skew_ms: int) -> None
     if not lines:
         return
     if file not in stream.note["corrections"]:  # fixed once, so that a resend is identical
-        newest = max(
-            (each["time_ms"] for each in spool.records_in(lines[-spool.MAX_RECORD_BYTES :])), default=0
-        )
+        latest = spool.records_in(lines[-spool.MAX_RECORD_BYTES :])
+        newest = max((each["time_ms"] for each in latest), default=0)
         # A compute node can be ahead of the login node, and one future sample blocks all present ones.
         correction = _worth_correcting(min(skew_ms, int(time.time() * 1000) - newest))
         stream.keep(corrections=stream.note["corrections"] | {file: correction})

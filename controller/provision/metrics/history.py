@@ -1,4 +1,4 @@
-"""A job's recorded numbers, read from the laptop's copy. Prometheus is not needed."""
+"""A job's recorded numbers, read from the laptop's cache. Prometheus is not needed."""
 
 import heapq
 from array import array
@@ -57,16 +57,12 @@ def training_curves(streams: Iterable[MetricStream], last_bytes: int | None = No
     counters = {source: StepCounter(source == "printed") for source in SOURCES}
     for record in training_records(streams, last_bytes):
         if not record.get("rank"):
-            curves, counter, moment = (
-                by_source[record["source"]],
-                counters[record["source"]],
-                record["time_ms"] / 1000,
-            )
+            curves, counter = by_source[record["source"]], counters[record["source"]]
             counter.note(record["values"], record["totals"])
             for name, value in record["values"].items():
                 curve = curves[name]
                 curve.steps.append(len(curve.steps) if counter.step is None else counter.step)
-                curve.times.append(moment)
+                curve.times.append(record["time_ms"] / 1000)
                 curve.values.append(value)
     return {name: curve for source in reversed(SOURCES) for name, curve in by_source[source].items()}
 
@@ -77,20 +73,16 @@ def system_rows(
     known: dict[object, Series] = {}
     for stream in streams:
         paths = stream.files("system-")
-        by_node = {path.name[: -len("0000000000000.jsonl")]: path for path in paths}
-        recent = [
-            path for at, path in enumerate(paths) if {path, *paths[at + 1 : at + 2]} & {*by_node.values()}
-        ]
-        for record in (
-            each for path in (recent if last_bytes else paths) for each in stream.records(path, last_bytes)
-        ):
+        if last_bytes:  # each node's last two segments
+            newest = {*{path.name[: -len("0000000000000.jsonl")]: path for path in paths}.values()}
+            paths = [path for at, path in enumerate(paths) if newest.intersection(paths[at : at + 2])]
+        for record in (each for path in paths for each in stream.records(path, last_bytes)):
             with suppress(*spool.MALFORMED):
                 for name, labels, value in rows(record["tables"]):
                     key = name, record["node"], *labels.items()
                     if not (series := known.get(key)):
-                        series = known[key] = Series(
-                            name, record["node"], tuple((n, str(v)) for n, v in labels.items())
-                        )
+                        pairs = tuple((label, str(text)) for label, text in labels.items())
+                        series = known[key] = Series(name, record["node"], pairs)
                     yield record["time_ms"] / 1000, series, float(value)
 
 
@@ -104,7 +96,5 @@ def system_curves(streams: Iterable[MetricStream], last_bytes: int | None = None
 
 
 def dropped_series(streams: Iterable[MetricStream]) -> int:
-    return max(
-        (records.load(stream.folder / "capped.json").get("dropped_series", 0) for stream in streams),
-        default=0,
-    )
+    caps = (records.load(stream.folder / "capped.json") for stream in streams)
+    return max((cap.get("dropped_series", 0) for cap in caps), default=0)

@@ -48,9 +48,8 @@ def _in_time(steps: Iterator[Step]) -> list[Step]:
 def _blocks(path: Path) -> Iterator[bytes]:
     try:
         if path.stat().st_size > MAX_LOG_BYTES:
-            raise UsageError(
-                f"{path} is larger than the limit of {MAX_LOG_BYTES >> 30} GiB", "try a part of it"
-            )
+            cause = f"{path} is larger than the limit of {MAX_LOG_BYTES >> 30} GiB"
+            raise UsageError(cause, "try a part of it")
         with path.open("rb") as file:
             blocks = iter(lambda: file.read(MAX_LINE), b"")
             yield next(filter(None, (block.lstrip(b"\0") for block in blocks)), b"")  # past a leading hole

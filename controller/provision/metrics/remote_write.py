@@ -57,10 +57,9 @@ class Destination:
             return 0
         # One bad sample discards the whole request, and identical resends are harmless: halve until it is alone.
         times = sorted({moment for samples in batch.values() for moment, _ in samples})
-        is_past_saving = (
-            _TOO_OLD.search(refusal) and times[-1] < now_ms - HOPELESS_AGE_MS and not self.window_s
-        )
-        is_late = _TOO_OLD.search(refusal) or _OUT_OF_ORDER.search(refusal)
+        is_too_old = _TOO_OLD.search(refusal)
+        is_past_saving = is_too_old and times[-1] < now_ms - HOPELESS_AGE_MS and not self.window_s
+        is_late = is_too_old or _OUT_OF_ORDER.search(refusal)
         if is_past_saving or (len(times) == 1 and (len(batch) == 1 or is_late)):
             log.warning("%s refused samples from %d: %s", self.name, times[0], refusal[:200])
             return sum(map(len, batch.values()))
@@ -80,31 +79,22 @@ class Destination:
 
     def _post(self, message: bytes) -> str | None:
         """Returns the words of a refusal."""
-        body = bytes(cramjam.snappy.compress_raw(message))
+        body, headers = bytes(cramjam.snappy.compress_raw(message)), _HEADERS | self.headers()
         try:
             response = self._session.post(
-                self.url,
-                body,
-                headers=_HEADERS | self.headers(),
-                timeout=60,
-                verify=self.verify,
-                allow_redirects=False,
+                self.url, body, headers=headers, timeout=60, verify=self.verify, allow_redirects=False
             )
         except OSError as error:
-            raise TemporaryError(
-                f"{self.name} does not answer: {type(error).__name__}", "its metrics are kept"
-            ) from error
+            cause = f"{self.name} does not answer: {type(error).__name__}"
+            raise TemporaryError(cause, "its metrics are kept") from error
         if response.status_code < 300:
             return None
         if response.status_code == HTTPStatus.BAD_REQUEST:
             return response.text.strip() or "bad request"
-        is_passing = response.status_code >= 500 or response.status_code == HTTPStatus.TOO_MANY_REQUESTS
         cause = f"{self.name} answered {response.status_code}: {response.text.strip()[:200]}"
-        raise (
-            TemporaryError(cause, "its metrics are kept")
-            if is_passing
-            else ProvisionError(cause, "check `remote_write`")
-        )
+        if response.status_code >= 500 or response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+            raise TemporaryError(cause, "its metrics are kept")
+        raise ProvisionError(cause, "check `remote_write`")
 
 
 def encode_labels(labels: dict[str, str]) -> bytes:
@@ -114,12 +104,10 @@ def encode_labels(labels: dict[str, str]) -> bytes:
 
 def encode(batch: Batch) -> bytes:
     """A WriteRequest: series (1) of labels (1) and samples (2), each a value (1) and a time (2)."""
-    stamps = {
-        moment: _varint(moment) for moment in {moment for samples in batch.values() for moment, _ in samples}
-    }
-    frames = {
-        moment: (bytes([0x12, 10 + len(stamp), 0x09]), b"\x10" + stamp) for moment, stamp in stamps.items()
-    }
+    frames = {}  # by time: what goes before a sample's value, and what after
+    for moment in {moment for samples in batch.values() for moment, _ in samples}:
+        stamp = _varint(moment)
+        frames[moment] = bytes([0x12, 10 + len(stamp), 0x09]), b"\x10" + stamp
     return b"".join(
         _field(1, labels + b"".join([value.join(frames[moment]) for moment, value in sorted(samples)]))
         for labels, samples in batch.items()

@@ -24,9 +24,8 @@ def read_results(tracker: Tracker, job: JobInfo) -> dict[str, Results]:
     tasks = [task for task in job.tasks or [job] if task.began]
     if not tasks:
         return {}
-    body = script(
-        __file__, "results.sh", TASKS=[part for task in tasks for part in (task.folder, task.log())]
-    )
+    places = [part for task in tasks for part in (task.folder, task.log())]
+    body = script(__file__, "results.sh", TASKS=places)
     output = tracker.remote_at(job.home).run(f"{ATTEMPT_FUNCTIONS}\n{body}", 300)
     recorded, printed = output.each("recorded"), output.each("printed")
     return {task.id: last_recorded(recorded[task.id]) or last_printed(printed[task.id]) for task in tasks}
@@ -38,16 +37,14 @@ def last_recorded(lines: str) -> Results:
     for record in spool.records_in(lines.encode()):
         with suppress(*spool.MALFORMED):
             if not record.get("rank"):
-                found[record["source"]] |= {
-                    name: plain(float(value)) for name, value in record["values"].items()
-                }
+                values = {name: plain(float(value)) for name, value in record["values"].items()}
+                found[record["source"]] |= values
     found["printed"] = {name: value for name, value in found["printed"].items() if name not in COUNTERS}
     return dict([*next(filter(None, found.values()), {}).items()][-MAX_NAMES:])
 
 
 def last_printed(log: str) -> Results:
     """Less choosy than the agent: a task that does no training may still end with `score: 3`."""
-    numbers = {
-        name: plain(float(text)) for name, text in _PRINTED.findall(log.partition("Traceback (most")[0])
-    }
+    printed = _PRINTED.findall(log.partition("Traceback (most")[0])
+    numbers = {name: plain(float(text)) for name, text in printed}
     return dict([*numbers.items()][-MAX_NAMES:])

@@ -1,4 +1,4 @@
-"""The relay's second half: from the copy to one destination. A cursor moves only once its samples are accepted."""
+"""The relay's second half: from the cache to one destination. A cursor moves only once its samples are accepted."""
 
 import heapq
 import logging
@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from provision.core import records
 from provision.metrics import spool
-from provision.metrics.cache import MetricStream, SpoolCache
+from provision.metrics.cache import SpoolCache
 from provision.metrics.remote_write import STALE, Batch, Destination
 from provision.metrics.series import MAX_SERIES, SeriesEncoder
 
@@ -36,17 +36,13 @@ def send(cache: SpoolCache, destination: Destination, budget_s: float = float("i
     folder, sent = destination.cursors / cache.folder.name, SendResult()
     records.make_private_folder(folder / "done")
     with FileLock(folder / "lock"):
-        names, is_open = (
-            cache.names() - {path.name for path in (folder / "done").iterdir()},
-            cache.names("open"),
-        )
-        feeds = [_Feed(cache, cache.stream(name), destination, folder, sent) for name in sorted(names)]
+        names = cache.names() - {path.name for path in (folder / "done").iterdir()}
+        is_open = cache.names("open")
+        feeds = [_Feed(cache, name, destination, folder, sent) for name in sorted(names)]
         for feed in feeds if destination.window_s else ():
             feed.send_live()
         deadline = time.monotonic() + budget_s
-        waiting = [
-            (moment, number, path) for number, feed in enumerate(feeds) for moment, path in feed.backlog()
-        ]
+        waiting = [(moment, at, path) for at, feed in enumerate(feeds) for moment, path in feed.backlog()]
         heapq.heapify(waiting)
         while waiting and time.monotonic() < deadline:
             _, number, path = heapq.heappop(waiting)
@@ -64,25 +60,19 @@ class _Feed:
     """A file's cursor is three offsets: all before the first has gone, and so has all between the other two."""
 
     def __init__(
-        self,
-        cache: SpoolCache,
-        stream: MetricStream,
-        destination: Destination,
-        folder: Path,
-        sent: SendResult,
+        self, cache: SpoolCache, name: str, destination: Destination, folder: Path, sent: SendResult
     ) -> None:
-        self._cache, self.stream, self._destination, self._sent = cache, stream, destination, sent
-        self._file, self._series_file = folder / f"{stream.name}.json", folder / f"{stream.name}.series.json"
+        self._cache, self.stream, self._destination, self._sent = cache, cache.stream(name), destination, sent
+        self._file, self._series_file = folder / f"{name}.json", folder / f"{name}.series.json"
         self._state: records.Record = {"cursors": {}} | records.load(self._file)
-        self._paths = stream.files()
+        self._paths = self.stream.files()
         self._loaded: SeriesEncoder | None = None
 
     @property
     def _series(self) -> SeriesEncoder:
         if not self._loaded:
-            labels = {"cluster": self._cache.cluster} | (
-                {"job_id": self.stream.job} if self.stream.job else {}
-            )
+            job = self.stream.job
+            labels = {"cluster": self._cache.cluster} | ({"job_id": job} if job else {})
             self._loaded = SeriesEncoder(labels, records.load(self._series_file).get("series", []))
         return self._loaded
 
@@ -143,7 +133,7 @@ class _Feed:
             return (spool.time_of(file.read(200)) or 0) + self.stream.correction_ms(path)
 
     def _earliest_ms(self, now_ms: int) -> int:
-        """Older ones stay in the copy."""
+        """Older ones stay in the cache."""
         window_s = self._destination.window_s
         return now_ms - int(window_s * 1000 * 0.99) if window_s else 0
 

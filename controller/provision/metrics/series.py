@@ -1,4 +1,4 @@
-"""From a unit's records to time series, no more of them than a job may have. Pure."""
+"""From a stream's records to time series, no more of them than a job may have. Pure."""
 
 import re
 import struct
@@ -65,9 +65,5 @@ class SeriesEncoder:
 
 def _as_tables(record: Record) -> list[Any]:
     own = {"source": record["source"], "rank": str(record.get("rank") or "")}
-    return [
-        [
-            [{"name": name, **own} for name in record["values"]],
-            {"training_metric": [*record["values"].values()]},
-        ]
-    ]
+    label_sets = [{"name": name, **own} for name in record["values"]]
+    return [(label_sets, {"training_metric": [*record["values"].values()]})]

@@ -25,11 +25,8 @@ class NodeView:
 
     def rows(self, seconds_before: float = 0) -> list[Row]:
         def at(curve: Curve) -> float:
-            since = self.heard_at - seconds_before
-            return next(
-                (value for moment, value in zip(curve.times, curve.values, strict=True) if moment >= since),
-                curve.values[-1],
-            )
+            since, pairs = self.heard_at - seconds_before, zip(curve.times, curve.values, strict=True)
+            return next((value for moment, value in pairs if moment >= since), curve.values[-1])
 
         return [(series.name, dict(series.labels), at(curve)) for series, curve in self.curves.items()]
 
@@ -50,12 +47,8 @@ class NodeView:
         return [dict(series.labels) for series in self.curves if series.name == name]
 
     def _matching(self, name: str, labels: dict[str, str]) -> list[Curve]:
-        wanted = labels.items()
-        return [
-            curve
-            for series, curve in self.curves.items()
-            if series.name == name and wanted <= dict(series.labels).items()
-        ]
+        named = ((series, curve) for series, curve in self.curves.items() if series.name == name)
+        return [curve for series, curve in named if labels.items() <= set(series.labels)]
 
 
 def views_of(stream: MetricStream) -> list[NodeView]:
@@ -63,9 +56,8 @@ def views_of(stream: MetricStream) -> list[NodeView]:
     for node in sorted({series.node for series in curves}):
         own = {series: curve for series, curve in curves.items() if series.node == node}
         heard_at = max(curve.times[-1] for curve in own.values())
-        views.append(
-            NodeView(node, heard_at, {s: c for s, c in own.items() if heard_at - c.times[-1] < CURRENT_S})
-        )
+        current = {series: curve for series, curve in own.items() if heard_at - curve.times[-1] < CURRENT_S}
+        views.append(NodeView(node, heard_at, current))
     return views
 
 
@@ -91,6 +83,10 @@ class ClusterSnapshot:
             fetch(SpoolCache(tracker.name, root), tracker.remote_at(home), ui=tracker.ui)
         return cls(tracker.name, jobs, roots, started)
 
+    @classmethod
+    def read(cls, tracker: Tracker) -> "ClusterSnapshot":
+        return cls.fetched(tracker, tracker.read(), tracker.roots)
+
     @property
     def tasks(self) -> list[JobInfo]:
         return [task for job in self.jobs for task in job.tasks or [job]]
@@ -109,38 +105,20 @@ class ClusterSnapshot:
 
     def views_of_job(self, job: JobInfo) -> list[NodeView]:
         """Of its present attempt."""
-        return [
-            view
-            for stream in self.streams(job)
-            if stream.attempt == job.restarts
-            for view in self.views(stream)
-        ]
+        present = (stream for stream in self.streams(job) if stream.attempt == job.restarts)
+        return [view for stream in present for view in self.views(stream)]
 
     def standing(self) -> list[MetricStream]:
         caches = [SpoolCache(self.cluster, root) for root in set(self.roots.values())]
-        return [
-            cache.stream(name)
-            for cache in caches
-            for name in sorted(cache.names("open"))
-            if name.startswith("@")
-        ]
+        return [stream for cache in caches for stream in cache.open_streams() if not stream.job]
 
     def recent_gpu_views(self) -> list[tuple[MetricStream, NodeView]]:
         """Of the last day, the newest first."""
         with_gpus = [task for task in self.tasks if task.record["gpus"] and task.notes]
-        latest = [task for task in with_gpus if task.is_over][-MOST_RECENT:] + [
-            t for t in with_gpus if not t.is_over
-        ]
-        streams = [*self.standing(), *(stream for task in latest for stream in self.streams(task))]
-        fresh = [
-            stream
-            for stream in streams
-            if (stream.note.get("ended_ms") or float("inf")) > (self.fetched_at - RECENT_S) * 1000
-        ]
-        found = [
-            (stream, view)
-            for stream in fresh
-            for view in self.views(stream)
-            if self.fetched_at - view.heard_at < RECENT_S
-        ]
+        latest = [task for task in with_gpus if task.is_over][-MOST_RECENT:]
+        latest += [task for task in with_gpus if not task.is_over]
+        since, found = self.fetched_at - RECENT_S, []
+        for stream in [*self.standing(), *(stream for task in latest for stream in self.streams(task))]:
+            if (stream.note.get("ended_ms") or float("inf")) > since * 1000:
+                found += [(stream, view) for view in self.views(stream) if view.heard_at > since]
         return sorted(found, key=lambda pair: -pair[1].heard_at)

@@ -34,11 +34,8 @@ def records_in(lines: bytes, correction_ms: int = 0) -> Iterator[Record]:
             if 0 < len(line) <= MAX_RECORD_BYTES:
                 record = _last_record(line)
                 record["time_ms"] = int(record["time_ms"]) + correction_ms
-                if (
-                    record["format"] <= FORMAT
-                    and 0 < record["time_ms"] < 1 << 42
-                    and type(record["node"]) is str
-                ):
+                is_known = record["format"] <= FORMAT
+                if is_known and 0 < record["time_ms"] < 1 << 42 and type(record["node"]) is str:
                     yield record
         except MALFORMED:
             continue

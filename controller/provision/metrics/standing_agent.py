@@ -15,19 +15,16 @@ from provision.ssh.script import key_values, script
 def control(cluster: Cluster, action: str, node: str | None, monitor: bool = True) -> list[dict[str, Any]]:
     """`start`, `stop` or `status`, on that node or on every one."""
     if cluster.scheduler.has_queue:
-        raise UsageError(
-            f"{cluster.settings.name} has {cluster.scheduler.title}",
-            "there the agent runs in each job, with nothing to start",
-        )
+        cause = f"{cluster.settings.name} has {cluster.scheduler.title}"
+        raise UsageError(cause, "there the agent runs in each job, with nothing to start")
     found = []
     for name in [node] if node else expand_nodes(cluster.settings.playbook.nodes) or [""]:
         try:
             with cluster.ui.step(f"The agent on {name or cluster.settings.name}"):
                 found.append(_on_node(cluster, cluster.on_node(name) if name else cluster, action))
         except TemporaryError as error:
-            found.append(
-                {"node": name, "running": None, "serving": None, "age_s": None, "problem": error.cause}
-            )
+            unknown = dict.fromkeys(("running", "serving", "age_s"))
+            found.append({"node": name, **unknown, "problem": error.cause})
     if action == "start" and monitor:
         watch_cluster(cluster)
     return found
@@ -36,18 +33,12 @@ def control(cluster: Cluster, action: str, node: str | None, monitor: bool = Tru
 def _on_node(cluster: Cluster, there: Cluster, action: str) -> dict[str, Any]:
     settings, agent = None, None
     if action == "start":
-        settings, agent = (
-            json.dumps(node_settings(there.settings.playbook.metrics)),
-            ensure_agent(there, False)[0],
-        )
+        settings = json.dumps(node_settings(there.settings.playbook.metrics))
+        agent = ensure_agent(there, dry_run=False)[0]
         note_separate_home(cluster, there)
+    root = there.layout.root
     body = script(
-        __file__,
-        "standing_agent.sh",
-        ROOT=there.layout.root,
-        ACTION=action,
-        SETTINGS=settings,
-        AGENT_FOLDER=agent,
+        __file__, "standing_agent.sh", ROOT=root, ACTION=action, SETTINGS=settings, AGENT_FOLDER=agent
     )
     said = key_values(there.remote.run(body).check(f"{action} the agent").section("agent"))
     is_running = "running" in said

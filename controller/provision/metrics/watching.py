@@ -83,9 +83,9 @@ def deliver_metrics(cluster: Cluster) -> str | None:
 
 
 def rebuild(ui: UI) -> list[str]:
-    """Fills a new database from the copies, and returns their clusters. It connects to none."""
+    """Fills a new database from the spool caches, and returns their clusters. It connects to none."""
     prometheus.stop()
-    if (data := prometheus.data_folder()).exists():  # it may hold what the copies no longer do
+    if (data := prometheus.data_folder()).exists():  # it may hold what the caches no longer do
         shutil.rmtree(earlier := data.with_name("data-before-rebuild"), ignore_errors=True)
         data.replace(earlier)
         ui.tell("note", f"The old database is kept in {earlier}.")

@@ -51,11 +51,8 @@ def is_active(record: Record) -> bool:
 @contextmanager
 def changing(name: str) -> Iterator[Record]:
     """The record is empty if there is none."""
-    from filelock import FileLock
-
     path = _path(name)
-    records.make_private_folder(path.parent)
-    with FileLock(path.with_suffix(".lock")):
+    with records.lock_beside(path):
         record = records.load(path)
         before = records.encode(record)
         yield record

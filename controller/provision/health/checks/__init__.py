@@ -1,1 +1,1 @@
-"""Each takes a cluster or a scene, and yields what it finds. None changes anything, but for `deep`."""
+"""Each takes a cluster or a snapshot of one, and yields what it finds. None changes anything, but for `deep`."""

@@ -19,11 +19,9 @@ from provision.metrics.snapshot import ClusterSnapshot
 
 
 def env_in_use(cluster: Cluster) -> str | None:
-    return (
-        cluster.env_name
-        if Selection.of(cluster, cluster.env_name).default
-        else next(iter(envs_by_age(cluster)), None)
-    )
+    if Selection.of(cluster, cluster.env_name).default:
+        return cluster.env_name
+    return next(iter(envs_by_age(cluster)), None)
 
 
 def check_environment(cluster: Cluster, snapshot: ClusterSnapshot) -> Iterator[Check]:
@@ -32,18 +30,15 @@ def check_environment(cluster: Cluster, snapshot: ClusterSnapshot) -> Iterator[C
         runtime = runtime_of(cluster.with_env(env_in_use(cluster) or cluster.env_name))
     name, found = runtime.name, runtime.verify()
     if problem := next((each.problem for each in found.values() if each.problem), None):
-        advice = (
-            "run `provision`, which repairs it"
-            if runtime.is_built
-            else "repair it, or leave out `env.existing`"
-        )
+        advice = "repair it, or leave out `env.existing`"
+        if runtime.is_built:
+            advice = "run `provision`, which repairs it"
         yield Check("environment", "critical", f"{name} is damaged: {problem}", advice)
     elif found:
         yield Check("environment", "ok", f"{name} is whole, and torch loads")
         if seen := _latest_gpu(snapshot, name):
-            yield _driver(
-                cluster, found.get(None) or found[Selection.of(cluster, name).version_for(seen[0])], *seen
-            )
+            installed = found.get(None) or found[Selection.of(cluster, name).version_for(seen[0])]
+            yield _driver(cluster, installed, *seen)
 
 
 def _latest_gpu(snapshot: ClusterSnapshot, env: str) -> tuple[Gpu, str] | None:
@@ -61,12 +56,8 @@ def _latest_gpu(snapshot: ClusterSnapshot, env: str) -> tuple[Gpu, str] | None:
 def _driver(cluster: Cluster, installed: EnvCheck, gpu: Gpu, node: str) -> Check:
     if installed.cuda and (problem := installed.misfit((gpu,))):
         return Check("driver", "critical", f"on {node}, {problem}", "run `provision --refresh`", node)
-    proven = {
-        driver
-        for job in cluster.setup_jobs.by_key.values()
-        if job.succeeded
-        for driver in job.record.get("drivers", [])
-    }
+    succeeded = (job for job in cluster.setup_jobs.by_key.values() if job.succeeded)
+    proven = {driver for job in succeeded for driver in job.record.get("drivers", [])}
     if proven and gpu.driver not in proven:
         detail = f"{node} now has driver {gpu.driver}, which should fit but has not been proven"
         return Check("driver", "warn", detail, "run `provision --refresh`", node)
@@ -75,19 +66,17 @@ def _driver(cluster: Cluster, installed: EnvCheck, gpu: Gpu, node: str) -> Check
 
 def check_deeply(cluster: Cluster, queue_wait_s: float) -> Iterator[Check]:
     if not (name := env_in_use(cluster)) or not (pools := read_hardware(cluster, wait_s=None).pools):
-        yield Check(
-            "deep", "unknown", "there is no environment, or no GPU, to prove", "run `provision` first"
-        )
+        detail = "there is no environment, or no GPU, to prove"
+        yield Check("deep", "unknown", detail, "run `provision` first")
         return
     cluster, agent, keys = cluster.with_env(name), ensure_agent(cluster, dry_run=False)[0], []
     for pool, gpus in pools:
         version = finished_versions(cluster, name)[str(Selection.of(cluster, name).version_for(gpus[0]))]
         python = f"{cluster.layout.prefix(name, version.id)}/bin/python"
         request = proof.proof_request(cluster, version.build, version.id, (python, agent), pool, gpus)
-        keys.append(f"deep-{request.key}")
-        cluster.setup_jobs.ensure(
-            replace(request, key=keys[-1]), cluster.scheduler, reusable=lambda job: False
-        )
+        request = replace(request, key=f"deep-{request.key}")
+        keys.append(request.key)
+        cluster.setup_jobs.ensure(request, cluster.scheduler, reusable=lambda job: False)
     jobs = cluster.setup_jobs.wait(keys, queue_wait_s).values()
     if failed := next((job for job in jobs if job.is_over and not job.succeeded), None):
         node = parse_node(failed.node_facts).name if failed.node_facts else None
@@ -97,6 +86,5 @@ def check_deeply(cluster: Cluster, queue_wait_s: float) -> Iterator[Check]:
     elif all(job.is_over for job in jobs):
         yield Check("deep", "ok", f"the proof passed on {', '.join(pool.name for pool, _ in pools)}")
     else:
-        yield Check(
-            "deep", "unknown", "the proof is still queued", "run this again: it takes up the same job"
-        )
+        advice = "run this again: it takes up the same job"
+        yield Check("deep", "unknown", "the proof is still queued", advice)

@@ -57,6 +57,5 @@ def _of_node(node: str, faults: dict[Fault, str], read: set[str]) -> Iterator[Ch
         own = {fault: when for fault, when in faults.items() if fault.check == name}
         if own or needed in read:
             detail = "; ".join(fault.detail + when for fault, when in own.items()) or all_well
-            yield Check(
-                name, graded(any(fault.status == "critical" for fault in own), own), detail, advice, node
-            )
+            status = graded(any(fault.status == "critical" for fault in own), own)
+            yield Check(name, status, detail, advice, node)

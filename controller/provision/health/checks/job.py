@@ -11,10 +11,8 @@ from provision.jobs.job import JobInfo
 from provision.metrics.snapshot import ClusterSnapshot, NodeView, first_value
 
 NEAR_MEMORY, AT_MEMORY = 0.9, 0.98
-PAUSES, BUSY_PATIENCE = (
-    3,
-    4,
-)  # times its longest pause so far; and that again while its GPU works, as in evaluation
+PAUSES = 3  # times its longest pause so far
+BUSY_PATIENCE = 4  # times that again while its GPU works, as in evaluation
 OVERRUN = 1.1  # an estimate is not exact
 
 
@@ -32,13 +30,8 @@ def check_jobs(snapshot: ClusterSnapshot, limits: Configuration) -> Iterator[Che
             found = [Check("job_agent", "warn", f"its agent has been silent for {span(silence)}", advice)]
         else:
             found = [Check("job_agent", "ok", "its agent reports" if views else "it is starting")]
-            found += [
-                *_idle(job, views, idle_s),
-                *_stalled(job, views, stalled_s),
-                *_loss(job, views),
-                *_memory(views),
-            ]
-            found += _time(job, views)
+            found += [*_idle(job, views, idle_s), *_stalled(job, views, stalled_s)]
+            found += [*_loss(job, views), *_memory(views), *_time(job, views)]
         yield from (replace(check, job=job.id, node=job.notes.get("node")) for check in found)
 
 
@@ -54,18 +47,13 @@ def _idle(job: JobInfo, views: list[NodeView], patience_s: int) -> Iterator[Chec
     else:
         is_stepping = silence is not None and silence < patience_s
         advice = f"see `provision logs {job.id}`, or free it with `provision cancel {job.id}`"
-        yield Check(
-            "job_gpu_idle",
-            graded(False, not is_stepping),
-            f"its GPU has been idle for {span(min(idle))}",
-            advice,
-        )
+        detail = f"its GPU has been idle for {span(min(idle))}"
+        yield Check("job_gpu_idle", "ok" if is_stepping else "warn", detail, advice)
 
 
 def _stalled(job: JobInfo, views: list[NodeView], patience_s: int) -> Iterator[Check]:
-    silence, longest = (
-        first_value(views, f"training_{name}_seconds") for name in ("silence", "longest_pause")
-    )
+    silence = first_value(views, "training_silence_seconds")
+    longest = first_value(views, "training_longest_pause_seconds")
     has_pace = longest or first_value(views, "training_steps_per_second") is not None
     if silence is None or not has_pace or job.role:
         return
@@ -81,9 +69,8 @@ def _stalled(job: JobInfo, views: list[NodeView], patience_s: int) -> Iterator[C
 def _loss(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
     if (diverged := first_value(views, "training_diverged")) is not None:
         advice = f"end it with `provision cancel {job.id}`, and lower the learning rate or clip the gradients"
-        yield Check(
-            "job_loss", graded(diverged, False), f"its loss is {'not ' * bool(diverged)}finite", advice
-        )
+        detail = "its loss is not finite" if diverged else "its loss is finite"
+        yield Check("job_loss", graded(diverged, False), detail, advice)
 
 
 def _memory(views: list[NodeView]) -> Iterator[Check]:
@@ -91,33 +78,18 @@ def _memory(views: list[NodeView]) -> Iterator[Check]:
     if shares := [(used / limit, used, limit) for used, limit in pairs if used and limit]:
         share, used, limit = max(shares)
         advice = "save a checkpoint, and submit it with more --mem or fewer data loader workers"
-        yield Check(
-            "job_memory",
-            graded(share >= AT_MEMORY, share >= NEAR_MEMORY),
-            f"it uses {amount(used)} of {amount(limit)}",
-            advice,
-        )
-
-
-def time_outlook(job: JobInfo, views: list[NodeView]) -> tuple[float, float] | None:
-    """How long it needs, and how long it has, counting the requeues that are left."""
-    needs, limit = (
-        first_value(views, "training_remaining_seconds"),
-        first_value(views, "job_time_limit_seconds"),
-    )
-    if needs is None or not limit or not job.began:
-        return None
-    requeues = max(0, job.record["request"]["requeue"] - job.restarts)
-    return needs, max(0, limit * (1 + requeues) - (max(view.heard_at for view in views) - job.began))
+        status = graded(share >= AT_MEMORY, share >= NEAR_MEMORY)
+        yield Check("job_memory", status, f"it uses {amount(used)} of {amount(limit)}", advice)
 
 
 def _time(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
-    if outlook := time_outlook(job, views):
-        needs, left = outlook
-        advice = f"see that it saves checkpoints; `provision report {job.id}` gives a submit line that fits"
-        yield Check(
-            "job_time",
-            graded(False, needs > left * OVERRUN),
-            f"it needs {span(needs)} more, and has {span(left)}",
-            advice,
-        )
+    """How long it needs, against how long it has, counting the requeues that are left."""
+    needs = first_value(views, "training_remaining_seconds")
+    limit = first_value(views, "job_time_limit_seconds")
+    if needs is None or not limit or not job.began:
+        return
+    requeues = max(0, job.record["request"]["requeue"] - job.restarts)
+    left = max(0, limit * (1 + requeues) - (max(view.heard_at for view in views) - job.began))
+    detail = f"it needs {span(needs)} more, and has {span(left)}"
+    advice = f"see that it saves checkpoints; `provision report {job.id}` gives a submit line that fits"
+    yield Check("job_time", graded(False, needs > left * OVERRUN), detail, advice)

@@ -21,15 +21,10 @@ def check_scheduler(cluster: Cluster) -> Iterator[Check]:
 
 def _nodes(out: dict[str, str], total: int) -> Check:
     listed = some([f"{name} is {state}" for name, state in out.items()])
-    return Check(
-        "nodes",
-        graded(len(out) == total, out),
-        f"{len(out)} of {counted(total, 'node')} out of service: {listed}"
-        if out
-        else f"{counted(total, 'node')} in service",
-        "expect a longer wait, or use another --partition",
-        ",".join([*out][:20]) or None,
-    )
+    nodes = counted(total, "node")
+    detail = f"{len(out)} of {nodes} out of service: {listed}" if out else f"{nodes} in service"
+    advice = "expect a longer wait, or use another --partition"
+    return Check("nodes", graded(len(out) == total, out), detail, advice, ",".join([*out][:20]) or None)
 
 
 def maintenance(planned: list[tuple[int, int, str]], now: int) -> Check:
@@ -38,11 +33,7 @@ def maintenance(planned: list[tuple[int, int, str]], now: int) -> Check:
         return Check("maintenance", "ok", "none is planned within a week")
     begins, ends, nodes = min(ahead)
     if begins <= now:
-        return Check(
-            "maintenance",
-            "warn",
-            f"maintenance of {nodes} goes on for {span(ends - now)}",
-            "jobs there wait for it",
-        )
+        detail = f"maintenance of {nodes} goes on for {span(ends - now)}"
+        return Check("maintenance", "warn", detail, "jobs there wait for it")
     advice = f"a job with a --time over {span(begins - now)} will not start until it is over"
     return Check("maintenance", "warn", f"maintenance of {nodes} begins in {span(begins - now)}", advice)

@@ -20,22 +20,14 @@ def check_storage(cluster: Cluster) -> Iterator[Check]:
     disk = cluster.site.disk
     if (size := disk.free_bytes) is None:
         yield Check("quota", "unknown", f"df says nothing of {disk.folder}", "the file system may be hung")
+    elif not disk.writable:
+        yield Check("quota", "critical", f"{disk.folder} is read-only", _MAKE_ROOM)
     else:
-        detail = (
-            f"{amount(size)} of space or quota left in {disk.folder}"
-            if disk.writable
-            else f"{disk.folder} is read-only"
-        )
-        yield Check(
-            "quota", graded(size < LAST_BYTES or not disk.writable, size < LOW_BYTES), detail, _MAKE_ROOM
-        )
+        detail = f"{amount(size)} of space or quota left in {disk.folder}"
+        yield Check("quota", graded(size < LAST_BYTES, size < LOW_BYTES), detail, _MAKE_ROOM)
     if (files := disk.free_files) is not None:
-        yield Check(
-            "inodes",
-            graded(files < LAST_FILES, files < LOW_FILES),
-            f"room for {files:,} more files",
-            _MAKE_ROOM,
-        )
+        detail = f"room for {files:,} more files"
+        yield Check("inodes", graded(files < LAST_FILES, files < LOW_FILES), detail, _MAKE_ROOM)
     if purge_after := cluster.settings.playbook.purge_after:
         yield _purge(cluster, units.seconds(purge_after, "d"))
 

@@ -42,19 +42,13 @@ def _divergence(job: JobInfo, training: dict[str, Curve]) -> Iterator[Advice]:
         return
     loss, gradients = training[name], training.get("grad_norm", Curve()).values
     is_hidden = bool(gradients) and not math.isfinite(gradients[-1])  # Hugging Face prints a NaN loss as 0
-    sound = len(loss.values)
-    while sound and (
-        not math.isfinite(loss.values[sound - 1]) or (is_hidden and loss.values[sound - 1] == 0)
-    ):
+    values, sound = loss.values, len(loss.values)
+    while sound and (not math.isfinite(values[sound - 1]) or (is_hidden and values[sound - 1] == 0)):
         sound -= 1
-    if len(loss.values) - sound >= (1 if job.is_over else DIVERGED_AFTER_STEPS):
+    if len(values) - sound >= (1 if job.is_over else DIVERGED_AFTER_STEPS):
+        finding = f"Its loss stopped being a number at step {loss.steps[sound]:,.0f}."
         remedy = "Lower the learning rate, clip the gradients, or use bf16 for fp16."
-        yield Advice(
-            "diverged",
-            f"Its loss stopped being a number at step {loss.steps[sound]:,.0f}.",
-            remedy,
-            {"stop-if-diverged": ""},
-        )
+        yield Advice("diverged", finding, remedy, {"stop-if-diverged": ""})
 
 
 def _time(job: JobInfo, remaining_s: float | None) -> Iterator[Advice]:
@@ -63,37 +57,26 @@ def _time(job: JobInfo, remaining_s: float | None) -> Iterator[Advice]:
         return
     allowed = limit * (1 + max(0, job.record["request"]["requeue"] - job.restarts))
     remedy = "Ask for more time, or save checkpoints and go on with --requeue."
-    if job.state == JobState.TIMEOUT or (
-        job.state == JobState.RUNNING and remaining_s and elapsed + remaining_s > allowed
-    ):
-        needs = job.earlier_s + elapsed + remaining_s if remaining_s else None
-        finding = (
-            f"At its pace it needs {span(needs)}, and its limit is {span(limit)}."
-            if needs
-            else "It ran out of time."
-        )
-        changes = {"time": _rounded_up(needs * 1.2 if needs else limit * 2)}
+    will_overrun = job.state == JobState.RUNNING and remaining_s and elapsed + remaining_s > allowed
+    is_short = ENOUGH_WHILE_RUNNING_S <= elapsed < limit / 4 and limit > 3600
+    if job.state == JobState.TIMEOUT or will_overrun:
+        finding, changes = "It ran out of time.", {"time": _rounded_up(limit * 2)}
+        if remaining_s and (needs := job.earlier_s + elapsed + remaining_s):
+            finding = f"At its pace it needs {span(needs)}, and its limit is {span(limit)}."
+            changes["time"] = _rounded_up(needs * 1.2)
         if job.state == JobState.TIMEOUT and job.record["snapshot"] and job.task is None:
             remedy, changes["from"] = f"--from goes on from what it saved. {remedy}", job.id
         yield Advice("will_not_finish", finding, remedy, changes)
-    elif (
-        job.state == JobState.COMPLETED
-        and not job.restarts
-        and ENOUGH_WHILE_RUNNING_S <= elapsed < limit / 4
-        and limit > 3600
-    ):
+    elif job.succeeded and not job.restarts and is_short:
         finding = f"It took {span(elapsed)} of the {span(limit)} that it asked for."
-        yield Advice(
-            "time_over_requested",
-            finding,
-            "A shorter job starts sooner.",
-            {"time": _rounded_up(elapsed * 1.5)},
-        )
+        changes = {"time": _rounded_up(elapsed * 1.5)}
+        yield Advice("time_over_requested", finding, "A shorter job starts sooner.", changes)
 
 
 def _gpus(job: JobInfo, usage: Usage) -> Iterator[Advice]:
     read = [gpu for gpu in usage.gpus if gpu.utilization is not None]
     busy = [gpu.working_utilization or 0 for gpu in read if (gpu.utilization or 0) >= BUSY_RATIO]
+    mean, cpus, used = sum(busy) / len(busy) if busy else 0, usage.cpus, usage.cpus_used
     if not read:
         return
     if usage.was_gpu_used is False:
@@ -106,25 +89,16 @@ def _gpus(job: JobInfo, usage: Usage) -> Iterator[Advice]:
         remedy = "Ask for fewer, or use DistributedDataParallel with --launcher torchrun."
         nodes = len({gpu.node for gpu in read})
         yield Advice("idle_gpus", finding, remedy, {"gpus": str(math.ceil(len(busy) / nodes))})
-    elif (
-        (mean := sum(busy) / len(busy) if busy else 0) < STARVED_BELOW
-        and usage.cpus
-        and usage.cpus_used is not None
-    ):
-        finding = (
-            f"Its GPU was busy {mean:.0%} of the time, on {usage.cpus_used:.1f} of {usage.cpus:.0f} CPUs"
-        )
-        if usage.cpus_used >= CPUS_FULL_ABOVE * usage.cpus:
+    elif mean < STARVED_BELOW and cpus and used is not None:
+        verdict = "starved_by_data_loading"
+        finding = f"Its GPU was busy {mean:.0%} of the time, on {used:.1f} of {cpus:.0f} CPUs"
+        if used >= CPUS_FULL_ABOVE * cpus:
             remedy = "Give it more CPUs, and raise the DataLoader's num_workers to match."
-            yield Advice(
-                "starved_by_data_loading",
-                f"{finding}: it is starved by data loading.",
-                remedy,
-                {"cpus": f"{usage.cpus * 2:.0f}"},
-            )
+            changes = {"cpus": f"{cpus * 2:.0f}"}
+            yield Advice(verdict, f"{finding}: it is starved by data loading.", remedy, changes)
         else:
-            remedy = f"Set num_workers to {max(1, usage.cpus - 1):.0f}, try --stage, or use a larger batch."
-            yield Advice("starved_by_data_loading", f"{finding}: it is probably waiting for data.", remedy)
+            remedy = f"Set num_workers to {max(1, cpus - 1):.0f}, try --stage, or use a larger batch."
+            yield Advice(verdict, f"{finding}: it is probably waiting for data.", remedy)
 
 
 def _memory(job: JobInfo, usage: Usage) -> Iterator[Advice]:

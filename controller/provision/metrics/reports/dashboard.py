@@ -29,9 +29,8 @@ class DashboardLinks:
 
 def reports_of(tracker: Tracker, job: JobInfo) -> list[Report]:
     if len(job.tasks) > MAX_RUNS:
-        tracker.ui.tell(
-            "warning", f"only the first {MAX_RUNS} tasks of {job.id} are shown; name others as {job.id}_N"
-        )
+        warning = f"only the first {MAX_RUNS} tasks of {job.id} are shown; name others as {job.id}_N"
+        tracker.ui.tell("warning", warning)
     with tracker.ui.step(f"Reading the metrics of {job.id}"):
         streams = recorded(tracker, runs := runs_of(job))
         return [Report.of(tracker.name, run, streams[run.id]) for run in runs]
@@ -51,11 +50,7 @@ def show_job(tracker: Tracker, job: JobInfo, whole_cluster: bool = False) -> Das
         send(SpoolCache(tracker.name, job.layout.root), own_prometheus(str(prometheus.url())), budget_s=20)
     start = first.record["created"] if first.restarts else first.began
     end = first.ended if first.is_over else None
-    link = (
-        grafana.link(url, None, None, None, None)
-        if whole_cluster
-        else grafana.link(url, tracker.name, first.id, start, end)
-    )
+    link = grafana.link(url) if whole_cluster else grafana.link(url, tracker.name, first.id, start, end)
     return DashboardLinks(link, url, prometheus.url())
 
 
@@ -64,10 +59,9 @@ def show_clusters(settings: Settings | None, ui: UI) -> DashboardLinks:
     try:
         url = start_grafana(settings, ui)
     except ProvisionError as error:
-        raise ProvisionError(
-            f"there is no Grafana, and no job to report on instead: {error.cause}", error.hint
-        ) from error
-    return DashboardLinks(grafana.link(url, None, None, None, None), url, prometheus.url())
+        cause = f"there is no Grafana, and no job to report on instead: {error.cause}"
+        raise ProvisionError(cause, error.hint) from error
+    return DashboardLinks(grafana.link(url), url, prometheus.url())
 
 
 def start_grafana(settings: Settings | None, ui: UI) -> str:

@@ -43,51 +43,35 @@ class _Columns:
         self.packed: dict[str, int] = {}
 
     def add(self, numbers: Iterable[float], kind: str = "f") -> int:
-        return self.packed.setdefault(
-            kind + base64.b64encode(array(kind, numbers)).decode(), len(self.packed)
-        )
+        packed = kind + base64.b64encode(array(kind, numbers)).decode()
+        return self.packed.setdefault(packed, len(self.packed))
+
+    def of_curve(self, curve: Curve, start: float, scale: float = 1) -> dict[str, int | None]:
+        steps = curve.steps
+        return {
+            "time": self.add([moment - start for moment in curve.times]),
+            "step": self.add(steps, "f" if max(steps) < 1 << 24 else "d") if steps else None,
+            "value": self.add(curve.values if scale == 1 else [value * scale for value in curve.values]),
+        }
 
 
 def render(reports: Sequence[Report], refreshes: bool = False) -> str:
     columns = _Columns()
     charts: dict[tuple[str, str, str], list[dict[str, Any]]] = defaultdict(list)
     for run, report in enumerate(reports):
-        start = min(
-            (curve.times[0] for curve in (*report.training.values(), *report.system.values())), default=0
-        )
-
-        def line(
-            curve: Curve, scale: float = 1, label: str = "", run: int = run, start: float = start
-        ) -> dict[str, Any]:
-            return {
-                "run": run,
-                "label": label,
-                "time": columns.add([moment - start for moment in curve.times]),
-                "step": columns.add(curve.steps, "f" if max(curve.steps) < 1 << 24 else "d")
-                if curve.steps
-                else None,
-                "value": columns.add(
-                    curve.values if scale == 1 else [value * scale for value in curve.values]
-                ),
-            }
-
-        loss = main_loss(report.training)
-        for name in sorted(
-            report.training.keys() - {*COUNTERS}, key=lambda name: (name != loss, "loss" not in name, name)
-        ):
-            charts["Training", name, ""].append(line(report.training[name]))
+        curves = [*report.training.values(), *report.system.values()]
+        start = min((curve.times[0] for curve in curves), default=0)
+        loss, names = main_loss(report.training), report.training.keys() - {*COUNTERS}
+        for name in sorted(names, key=lambda name: (name != loss, "loss" not in name, name)):
+            line = columns.of_curve(report.training[name], start)
+            charts["Training", name, ""].append({"run": run, "label": "", **line})
         nodes = len({series.node for series in report.system})
         for name, (title, unit, scale) in _RESOURCES.items():
             for series, curve in (pair for pair in report.system.items() if pair[0].name == name):
-                label = " ".join(
-                    filter(
-                        None,
-                        [series.node * (nodes > 1), series.label("gpu") and f"GPU {series.label('gpu')}"],
-                    )
-                )
-                charts["Resources", title, unit].append(
-                    line(rates_of(curve) if name.endswith("_total") else curve, scale, label)
-                )
+                gpu = series.label("gpu")
+                label = " ".join(filter(None, [series.node * (nodes > 1), gpu and f"GPU {gpu}"]))
+                line = columns.of_curve(rates_of(curve) if name.endswith("_total") else curve, start, scale)
+                charts["Resources", title, unit].append({"run": run, "label": label, **line})
     data = {
         "made": time.strftime("%Y-%m-%d %H:%M"),
         "refresh_s": REFRESH_S if refreshes else None,
@@ -106,16 +90,12 @@ def render(reports: Sequence[Report], refreshes: bool = False) -> str:
 def _run(report: Report) -> dict[str, Any]:
     job = report.job
     swept = " ".join(f"{name}={value}" for name, value in (job.point or {}).items())
+    where = [report.cluster, job.notes.get("node"), *{gpu.model for gpu in report.usage.gpus}, swept]
     return {
         "id": job.id,
         "name": job.record["name"],
         "state": job.state,
-        "where": " \u00b7 ".join(
-            filter(
-                None,
-                [report.cluster, job.notes.get("node"), *{gpu.model for gpu in report.usage.gpus}, swept],
-            )
-        ),
+        "where": " \u00b7 ".join(filter(None, where)),
         "command": job.record["command"],
         "meters": [asdict(meter) for meter in report.meters()],
         "summary": None if report.advice else report.summary,

@@ -43,13 +43,11 @@ class Report:
     @classmethod
     def of(cls, cluster: str, job: JobInfo, streams: list[MetricStream]) -> "Report":
         training, system = history.training_curves(streams), history.system_curves(streams)
-        remaining = [
-            curve.values[-1]
-            for series, curve in system.items()
-            if series.name == "training_remaining_seconds"
-        ]
-        usage = usage_of(system)
-        found = advice.advise(job, usage, training, next(reversed(remaining), None))
+        usage, remaining_s = usage_of(system), None
+        for series, curve in system.items():
+            if series.name == "training_remaining_seconds":
+                remaining_s = curve.values[-1]
+        found = advice.advise(job, usage, training, remaining_s)
         return cls(cluster, job, training, system, usage, found, history.dropped_series(streams))
 
     @property
@@ -74,46 +72,28 @@ class Report:
     @property
     def submit_line(self) -> str | None:
         recorded = self.job.record.get("settings", {}).get("cluster")  # a playbook's path, it may be
-        is_known = (recorded, self.cluster) in [
-            (each["reference"], each.get("name")) for each in known_clusters()
-        ]
-        return resubmitting.submit_line(self.job, recorded if is_known else self.cluster, self.advice)
+        known = [(each["reference"], each.get("name")) for each in known_clusters()]
+        cluster = recorded if (recorded, self.cluster) in known else self.cluster
+        return resubmitting.submit_line(self.job, cluster, self.advice)
 
     def meters(self) -> list[UsageBar]:
         usage, meters = self.usage, []
         for gpu in usage.gpus:
             name = f"GPU {gpu.gpu}" + f" on {gpu.node}" * (len({each.node for each in usage.gpus}) > 1)
-            memory = (
-                f"{amount(gpu.peak_memory_bytes)} of {amount(gpu.memory_bytes)} at most"
-                if gpu.memory_bytes and gpu.peak_memory_bytes is not None
-                else ""
-            )
-            busy = "" if gpu.utilization is None else f"{gpu.utilization:.0%} busy"
-            meters.append(
-                UsageBar(name, gpu.utilization, ", ".join(filter(None, [busy, memory])) or "no reading")
-            )
-        if usage.cpus and usage.cpus_used is not None:
-            meters.append(
-                UsageBar(
-                    "CPU", usage.cpus_used / usage.cpus, f"{usage.cpus_used:.1f} of {usage.cpus:.0f} cores"
-                )
-            )
+            facts = [] if gpu.utilization is None else [f"{gpu.utilization:.0%} busy"]
+            if gpu.memory_bytes and gpu.peak_memory_bytes is not None:
+                facts.append(f"{amount(gpu.peak_memory_bytes)} of {amount(gpu.memory_bytes)} at most")
+            meters.append(UsageBar(name, gpu.utilization, ", ".join(facts) or "no reading"))
+        if usage.cpus and (used := usage.cpus_used) is not None:
+            meters.append(UsageBar("CPU", used / usage.cpus, f"{used:.1f} of {usage.cpus:.0f} cores"))
         if peak := usage.peak_memory_bytes:
             most = usage.memory_limit_bytes
-            meters.append(
-                UsageBar(
-                    "Memory",
-                    most and peak / most,
-                    f"{amount(peak)}{f' of {amount(most)}' if most else ''} at most",
-                )
-            )
+            text = f"{amount(peak)} of {amount(most)}" if most else amount(peak)
+            meters.append(UsageBar("Memory", most and peak / most, f"{text} at most"))
         if (elapsed := self.job.elapsed_s) is not None:
             limit = self.job.resources.time_s
-            meters.append(
-                UsageBar(
-                    "Time", limit and elapsed / limit, span(elapsed) + (f" of {span(limit)}" if limit else "")
-                )
-            )
+            text = f"{span(elapsed)} of {span(limit)}" if limit else span(elapsed)
+            meters.append(UsageBar("Time", limit and elapsed / limit, text))
         if joules := usage.energy_joules:
             energy = f"{joules / 3.6e6:.2f} kWh" if joules >= 3.6e5 else f"{joules / 3600:.1f} Wh"
             meters.append(UsageBar("Energy", None, f"{energy}, of the GPUs alone"))

@@ -14,34 +14,26 @@ _NEVER_RECORDED = ("--cluster", "--ssh-config", "--via", "--user", "--yes")
 def submit_line(job: JobInfo, cluster: str, advice: list[Advice]) -> str | None:
     if not (changes := {name: value for each in advice for name, value in each.changes.items()}):
         return None
-    request = job.record["request"]
-    flags: dict[str, object] = {
-        **{name: value for name, value in job.record.get("settings", {}).items() if name != "cluster"},
-        "gpus": job.record["gpus"],
-    }
-    asked = job.asked_for
-    flags |= {
-        name.replace("_", "-"): getattr(asked, name)
-        for name in ("gpu_type", "cpus", "nodes", "partition", "node", "account", "qos")
-    }
+    request, asked = job.record["request"], job.asked_for
+    flags: dict[str, object] = {**job.record.get("settings", {}), "gpus": job.record["gpus"]}
+    flags.pop("cluster", None)
+    for name in ("gpu_type", "cpus", "nodes", "partition", "node", "account", "qos"):
+        flags[name.replace("_", "-")] = getattr(asked, name)
     flags["mem"] = None if asked.memory_mib is None else memory_text(asked.memory_mib)
     flags["time"] = asked.time_s and clock(asked.time_s)
     flags |= {flag: request.get(name) or None for name, flag in _KEPT.items()}
     flags |= changes | ({"gpu-type": None} if changes.get("gpus") == "0" else {})
     pairs = [*flags.items(), *(("no-env", "") for _ in range(not request["use_env"]))]
-    pairs += [
-        (name.removesuffix("s").replace("_", "-"), each)
-        for name in ("sweep", "stage", "secrets", "env_files")
-        for each in request.get(name, [])
-    ]
-    words = [
-        word for name, value in pairs if value is not None for word in filter(None, (f"--{name}", str(value)))
-    ]
+    for name in ("sweep", "stage", "secrets", "env_files"):
+        pairs += [(name.removesuffix("s").replace("_", "-"), each) for each in request.get(name, [])]
+    words: list[str] = []
+    for name, value in pairs:
+        if value is not None:
+            words += filter(None, (f"--{name}", str(value)))
     words += asked.extra
-    program = [
-        *filter(None, [request["script"]]),
-        *(["--", *request["command"]] if request["command"] else []),
-    ]
+    program = [request["script"]] if request["script"] else []
+    if request["command"]:
+        program += ["--", *request["command"]]
     if any(word.partition("=")[0] in _NEVER_RECORDED for word in (*words, request["script"] or "")):
         return None
     return command_to_paste(["provision", "submit", "--cluster", cluster, *words, *program])

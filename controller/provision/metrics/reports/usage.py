@@ -47,15 +47,13 @@ def usage_of(curves: Curves) -> Usage:
     def peak(name: str) -> float | None:
         return max((max(curve.values) for curve in named(name)), default=None)
 
-    cpu_rates = [
-        mean for curve in named("job_cpu_seconds_total") if (mean := _mean(rates_of(curve))) is not None
-    ]
+    cpu_rates = [_mean(rates_of(curve)) for curve in named("job_cpu_seconds_total")]
     used = peak("job_gpu_used")
     return Usage(
         observed_s=max((sum(span for span, _ in _spans(curve)) for curve in named("job_cpus")), default=0),
         gpus=[*_gpus(curves)],
         was_gpu_used=None if used is None else bool(used),
-        cpus_used=max(cpu_rates, default=None),
+        cpus_used=max((rate for rate in cpu_rates if rate is not None), default=None),
         cpus=peak("job_cpus"),
         peak_memory_bytes=peak("job_memory_used_bytes"),
         memory_limit_bytes=peak("job_memory_limit_bytes"),
@@ -85,10 +83,8 @@ def _gpus(curves: Curves) -> Iterator[GpuUsage]:
         use, power = card.get("gpu_utilization_ratio", Curve()), card.get("gpu_power_watts")
         busy = [at for at, ratio in enumerate(use.values) if ratio >= BUSY_RATIO] or [0]
         working = Curve(use.times[busy[0] : busy[-1] + 1], use.values[busy[0] : busy[-1] + 1])
-        used, total = (
-            max(card.get(f"gpu_memory_{name}_bytes", Curve()).values, default=None)
-            for name in ("used", "total")
-        )
+        used = max(card.get("gpu_memory_used_bytes", Curve()).values, default=None)
+        total = max(card.get("gpu_memory_total_bytes", Curve()).values, default=None)
         energy = sum(span * watts for span, watts in _spans(power)) if power else None
         yield GpuUsage(node, gpu, models.get((node, gpu)), _mean(use), _mean(working), used, total, energy)
 

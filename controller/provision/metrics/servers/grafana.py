@@ -16,14 +16,7 @@ if TYPE_CHECKING:
 CLUSTERS_UID, JOB_UID = "provision-clusters", "provision-job"
 SHORTEST_SPAN_S = 60  # a job of a few seconds would fall between two points
 SERVER = ServerProcess("Grafana", "/api/health")
-
-
-def url() -> str | None:
-    return SERVER.url()
-
-
-def stop() -> bool:
-    return SERVER.stop()
+url, stop = SERVER.url, SERVER.stop
 
 
 def password_file() -> Path:
@@ -77,7 +70,13 @@ def _start(installation: "Installation", variables: dict[str, str]) -> str:
     return SERVER.start(command, port, backend, grafana_settings.environment(variables), variables=variables)
 
 
-def link(url: str, cluster: str | None, job: str | None, start_s: float | None, end_s: float | None) -> str:
+def link(
+    url: str,
+    cluster: str | None = None,
+    job: str | None = None,
+    start_s: float | None = None,
+    end_s: float | None = None,
+) -> str:
     """The job's dashboard, or that of all clusters. With no end it follows the present."""
     query: dict[str, object] = {"var-cluster": cluster, "var-job": job}
     if end_s is not None:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import tarfile
 import tempfile
 import zlib
@@ -18,7 +17,8 @@ from provision.core.errors import ProvisionError
 from provision.core.home import cache_folder
 from provision.core.platform import system
 from provision.core.ui import UI
-from provision.core.versions import dotted, numbers
+from provision.core.versions import dotted
+from provision.metrics.servers.server_process import version_of
 
 # An archive's name holds a build number that only the publisher can tell.
 STABLE_RELEASE = "https://grafana.com/api/grafana/versions/stable"
@@ -54,9 +54,8 @@ def obtain(mirror: str | None, ui: UI) -> Installation:
             tree = Path(scratch) / "grafana"
             _unpack(archive, tree)
             if not installation_of(tree / "bin" / PROGRAM):
-                raise ProvisionError(
-                    f"{archive.name} holds no Grafana of {dotted(OLDEST)} or later that runs here", ""
-                )
+                cause = f"{archive.name} holds no Grafana of {dotted(OLDEST)} or later that runs here"
+                raise ProvisionError(cause, "")
             shutil.rmtree(folder, ignore_errors=True)
             tree.replace(folder)
         archive.unlink()
@@ -80,19 +79,8 @@ def installation_of(program: Path) -> Installation | None:
         if (home / "conf" / "defaults.ini").is_file():
             # What Debian puts on PATH is a script that adds the system's own settings.
             program = inner if (inner := home / "bin" / PROGRAM).is_file() else program
-            return Installation(program, home) if _is_usable(program) else None
+            return Installation(program, home) if version_of(program) >= OLDEST else None
     return None
-
-
-def _is_usable(program: Path) -> bool:
-    try:
-        done = subprocess.run(
-            [program, "--version"], capture_output=True, text=True, errors="replace", timeout=60
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    version = re.search(r"(?i)version v?(\d+\.\d+)", done.stdout)
-    return version is not None and numbers(version[1]) >= OLDEST
 
 
 def _published() -> downloads.Download:

@@ -25,9 +25,8 @@ def variables(prometheus_url: str) -> dict[str, str]:
 
 def backend(spare_port: int, password_file: Path) -> Backend:
     if HAS_UNIX_SOCKETS:
-        return Backend(
-            system.socket_address(tempfile.mkdtemp(prefix="provision-", dir=system.socket_parent()))
-        )
+        folder = tempfile.mkdtemp(prefix="provision-", dir=system.socket_parent())
+        return Backend(system.socket_address(folder))
     return Backend.on_port(spare_port, "admin", kept_secret(password_file))
 
 
@@ -43,11 +42,9 @@ def prepare(
     shipped = shipped_folder("grafana")
     bundled = installation.bundled_plugins()
     address = backend.address
-    listening: dict[str, object] = (
-        {"protocol": "socket", "socket": address}
-        if isinstance(address, str)
-        else {"http_addr": address[0], "http_port": address[1]}
-    )
+    listening: dict[str, object] = {"protocol": "socket", "socket": address}
+    if not isinstance(address, str):
+        listening = {"http_addr": address[0], "http_port": address[1]}
     sections: dict[str, dict[str, object]] = {
         "paths": {
             "data": folder / "data",

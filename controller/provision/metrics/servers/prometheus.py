@@ -10,14 +10,11 @@ from provision.metrics.servers.server_process import Backend, ServerProcess, kep
 WINDOW_S = 90 * 86400  # how long a sample is kept, and so how late it may arrive, or be sent again
 _CONFIG = f"storage:\n  tsdb:\n    out_of_order_time_window: {WINDOW_S}s\n"
 SERVER = ServerProcess("Prometheus", "/-/ready")
+url, stop = SERVER.url, SERVER.stop
 
 
 def data_folder() -> Path:
     return SERVER.folder / "data"
-
-
-def url() -> str | None:
-    return SERVER.url()
 
 
 def password_file() -> Path:
@@ -33,11 +30,8 @@ def headers() -> dict[str, str]:
 
 def start(program: Path) -> str:
     stop()
-    program, config, web_config = (
-        program.absolute(),
-        SERVER.folder / "prometheus.yml",
-        SERVER.folder / "web.yml",
-    )
+    program = program.absolute()
+    config, web_config = SERVER.folder / "prometheus.yml", SERVER.folder / "web.yml"
     # The proxy's password is new at each start, since another user could have taken the port that it is sent to.
     (port, own_port), password = SERVER.free_ports(), secrets.token_hex(16)
     records.replace_file(config, _CONFIG)
@@ -55,10 +49,6 @@ def start(program: Path) -> str:
     if (assets := program.parent.parent / "share/prometheus/web").is_dir():  # Debian's build
         command.append(f"--web.local-assets={assets}")
     return SERVER.start(command, port, Backend.on_port(own_port, "proxy", password))
-
-
-def stop() -> bool:
-    return SERVER.stop()
 
 
 def _web_config(**passwords: str) -> str:

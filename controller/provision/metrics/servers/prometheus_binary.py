@@ -16,7 +16,8 @@ from provision.core.platform import system
 from provision.core.records import make_private_folder
 from provision.core.sources import PROMETHEUS_VERSION
 from provision.core.ui import UI
-from provision.core.versions import dotted, numbers
+from provision.core.versions import dotted
+from provision.metrics.servers.server_process import version_of
 
 OLDEST = (2, 39)  # the first to accept samples out of order
 PROGRAM = system.executable("prometheus")
@@ -27,20 +28,18 @@ def obtain(release_folder: str, search_path: str | None, ui: UI) -> tuple[Path, 
     folder, problems = cache_folder() / "prometheus", []
     own = folder / "bin" / PROGRAM
     on_path = shutil.which("prometheus", path=search_path)
-    if on_path and is_usable(Path(on_path)):
+    if on_path and version_of(Path(on_path)) >= OLDEST:
         return Path(on_path), "PATH"
-    if is_usable(own):
+    if version_of(own) >= OLDEST:
         return own, "an earlier download"
     make_private_folder(cache_folder())
-    for origin, fetch in {
-        "its publisher's archive": _from_archive,
-        "the system's package": _from_apt,
-    }.items():
+    origins = {"its publisher's archive": _from_archive, "the system's package": _from_apt}
+    for origin, fetch in origins.items():
         with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             try:
                 ui.tell("activity", f"getting Prometheus from {origin}")
                 tree = fetch(release_folder, Path(scratch), ui)
-                if is_usable(tree / "bin" / PROGRAM):
+                if version_of(tree / "bin" / PROGRAM) >= OLDEST:
                     shutil.rmtree(folder, ignore_errors=True)
                     tree.replace(folder)
                     return own, origin
@@ -51,17 +50,6 @@ def obtain(release_folder: str, search_path: str | None, ui: UI) -> tuple[Path, 
         f"no Prometheus could be had: {'; '.join(problems)}",
         f"put one of {dotted(OLDEST)} or later on PATH, or set mirrors.prometheus; metrics are kept meanwhile",
     )
-
-
-def is_usable(program: Path) -> bool:
-    try:
-        done = subprocess.run(
-            [program, "--version"], capture_output=True, text=True, errors="replace", timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    version = re.search(r"version (\d+\.\d+)", done.stdout + done.stderr)
-    return version is not None and numbers(version[1]) >= OLDEST
 
 
 def _from_archive(release_folder: str, scratch: Path, ui: UI) -> Path:
@@ -95,9 +83,7 @@ def _from_apt(release_folder: str, scratch: Path, ui: UI) -> Path:
 
     def run(*command: str) -> "subprocess.CompletedProcess[str]":
         try:
-            return subprocess.run(
-                command, cwd=scratch, capture_output=True, text=True, errors="replace", timeout=600
-            )
+            return system.capture(command, timeout_s=600, cwd=scratch)
         except subprocess.TimeoutExpired as error:
             raise ProvisionError(f"{command[0]} took over ten minutes", "") from error
 
@@ -113,9 +99,8 @@ def _from_apt(release_folder: str, scratch: Path, ui: UI) -> Path:
     # Debian moves the scripts of Prometheus's web page into packages of their own, which need others in turn.
     asked: set[str] = set()
     while True:
-        depends = " ".join(
-            run("dpkg-deb", "--field", str(each), "Depends").stdout for each in scratch.glob("*.deb")
-        )
+        packages = scratch.glob("*.deb")
+        depends = " ".join(run("dpkg-deb", "--field", str(each), "Depends").stdout for each in packages)
         if not (missing := {*re.findall(r"(?:libjs|fonts)-[\w.-]+", depends)} - asked):
             break
         run("apt-get", *own_lists, "download", *sorted(missing))

@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import re
 import secrets
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from provision.core.errors import ProvisionError, last_line
 from provision.core.home import state_folder
 from provision.core.platform import listener, system
 from provision.core.threads import poll
+from provision.core.versions import Numbers, numbers
 from provision.ssh.helpers.forward import connect
 
 START_TIMEOUT_S = 120
@@ -96,12 +98,8 @@ class ServerProcess:
             records.save(self.folder / "process.json", record)
         try:
             self._wait_until_ready(process, backend)
-            pid, _ = listener.spawn(
-                "provision.metrics.servers.auth_proxy",
-                port,
-                server=record["process"],
-                backend=record["backend"],
-            )
+            settings = {"server": record["process"], "backend": record["backend"]}
+            pid, _ = listener.spawn("provision.metrics.servers.auth_proxy", port, **settings)
         except ProvisionError:
             self.stop()
             raise
@@ -127,30 +125,18 @@ class ServerProcess:
     def _spawn(self, command: list[str], environment: dict[str, str] | None) -> "subprocess.Popen[bytes]":
         with self.log.open("wb") as output:
             try:
-                return subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    cwd=self.folder,  # it outlives the folder that the user was in
-                    env=environment,
-                    **system.without_terminal(),
-                )
+                return system.detach(command, output, self.folder, environment)
             except OSError as error:
-                raise ProvisionError(
-                    f"{self.name} did not start: {error.strerror}", f"check {command[0]}"
-                ) from error
+                cause = f"{self.name} did not start: {error.strerror}"
+                raise ProvisionError(cause, f"check {command[0]}") from error
 
     def _wait_until_ready(self, process: "subprocess.Popen[bytes]", backend: Backend) -> None:
-        if poll(
-            lambda: self._is_ready(backend),
-            lambda is_ready: is_ready or process.poll() is not None,
-            START_TIMEOUT_S,
-            0.1,
-        ):
-            return
-        said = last_line(self.log.read_text(errors="replace"))
-        raise ProvisionError(f"{self.name} did not start: {said}", f"see {self.log}")
+        def is_settled(is_ready: bool) -> bool:
+            return is_ready or process.poll() is not None
+
+        if not poll(lambda: self._is_ready(backend), is_settled, START_TIMEOUT_S, 0.1):
+            said = last_line(self.log.read_text(errors="replace"))
+            raise ProvisionError(f"{self.name} did not start: {said}", f"see {self.log}")
 
     def _is_ready(self, backend: Backend) -> bool:
         connection = http.client.HTTPConnection("127.0.0.1")
@@ -160,6 +146,15 @@ class ServerProcess:
             connection.request("GET", self.ready_path, headers=backend.headers)
             return connection.getresponse().status == http.client.OK
         return False
+
+
+def version_of(program: Path) -> Numbers:
+    """Empty if it does not run."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = system.capture([str(program), "--version"], timeout_s=60)
+        if found := re.search(r"(?i)version v?(\d+\.\d+)", done.stdout + done.stderr):
+            return numbers(found[1])
+    return ()
 
 
 def kept_secret(path: Path) -> str:
