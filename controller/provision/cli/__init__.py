@@ -4,44 +4,21 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import takewhile
 from typing import NoReturn
 
 import click
 
-from provision.cli import (
-    access,
-    completion,
-    daemon,
-    env,
-    health,
-    jobs,
-    metrics,
-    services,
-    sessions,
-    submit,
-    transfer,
-    views,
-)
+from provision.cli import completion
 from provision.cli.help import add_examples
 from provision.cli.output import report_crash, report_error
 from provision.cli.root import root
 from provision.core.errors import ProvisionError, UsageError
 
-for module in (
-    access,
-    completion,
-    daemon,
-    env,
-    health,
-    jobs,
-    metrics,
-    services,
-    sessions,
-    submit,
-    transfer,
-    views,
-):
+_MODULES = "access completion daemon env health jobs metrics services sessions submit transfer views"
+for name in _MODULES.split():
+    module = import_module(f"provision.cli.{name}")
     commands = [each for each in vars(module).values() if isinstance(each, click.Command)]
     inner = [each for group in commands for each in getattr(group, "commands", {}).values()]
     root.commands.update({str(each.name): each for each in commands if each not in inner})
@@ -67,9 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         path = usage.ctx.command_path if usage.ctx else "provision"
         error: ProvisionError = UsageError(usage.format_message(), f"see `{path} --help`")
     except (click.Abort, KeyboardInterrupt):
-        error = Interrupted(
-            "interrupted", "what was under way on the cluster goes on; run this again to resume"
-        )
+        hint = "what was under way on the cluster goes on; run this again to resume"
+        error = Interrupted("interrupted", hint)
     except ProvisionError as raised:
         error = raised
     except Exception as crash:

@@ -6,7 +6,7 @@ import click
 
 from provision.cli import suggestions
 from provision.cli.options import Shared, connecting, option
-from provision.cli.output import report_error, table
+from provision.cli.output import exit_status_after, table
 
 
 @click.command()
@@ -52,10 +52,6 @@ def doctor(shared: Shared, name: str | None) -> int:
     from provision.health.doctor import diagnose
 
     diagnosis = diagnose(shared.client.settings(name), shared.ui)
-    rows = [
-        (check.status, check.host, check.name.replace("_", " "), check.detail) for check in diagnosis.checks
-    ]
+    rows = [(each.status, each.host, each.name.replace("_", " "), each.detail) for each in diagnosis.checks]
     shared.result(diagnosis.as_json(), table(rows))
-    if diagnosis.error:
-        report_error(diagnosis.error)
-    return diagnosis.error.exit_status if diagnosis.error else 0
+    return exit_status_after(diagnosis.error)

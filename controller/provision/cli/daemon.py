@@ -1,7 +1,5 @@
 """`provision status` and `provision daemon`."""
 
-from typing import Any
-
 import click
 
 from provision.cli.options import Shared, common, connecting, option, output_options
@@ -11,34 +9,20 @@ from provision.cli.output import table
 def _show_overview(shared: Shared) -> None:
     from provision.daemon.status import overview
 
-    found: dict[str, Any] = overview(shared.ui)
-    lines = table(
-        [
-            (
-                "daemon",
-                f"running, process {found['daemon']['pid']}" if found["daemon"]["running"] else "not running",
-            ),
-            ("Prometheus", found["prometheus_url"] or "not running"),
-            ("Grafana", found["grafana_url"] or "not running"),
-        ]
-    )
-    if found["clusters"]:
-        rows = [
-            (
-                each["name"],
-                each["state"],
-                "yes" if each["watched"] else "no",
-                each["torch"],
-                (each["proof"] or "").partition(":")[0],
-            )
-            for each in found["clusters"]
-        ]
-        lines += ["", *table([("CLUSTER", "STATE", "WATCHED", "TORCH", "PROOF"), *rows])]
-    lines += [
-        f"{each['name']}{' needs `provision login`' * (each['state'] == 'needs login')}: {each['detail']}"
-        for each in found["clusters"]
-        if each["detail"]
+    found = overview(shared.ui)
+    process, clusters = found["daemon"], found["clusters"]
+    servers = [
+        ("daemon", f"running, process {process['pid']}" if process["running"] else "not running"),
+        ("Prometheus", found["prometheus_url"] or "not running"),
+        ("Grafana", found["grafana_url"] or "not running"),
     ]
+    rows, details = [("CLUSTER", "STATE", "WATCHED", "TORCH", "PROOF")], []
+    for each in clusters:
+        name, state, proof = each["name"], each["state"], (each["proof"] or "").partition(":")[0]
+        rows.append((name, state, "yes" if each["watched"] else "no", each["torch"], proof))
+        if each["detail"]:
+            details.append(f"{name}{' needs `provision login`' * (state == 'needs login')}: {each['detail']}")
+    lines = table(servers) + (["", *table(rows), *details] if clusters else [])
     shared.result(found, [*lines, *found["problems"]])
 
 

@@ -28,16 +28,8 @@ def _rows(envs: list[dict[str, Any]]) -> list[str]:
         for version in each["versions"]:
             built = time.strftime("%Y-%m-%d %H:%M", time.localtime(version["created"]))
             use = (", ".join(version["gpus"]) or "yes") if version["in_use"] else ""
-            rows.append(
-                (
-                    each["name"],
-                    version["version"],
-                    f"{version['torch']}+{version['variant']}",
-                    version["python"],
-                    built,
-                    use,
-                )
-            )
+            torch = f"{version['torch']}+{version['variant']}"
+            rows.append((each["name"], version["version"], torch, version["python"], built, use))
         if not each["versions"]:
             rows.append((each["name"], "existing", "", "", "", "yes"))
     return table(rows) if envs else ["There is no environment yet."]
@@ -45,10 +37,8 @@ def _rows(envs: list[dict[str, Any]]) -> list[str]:
 
 def _removal(result: dict[str, Any]) -> list[str]:
     verb = "Would free" if result["dry_run"] else "Freed"
-    return [
-        *(f"  {path}" for path in result["removed"]),
-        f"{verb} {result['freed_bytes'] / 2**30:.1f} GiB under {result['root']}.",
-    ]
+    total = f"{verb} {result['freed_bytes'] / 2**30:.1f} GiB under {result['root']}."
+    return [*(f"  {path}" for path in result["removed"]), total]
 
 
 @click.group(invoke_without_command=True)
@@ -83,10 +73,8 @@ def show(shared: Shared, name: str | None, version: str | None) -> None:
         found = manage.show(cluster, manage.known_name(cluster, name), version)
     health = f"is damaged: {found['problem']}" if found["problem"] else "is whole"
     packages = [f"  {package}" for each in found["packages"].values() for package in each]
-    shared.result(
-        found,
-        [*_rows([found]), "", f"{found['shown']} {health}. Activate: source {found['activate']}", *packages],
-    )
+    headline = f"{found['shown']} {health}. Activate: source {found['activate']}"
+    shared.result(found, [*_rows([found]), "", headline, *packages])
 
 
 @env.command()
@@ -156,33 +144,19 @@ def clean(shared: Shared, everything: bool, dry_run: bool) -> None:
 @option("--arch A", "x86_64 (the default) or aarch64.", default="x86_64")
 @click.argument("more_gpus", nargs=-1, metavar="")
 @common
-def resolve(
-    shared: Shared,
-    /,
-    gpu: tuple[str, ...],
-    more_gpus: tuple[str, ...],
-    requirements: Path | None,
-    **flags: Any,
-) -> None:
+def resolve(shared: Shared, /, gpu: tuple[str, ...], more_gpus: tuple[str, ...], **flags: Any) -> None:
     """Say which PyTorch build fits some hardware, and why."""
     from provision.environments import resolve
     from provision.environments.builds.choose import choices_as_json
 
     if more_gpus and not gpu:
         raise click.UsageError(f"'{more_gpus[0]}' needs --gpu before it")
-    choices = resolve.resolve(
-        gpu + more_gpus, requirements=str(requirements) if requirements else None, **flags
-    )
-    lines = []
+    flags["requirements"] = flags["requirements"] and str(flags["requirements"])
+    choices, lines = resolve.resolve(gpu + more_gpus, **flags), []
     for choice in choices:
         build = choice.build
-        companions = {
-            "torchvision": build.torchvision,
-            "torchaudio": build.torchaudio,
-            "Python": choice.python,
-        }
-        lines.append(
-            f"torch {build.label}, " + ", ".join(f"{name} {v}" for name, v in companions.items() if v)
-        )
+        others = {"torchvision": build.torchvision, "torchaudio": build.torchaudio, "Python": choice.python}
+        versions = ", ".join(f"{name} {version}" for name, version in others.items() if version)
+        lines.append(f"torch {build.label}, {versions}")
         lines += [f"  {reason}" for reason in choice.why] + [f"  warning: {each}" for each in choice.warnings]
     shared.result(choices_as_json(choices), lines)

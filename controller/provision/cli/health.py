@@ -7,7 +7,7 @@ import click
 
 from provision.cli.job_output import moment
 from provision.cli.options import Shared, cluster_options, connecting, option
-from provision.cli.output import table
+from provision.cli.output import table, table_or
 from provision.core.formatting import counted, span
 
 if TYPE_CHECKING:
@@ -38,9 +38,8 @@ def _lines(checks: list["Check"]) -> list[str]:
     sound: dict[str, list[str]] = {}
     for check in checks:
         if check.status == "ok" and check.subject:
-            sound.setdefault(check.key.partition(" ")[2], []).append(
-                check.name.partition("_")[2].replace("_", " ")
-            )
+            subject, aspect = check.key.partition(" ")[2], check.name.partition("_")[2]
+            sound.setdefault(subject, []).append(aspect.replace("_", " "))
         elif check.status == "ok":
             rows.append(("ok", check.name, check.detail))
     rows += [("ok", subject, ", ".join(names)) for subject, names in sound.items()]
@@ -57,23 +56,13 @@ def history(shared: Shared, limit: int) -> None:
     from provision.health.journal import Journal
 
     journals = [Journal(shared.client.settings().name)] if shared.cluster else Journal.every()
-    found = [
-        {"cluster": journal.cluster, **each} for journal in journals for each in journal.read()["history"]
-    ]
-    found = sorted(found, key=lambda each: each["time"])[-limit:]
-    rows = [
-        (
-            moment(each["time"]),
-            each["cluster"],
-            each["name"],
-            each["job"] or each["node"],
-            each["status"],
-            each["detail"],
-        )
-        for each in found
-    ]
+    found = [{"cluster": each.cluster, **change} for each in journals for change in each.read()["history"]]
+    found, rows = sorted(found, key=lambda each: each["time"])[-limit:], []
+    for each in found:
+        when, subject = moment(each["time"]), each["job"] or each["node"]
+        rows.append((when, each["cluster"], each["name"], subject, each["status"], each["detail"]))
     head = ("WHEN", "CLUSTER", "CHECK", "OF", "BECAME", "")
-    shared.result({"history": found}, table([head, *rows]) if rows else ["Nothing has gone wrong yet."])
+    shared.result({"history": found}, table_or("Nothing has gone wrong yet.", head, rows))
 
 
 @health.command()
@@ -92,15 +81,14 @@ def exclude(shared: Shared, name: str | None, seconds: int, reason: str, remove:
     settings = shared.client.settings()
     if node:
         with shared.open(settings=settings) as cluster:
-            exclusions.readmit(cluster, node) if remove else exclusions.exclude(
-                cluster, node, seconds, reason
-            )
+            if remove:
+                exclusions.readmit(cluster, node)
+            else:
+                exclusions.exclude(cluster, node, seconds, reason)
     with shared.open(settings=settings) as cluster:
         found = exclusions.listed(cluster)
     rows = [(each["node"], span(max(0, each["until"] - time.time())), each["reason"]) for each in found]
-    shared.result(
-        {"excluded": found}, table([("NODE", "FOR", "WHY"), *rows]) if rows else ["No node is excluded."]
-    )
+    shared.result({"excluded": found}, table_or("No node is excluded.", ("NODE", "FOR", "WHY"), rows))
 
 
 @health.command()
@@ -113,8 +101,7 @@ def ticket(shared: Shared, name: str | None) -> None:
 
     name, shared.node = name or shared.node, None
     with shared.open() as cluster:
-        tracker = cluster.tracker
-        text = draft(cluster, ClusterSnapshot.fetched(tracker, tracker.read(), tracker.roots), name)
+        text = draft(cluster, ClusterSnapshot.read(cluster.tracker), name)
     shared.result({"ticket": text}, text.splitlines())
 
 
@@ -129,9 +116,6 @@ def notify(shared: Shared) -> int:
     message = {"kind": "info", "title": "provision", "body": "Messages will arrive here."}
     results = [{"address": notify.shown(each), "sent": notify.send(each, message)} for each in addresses]
     failed = [str(each["address"]) for each in results if not each["sent"]]
-    lines = [
-        f"Sent {counted(len(results) - len(failed), 'message')}.",
-        *(f"Could not send to {each}" for each in failed),
-    ]
-    shared.result({"addresses": results}, lines)
+    sent = f"Sent {counted(len(results) - len(failed), 'message')}."
+    shared.result({"addresses": results}, [sent, *(f"Could not send to {each}" for each in failed)])
     return int(bool(failed))

@@ -70,10 +70,9 @@ class GroupedCommands(click.Group):
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
         for task, names in TASKS.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str()) for name in names]
             with formatter.section(task):
-                formatter.write_dl(
-                    [(name.ljust(width), self.commands[name].get_short_help_str()) for name in names]
-                )
+                formatter.write_dl(rows)
 
 
 def add_examples(command: click.Command, path: str = "") -> None:

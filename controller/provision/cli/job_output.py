@@ -5,7 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from provision.cli.options import Shared
-from provision.cli.output import indented, report_error, show, show_json, show_text, table
+from provision.cli.output import exit_status_after, indented, show, show_json, show_text, table
 from provision.core.errors import ProvisionError
 from provision.core.formatting import clock
 
@@ -50,9 +50,7 @@ def conclude(
         elif found.cause != "none":
             shared.ui.tell("warning", f"{found.summary} {found.advice}")
     show_json(document) if shared.json else show([headline(document), *task_table(document)], to_stderr)
-    if error:
-        report_error(error)
-    return error.exit_status if error else 0
+    return exit_status_after(error)
 
 
 def headline(job: dict[str, Any]) -> str:
@@ -82,19 +80,11 @@ def elapsed(job: dict[str, Any]) -> str:
 
 
 def job_table(jobs: list[dict[str, Any]]) -> list[str]:
-    rows = [
-        (
-            job["job"],
-            job["cluster"],
-            job["state"],
-            moment(job["submitted"]),
-            elapsed(job),
-            job["node"],
-            remark(job),
-        )
-        for job in jobs
-    ]
-    return table([("JOB", "CLUSTER", "STATE", "SUBMITTED", "TIME", "NODE", ""), *rows])
+    rows = [("JOB", "CLUSTER", "STATE", "SUBMITTED", "TIME", "NODE", "")]
+    for job in jobs:
+        times = moment(job["submitted"]), elapsed(job)
+        rows.append((job["job"], job["cluster"], job["state"], *times, job["node"], remark(job)))
+    return table(rows)
 
 
 def details(job: dict[str, Any]) -> list[str]:
@@ -108,11 +98,7 @@ def details(job: dict[str, Any]) -> list[str]:
         ("log", job["log"]),
         ("last seen", results),
     ]
-    return [
-        headline(job),
-        *indented([row for row in rows if row[1]]),
-        *task_table(job),
-    ]
+    return [headline(job), *indented([row for row in rows if row[1]]), *task_table(job)]
 
 
 def task_table(job: dict[str, Any]) -> list[str]:
@@ -120,17 +106,12 @@ def task_table(job: dict[str, Any]) -> list[str]:
         return []
     swept = [*(tasks[0]["parameters"] or {})]
     found = [*{name: None for task in tasks for name in task["results"] if name not in swept}]
-    rows = [
-        (
-            task["job"].rpartition("_")[2],
-            *(task["parameters"][name] for name in swept),
-            task["state"],
-            elapsed(task),
-            *(_number(task["results"].get(name, "")) for name in found),
-        )
-        for task in tasks
-    ]
-    return ["", *table([("TASK", *swept, "STATE", "TIME", *found), *rows])]
+    rows = [("TASK", *swept, "STATE", "TIME", *found)]
+    for task in tasks:
+        point = [task["parameters"][name] for name in swept]
+        results = [_number(task["results"].get(name, "")) for name in found]
+        rows.append((task["job"].rpartition("_")[2], *point, task["state"], elapsed(task), *results))
+    return ["", *table(rows)]
 
 
 def diagnosis_lines(found: "Diagnosis") -> list[str]:

@@ -7,7 +7,7 @@ import click
 
 from provision.cli import job_output, suggestions
 from provision.cli.options import Shared, connecting, option
-from provision.cli.output import show, show_json, show_text, table
+from provision.cli.output import show, show_json, show_text, table, table_or
 from provision.core.errors import TemporaryError, UsageError
 
 SHOWN_ENDED = 15
@@ -123,11 +123,8 @@ def gpus(shared: Shared) -> None:
     """Show which GPUs are free: by partition, or node by node."""
     with shared.client.open() as cluster:
         rows, has_queue = cluster.scheduler.free_gpus(shared.node), cluster.scheduler.has_queue
-    found = {
-        "cluster": cluster.settings.name,
-        "partitions": rows * has_queue,
-        "nodes": rows * (not has_queue),
-    }
+    partitions, nodes = (rows, []) if has_queue else ([], rows)
+    found = {"cluster": cluster.settings.name, "partitions": partitions, "nodes": nodes}
     shared.result(found, _partition_lines(rows) if has_queue else _node_lines(rows))
 
 
@@ -138,15 +135,13 @@ def everyones_jobs(shared: Shared) -> tuple[list[dict[str, Any]], list[str]]:
     columns = [name for name in known if any(row.get(name) for row in queue)]
     head = [name.upper().replace("_", " ") for name in columns]
     rows = [[row.get(name) for name in columns] for row in queue]
-    return queue, table([head, *rows]) if queue else [f"Nobody is using a GPU on {cluster.settings.name}."]
+    return queue, table_or(f"Nobody is using a GPU on {cluster.settings.name}.", head, rows)
 
 
 def _partition_lines(rows: list[dict[str, Any]]) -> list[str]:
     keys = ("partition", "type", "free", "total", "most_on_one_node", "jobs_waiting", "time_limit")
     head = ("PARTITION", "TYPE", "FREE", "OF", "ON ONE NODE", "JOBS WAITING", "TIME LIMIT")
-    return (
-        table([head, *([row[key] for key in keys] for row in rows)]) if rows else ["No partition has GPUs."]
-    )
+    return table_or("No partition has GPUs.", head, [[row[key] for key in keys] for row in rows])
 
 
 def _node_lines(nodes: list[dict[str, Any]]) -> list[str]:

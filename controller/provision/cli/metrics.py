@@ -9,7 +9,7 @@ import click
 
 from provision.cli import suggestions
 from provision.cli.options import Shared, cluster_options, connecting, option
-from provision.cli.output import show_json, table
+from provision.cli.output import show_json, table, table_or
 from provision.core.formatting import span
 
 
@@ -63,9 +63,7 @@ def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
     series = parse_log(logfile, checked(own or {"patterns": [*pattern]}, schema.Metrics).patterns, shared.ui)
     rows = [(name, f"{len(values):,}", values[0], values[-1]) for name, values in series.items()]
     nothing = "No series was found. --pattern tries your own, and `metrics.patterns` keeps it."
-    shared.result(
-        {"series": series}, table([("NAME", "VALUES", "FIRST", "LAST"), *rows]) if rows else [nothing]
-    )
+    shared.result({"series": series}, table_or(nothing, ("NAME", "VALUES", "FIRST", "LAST"), rows))
 
 
 @metrics.command()
@@ -75,9 +73,8 @@ def rebuild(shared: Shared) -> None:
     from provision.metrics import watching
 
     clusters = watching.rebuild(shared.ui)
-    shared.result(
-        {"clusters": clusters}, [f"Rebuilt from the metrics of {', '.join(clusters) or 'no cluster'}."]
-    )
+    names = ", ".join(clusters) or "no cluster"
+    shared.result({"clusters": clusters}, [f"Rebuilt from the metrics of {names}."])
 
 
 @click.command()
@@ -94,17 +91,11 @@ def agent(shared: Shared, /, action: str, no_monitor: bool, **settings: Any) -> 
     with shared.client.open(shared.client.settings(metrics=settings)) as cluster:
         nodes = control(cluster, action, shared.node, not no_monitor)
     states = {True: "running", False: "stopped", None: "unreachable"}
-    rows = [
-        (
-            each["node"],
-            states[each["running"]],
-            None if each["age_s"] is None else f"{span(each['age_s'])} ago",
-            each["serving"],
-            each["problem"],
-        )
-        for each in nodes
-    ]
-    shared.result({"nodes": nodes}, table([("NODE", "AGENT", "LAST READING", "SERVING", ""), *rows]))
+    rows: list[tuple[object, ...]] = [("NODE", "AGENT", "LAST READING", "SERVING", "")]
+    for each in nodes:
+        age = None if each["age_s"] is None else f"{span(each['age_s'])} ago"
+        rows.append((each["node"], states[each["running"]], age, each["serving"], each["problem"]))
+    shared.result({"nodes": nodes}, table(rows))
     if any(each["running"] is None for each in nodes):
         return 75
     return int(action == "start" and not all(each["running"] for each in nodes))

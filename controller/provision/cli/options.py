@@ -102,11 +102,9 @@ def option(usage: str, help_text: str, dest: str | None = None, **settings: Any)
     """As --help shows it: `--after JOB...` may be repeated, `--on a|b` is a choice, and `--yes` takes no value."""
     names = [word for word in usage.split() if word.startswith("-")]
     value = usage.split()[-1].removesuffix("...")
-    kind: dict[str, Any] = (
-        {"type": click.Choice(value.split("|"))}
-        if "|" in value
-        else {"metavar": value, **_VALUES.get(value, {})}
-    )
+    kind: dict[str, Any] = {"metavar": value, **_VALUES.get(value, {})}
+    if "|" in value:
+        kind = {"type": click.Choice(value.split("|"))}
     kind = {"is_flag": True} if value in names else kind | {"multiple": usage.endswith("...")}
     return click.option(*names, *filter(None, [dest]), help=help_text, **kind | settings)
 

@@ -38,6 +38,10 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
+def table_or(if_empty: str, head: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    return table([head, *rows]) if rows else [if_empty]
+
+
 def indented(rows: Sequence[Sequence[object]]) -> list[str]:
     return [f"  {line}" for line in table(rows)]
 
@@ -46,6 +50,13 @@ def report_error(error: ProvisionError, as_json: bool = False, prefix: str = "")
     _write(f"error: {remark(prefix + error.cause)}\nhint: {remark(error.hint)}\n", to_stderr=True)
     if as_json:
         show_json(error.as_json())
+
+
+def exit_status_after(error: ProvisionError | None) -> int:
+    """Reports the error, if there is one."""
+    if error:
+        report_error(error)
+    return error.exit_status if error else 0
 
 
 def report_crash(crash: Exception) -> ProvisionError:
@@ -59,8 +70,6 @@ def report_crash(crash: Exception) -> ProvisionError:
         with log.open("a", encoding="utf-8") as file:
             file.write(f"{time.ctime()}\n{without_controls(''.join(traceback.format_exception(crash)))}\n")
     if isinstance(crash, OSError) and crash.strerror:
-        where = f" ({crash.filename})" if crash.filename else ""
-        return ProvisionError(
-            f"{crash.strerror} on this machine{where}", "check its disk, and PROVISION_HOME"
-        )
+        cause = f"{crash.strerror} on this machine" + (f" ({crash.filename})" if crash.filename else "")
+        return ProvisionError(cause, "check its disk, and PROVISION_HOME")
     return ProvisionError(f"provision failed unexpectedly: {crash!r}", f"please report it, with {log}")

@@ -8,17 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from provision import __version__
 from provision.cli.help import GroupedCommands
-from provision.cli.options import (
-    Shared,
-    build_options,
-    cluster_options,
-    option,
-    stacked,
-)
-from provision.cli.output import indented, report_crash, report_error
+from provision.cli.options import Shared, build_options, cluster_options, option, stacked
+from provision.cli.output import exit_status_after, indented, report_crash, report_error
 from provision.core.errors import ProvisionError
 
 if TYPE_CHECKING:
@@ -53,9 +48,7 @@ def root(context: click.Context, /, **flags: Any) -> int:
     machine, run `provision --cluster local`. Each COMMAND has a --help of its own.
     """
     shared = context.ensure_object(Shared)
-    given = [
-        name for name in flags if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT
-    ]
+    given = [name for name in flags if context.get_parameter_source(name) != ParameterSource.DEFAULT]
     if context.invoked_subcommand:
         if given:  # such as --dry-run, which must never be dropped in silence
             flag = next(option.opts[0] for option in context.command.params if option.name == given[0])
@@ -81,21 +74,12 @@ def provision_clusters(shared: Shared, flags: dict[str, Any]) -> int:
     if len(names) == 1:
         result = Connection(replace(shared.client, cluster=names[0])).provision(**flags)
         shared.result(result.as_json(), summary(result))
-        if result.error:
-            report_error(result.error)
-        return result.error.exit_status if result.error else 0
-    screen, titles = Screen(), {name: shared.client.settings(name).name for name in names}
-    clients = {
-        name: replace(shared.client, cluster=name, ui=TerminalUI(shared.yes, screen, f"{title}: "))
-        for name, title in titles.items()
-    }
-    return _report_several(
-        shared,
-        {
-            name: in_background(partial(Connection(client).provision, **flags))
-            for name, client in clients.items()
-        },
-    )
+        return exit_status_after(result.error)
+    screen, titles, runs = Screen(), {name: shared.client.settings(name).name for name in names}, {}
+    for name, title in titles.items():
+        client = replace(shared.client, cluster=name, ui=TerminalUI(shared.yes, screen, f"{title}: "))
+        runs[name] = in_background(partial(Connection(client).provision, **flags))
+    return _report_several(shared, runs)
 
 
 def _report_several(shared: Shared, runs: "dict[str, Future[ProvisionResult]]") -> int:
@@ -114,24 +98,19 @@ def _report_several(shared: Shared, runs: "dict[str, Future[ProvisionResult]]") 
     for name, failure in errors.items():
         if failure:
             report_error(failure, prefix=f"{name}: ")
+    statuses = [each.exit_status for each in errors.values() if each]
     # A real failure outranks "not yet".
-    return min(
-        (each.exit_status for each in errors.values() if each),
-        key=lambda status: (status == 75, status),
-        default=0,
-    )
+    return min(statuses, key=lambda status: (status == 75, status), default=0)
 
 
 def summary(result: "ProvisionResult") -> Iterator[str]:
     name, document = result.cluster, result.as_json()
     changes = [step for step in result.steps if step.changed]
     yield ""
-    if result.dry_run:
-        yield (
-            f"Plan for {name}; nothing was changed."
-            if changes
-            else f"{name} is up to date: there is nothing to do."
-        )
+    if result.dry_run and changes:
+        yield f"Plan for {name}; nothing was changed."
+    elif result.dry_run:
+        yield f"{name} is up to date: there is nothing to do."
     elif result.proof.passed is False:
         yield f"{name} is NOT ready: the proof failed."
     else:
@@ -139,27 +118,17 @@ def summary(result: "ProvisionResult") -> Iterator[str]:
     rows: list[tuple[str, str]] = [("GPU", str(gpu)) for gpu in result.gpus]
     for build in document["builds"]:
         vision = f", torchvision {build['torchvision']}" if build["torchvision"] else ""
-        rows.append(
-            (
-                "build",
-                f"torch {build['torch']}+{build['variant']}{vision}, Python {build['python']}, from {build['source']}",
-            )
-        )
+        torch = f"torch {build['torch']}+{build['variant']}"
+        rows.append(("build", f"{torch}{vision}, Python {build['python']}, from {build['source']}"))
     rows += [("" if index else "why", reason) for index, reason in enumerate(document["why"])]
     rows += [("warning", warning) for warning in document["warnings"]]
     if result.dry_run:
         rows += [("to do", f"{step.name}: {step.detail}") for step in changes]
     else:
-        rows += [
-            ("installed", step.detail)
-            for step in changes
-            if step.name in ("conda", "environment", "repository")
-        ]
+        installs = ("conda", "environment", "repository")
+        rows += [("installed", step.detail) for step in changes if step.name in installs]
         rows += [("proof", result.proof.summary), ("activate", result.activate)]
-        rows += (
-            [("metrics", f"{result.prometheus_url} (query provision_training_metric)")]
-            if result.prometheus_url
-            else []
-        )
+        if result.prometheus_url:
+            rows.append(("metrics", f"{result.prometheus_url} (query provision_training_metric)"))
         rows.append(("next", result.next_command))
     yield from indented(rows)

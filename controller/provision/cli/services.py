@@ -7,14 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provision.cli import suggestions
-from provision.cli.options import (
-    Shared,
-    cluster_options,
-    connecting,
-    option,
-    stacked,
-)
-from provision.cli.output import table
+from provision.cli.options import Shared, cluster_options, connecting, option, stacked
+from provision.cli.output import table_or
 from provision.cli.sizes import request_for, size_options
 from provision.core.errors import UsageError
 
@@ -57,11 +51,11 @@ def tensorboard(shared: Shared, /, **flags: Any) -> None:
     """Open TensorBoard, which outlives the jobs that it shows."""
     from provision.config.project_dir import as_typed
 
-    if flags["logdir"] and not as_typed(flags["logdir"]).startswith(("/", "~")):
-        raise UsageError(
-            "--logdir takes a full path", "leave it out to see every job, and the project's folder"
-        )
-    _open(shared, flags, "tensorboard", [as_typed(flags["logdir"])] if flags["logdir"] else [])
+    logdir = flags["logdir"] and as_typed(flags["logdir"])
+    if logdir and not logdir.startswith(("/", "~")):
+        hint = "leave it out to see every job, and the project's folder"
+        raise UsageError("--logdir takes a full path", hint)
+    _open(shared, flags, "tensorboard", [logdir] if logdir else [])
 
 
 @open_.command()
@@ -80,21 +74,13 @@ def list_(shared: Shared) -> None:
     from provision.sessions.tunnels import held_tunnels
 
     urls = {each["job"]: each["url"] for each in held_tunnels() if each["name"] != "tunnel"}
+    found, rows = [], []
     with shared.client.tracker() as tracker:
-        found = [
-            {
-                "name": job.role,
-                "job": job.id,
-                "state": job.state,
-                "node": job.notes.get("host"),
-                "url": urls.get(job.id),
-            }
-            for job in services(tracker)
-        ]
-    rows = [
-        (*[*each.values()][:4], each["url"] or f"`provision open {each['name']}` connects") for each in found
-    ]
-    lines = table([("NAME", "JOB", "STATE", "NODE", "ADDRESS"), *rows]) if rows else ["Nothing is open."]
+        for job in services(tracker):
+            about = {"name": job.role, "job": job.id, "state": job.state, "node": job.notes.get("host")}
+            found.append(about | {"url": urls.get(job.id)})
+            rows.append((*about.values(), urls.get(job.id) or f"`provision open {job.role}` connects"))
+    lines = table_or("Nothing is open.", ("NAME", "JOB", "STATE", "NODE", "ADDRESS"), rows)
     shared.result({"cluster": tracker.name, "services": found}, lines)
 
 
@@ -126,27 +112,18 @@ def tunnel(
 
     if stop:
         if not (closed := tunnels.close_tunnels(lambda each: each["port"] == stop)):
-            raise UsageError(
-                f"there is no tunnel on port {stop}", "`provision tunnel --list` shows those there are"
-            )
+            hint = "`provision tunnel --list` shows those there are"
+            raise UsageError(f"there is no tunnel on port {stop}", hint)
         return shared.result({"stopped": closed}, [f"Closed the tunnel on port {stop}."])
     if lists or not target:
         held = tunnels.held_tunnels()
-        rows = [
-            (each["url"], each["cluster"], each["node"], each["to"], each["job"], each["problem"])
-            for each in held
-        ]
-        lines = (
-            table([("ADDRESS", "CLUSTER", "NODE", "TO", "JOB", ""), *rows])
-            if held
-            else ["No tunnel is open."]
-        )
+        rows = [[each[key] for key in ("url", "cluster", "node", "to", "job", "problem")] for each in held]
+        lines = table_or("No tunnel is open.", ("ADDRESS", "CLUSTER", "NODE", "TO", "JOB", ""), rows)
         return shared.result({"tunnels": held}, lines)
     found = re.fullmatch(r"(?:([A-Za-z][\w.-]*|\d+(?:\.\d+){3}):)?(\d{1,5})", target, re.ASCII)
     if not found or not 0 < int(found[2]) < 65536:
-        raise UsageError(
-            f"'{target}' is not a port, or HOST:PORT", "give the port on this machine with --port"
-        )
+        hint = "give the port on this machine with --port"
+        raise UsageError(f"'{target}' is not a port, or HOST:PORT", hint)
     address = found[1] or "localhost", int(found[2])
     if job:
         return _present(shared, tunnels.forward_port(*shared.client.find_job(job), None, *address, port))
@@ -157,9 +134,8 @@ def tunnel(
 def _open(shared: Shared, flags: dict[str, Any], name: str, arguments: list[str]) -> None:
     from provision.sessions.services import open_service
 
-    opened = open_service(
-        shared.client, request_for(shared, name, arguments, flags), flags["env"], flags["port"], flags["wait"]
-    )
+    request = request_for(shared, name, arguments, flags)
+    opened = open_service(shared.client, request, flags["env"], flags["port"], flags["wait"])
     if not flags["no_browser"]:
         shared.browse(opened.listing["url"])
     _present(shared, opened)
@@ -170,9 +146,8 @@ def _present(shared: Shared, opened: "OpenTunnel") -> None:
     is_service = listing["name"] != "tunnel"
     ending = f"open stop {listing['name']}" if is_service else f"tunnel --stop {listing['port']}"
     what = listing["name"] if is_service else listing["to"]
-    shared.result(
-        listing, [f"{what} on {listing['node']} is at {listing['url']}", f"`provision {ending}` ends it."]
-    )
+    lines = [f"{what} on {listing['node']} is at {listing['url']}", f"`provision {ending}` ends it."]
+    shared.result(listing, lines)
     if opened.own:
         shared.ui.tell("note", "With no daemon, the tunnel lasts until Ctrl-C.")
         while True:

@@ -20,9 +20,9 @@ _GPU_OPTIONS = (
 
 def size_options(is_viewer: bool = False) -> Decorator:
     """A viewer, such as TensorBoard, gets no GPU and stays for longer."""
-    limit, cpus, memory = (
-        ("7d", "", "") if is_viewer else ("4h", " (default: 4 for each GPU)", " (default: 16G for each GPU)")
-    )
+    limit, cpus, memory = "4h", " (default: 4 for each GPU)", " (default: 16G for each GPU)"
+    if is_viewer:
+        limit, cpus, memory = "7d", "", ""
     return stacked(
         option("--no-monitor", "Start no Prometheus, timed health checks or messages."),
         option("--no-env", "Run in none of provision's environments."),

@@ -105,14 +105,13 @@ def submit(shared: Shared, /, **flags: Any) -> int:
         return 0
 
     def tell(job: "Job") -> None:
-        lines = (
-            _submitted_lines(job, job.submission)
-            if job.submission
-            else [f"{job.id} has the new code, and keeps its place."]
-        )
-        show([*lines, ""], to_stderr=True) if flags["follow"] else shared.result(
-            (job.submission or job).as_json(), lines
-        )
+        lines = [f"{job.id} has the new code, and keeps its place."]
+        if job.submission:
+            lines = _submitted_lines(job, job.submission)
+        if flags["follow"]:
+            show([*lines, ""], to_stderr=True)
+        else:
+            shared.result((job.submission or job).as_json(), lines)
 
     job = connection.submit(flags["command"], on_submitted=tell, **given)
     if not flags["follow"]:

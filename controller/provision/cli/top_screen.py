@@ -47,25 +47,18 @@ def screen(clusters: list[Document], glyphs: Glyphs, now: float) -> Iterator[Tex
         running = {job["job"] for job in cluster["jobs"] if job["state"] == "RUNNING"}
         yield from _alerts([each for each in cluster["alerts"] if each["job"] not in running], "  ")
         for job in cluster["jobs"]:
-            yield from _job(
-                job,
-                [each for each in cluster["alerts"] if each["job"] == job["job"] and each["job"] in running],
-                glyphs,
-                now,
-            )
+            own = [each for each in cluster["alerts"] if each["job"] == job["job"] and each["job"] in running]
+            yield from _job(job, own, glyphs, now)
         for node in cluster["nodes"]:
-            yield _line(
-                ("  " + node["node"], "bold"), ("  every GPU of the node", "dim"), _age(node["heard_at"], now)
-            )
+            age = _age(node["heard_at"], now)
+            yield _line(("  " + node["node"], "bold"), ("  every GPU of the node", "dim"), age)
             yield from (_gpu(gpu, False, glyphs) for gpu in node["gpus"])
         yield Text()
 
 
 def title(width: int, now: float) -> Text:
-    return _line(
-        ("provision top".ljust(width - 18), "bold"),
-        (f"{time.strftime('%H:%M:%S', time.localtime(now))}   q quits", "dim"),
-    )
+    clock = time.strftime("%H:%M:%S", time.localtime(now))
+    return _line(("provision top".ljust(width - 18), "bold"), (f"{clock}   q quits", "dim"))
 
 
 def _line(*parts: tuple[object, str] | None) -> Text:
@@ -81,34 +74,25 @@ def _age(moment: float | None, now: float) -> tuple[str, str] | None:
 
 def _heading(cluster: Document, now: float) -> Text:
     states = [job["state"] for job in cluster["jobs"]]
-    counts = (
-        f"  {states.count('RUNNING')} running, {states.count('PENDING')} waiting"
-        if cluster["read_at"]
-        else ""
-    )
-    waiting = "" if cluster["read_at"] or cluster["problem"] else "  connecting"
+    summary = "" if cluster["problem"] else "  connecting"
+    if cluster["read_at"]:
+        summary = f"  {states.count('RUNNING')} running, {states.count('PENDING')} waiting"
     problem = (f"  ! {cluster['problem']}", "red") if cluster["problem"] else None
-    return _line(
-        (cluster["cluster"], "bold cyan"), (counts + waiting, ""), _age(cluster["read_at"], now), problem
-    )
+    return _line((cluster["cluster"], "bold cyan"), (summary, ""), _age(cluster["read_at"], now), problem)
 
 
 def _alerts(alerts: list[Document], indent: str) -> Iterator[Text]:
     for alert in alerts:
-        about = (
-            "" if alert["job"] and len(indent) > 2 else f"{alert['job'] or alert['node'] or alert['name']}: "
-        )
+        subject = alert["job"] or alert["node"] or alert["name"]
+        about = "" if alert["job"] and len(indent) > 2 else f"{subject}: "
         style = "bold red" if alert["status"] == "critical" else "yellow"
         yield _line((f"{indent}! {alert['status']}: {about}{alert['detail']}", style))
 
 
 def _job(job: Document, alerts: list[Document], glyphs: Glyphs, now: float) -> Iterator[Text]:
     took = "" if job["elapsed_s"] is None else f"  {span(job['elapsed_s'])}"
-    took += (
-        f" of {span(job['time_limit_s'])}"
-        if took and job["time_limit_s"] and job["state"] == "RUNNING"
-        else ""
-    )
+    if took and job["time_limit_s"] and job["state"] == "RUNNING":
+        took += f" of {span(job['time_limit_s'])}"
     remark = job["reason"] or (job["exit_code"] and f"exit status {job['exit_code']}")
     state = (f"  {job['state']}", _STATES.get(job["state"], "red"))
     place = (f"  {job['node'][:16]}" if job["node"] else "", "")
@@ -122,15 +106,12 @@ def _job(job: Document, alerts: list[Document], glyphs: Glyphs, now: float) -> I
     if job["cpus"] and job["cpus_used"] is not None:
         memory = _memory(job["memory_used_bytes"], job["memory_limit_bytes"])
         share = job["cpus_used"] / job["cpus"]
-        yield _line(
-            (_label("CPU"), "dim"),
-            (bar(share, glyphs), "blue"),
-            (f" {share:4.0%}  {memory}  {job['cpus']:.0f} cores", ""),
-        )
+        facts = f" {share:4.0%}  {memory}  {job['cpus']:.0f} cores"
+        yield _meter("CPU", (bar(share, glyphs), "blue"), (facts, ""))
 
 
-def _label(text: str) -> str:
-    return f"    {printable(text)[-9:]:<10}"
+def _meter(label: str, *parts: tuple[str, str]) -> Text:
+    return _line((f"    {printable(label)[-9:]:<10}", "dim"), *parts)
 
 
 def _training(job: Document, glyphs: Glyphs) -> Iterator[Text]:
@@ -143,26 +124,14 @@ def _training(job: Document, glyphs: Glyphs) -> Iterator[Text]:
     if name := job["loss_name"]:
         value = last[name] if isinstance(last[name], str) else f"{last[name]:.4g}"
         spark = sparkline(job["loss"][-BAR_WIDTH:], glyphs).ljust(BAR_WIDTH)
-        yield _line(
-            (_label(name), "dim"),
-            (spark, "magenta"),
-            (f" {value}", "bold"),
-            ("".join(f"  {each}" for each in pace if each), ""),
-        )
-    if job["progress_ratio"] is not None:
+        paces = "".join(f"  {each}" for each in pace if each)
+        yield _meter(name, (spark, "magenta"), (f" {value}", "bold"), (paces, ""))
+    if (done := job["progress_ratio"]) is not None:
         left = job["time_limit_s"] and max(0, job["time_limit_s"] - (job["elapsed_s"] or 0))
-        outlook = (
-            ""
-            if needs is None
-            else f"  needs {span(needs)}" + (f", has {span(left)}" if left is not None else "")
-        )
+        has = "" if left is None else f", has {span(left)}"
+        outlook = "" if needs is None else f"  needs {span(needs)}{has}"
         style = "yellow" if needs and left is not None and needs > left else ""
-        yield _line(
-            (_label("done"), "dim"),
-            (bar(job["progress_ratio"], glyphs), "cyan"),
-            (f" {job['progress_ratio']:4.0%}", ""),
-            (outlook, style),
-        )
+        yield _meter("done", (bar(done, glyphs), "cyan"), (f" {done:4.0%}", ""), (outlook, style))
 
 
 def _memory(used: float | None, total: float | None) -> str:
@@ -179,8 +148,4 @@ def _gpu(gpu: Document, names_node: bool, glyphs: Glyphs) -> Text:
     ]
     label = f"{gpu['node']}:{gpu['gpu']}" if names_node else f"GPU {gpu['gpu']}"
     style = "green" if (share or 0) >= 0.5 else "yellow"
-    return _line(
-        (_label(label), "dim"),
-        (bar(share, glyphs), style),
-        (" " + "  ".join(each for each in facts if each), ""),
-    )
+    return _meter(label, (bar(share, glyphs), style), (" " + "  ".join(each for each in facts if each), ""))

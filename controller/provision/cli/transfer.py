@@ -35,9 +35,8 @@ def _split(words: tuple[str, ...], overwrites: bool) -> tuple[list[str], str | N
     last = Path(words[-1])
     is_renamed = words[1:] and [last.name] != [Path(word.rpartition(":")[2]).name for word in words[:-1]]
     if is_renamed and not last.is_absolute() and last.is_file() and not overwrites:  # as from `*.pt`
-        raise UsageError(
-            f"the last path is the destination, and {last} is a file here", "end with . to copy them all"
-        )
+        cause = f"the last path is the destination, and {last} is a file here"
+        raise UsageError(cause, "end with . to copy them all")
     return ([*words[:-1]], words[-1]) if words[1:] else ([*words], None)
 
 
@@ -79,14 +78,13 @@ def _report(shared: Shared, moved: "TransferResult") -> int:
     for path, reason in [*stats.failed.items()][1:SHOWN]:
         shared.ui.tell("warning", f"{path}: {reason}")
     changes = [*(f"copy {path}" for path in stats.copied), *(f"delete {path}" for path in stats.deleted)]
+    resumed = 0 if moved.dry_run else stats.size - moved.moved_bytes
     parts = [
         f"{'Would copy' if moved.dry_run else 'Copied'} {counted(len(stats.copied), 'file')}"
         f" ({amount(stats.size)}) to {moved.destination}",
         stats.unchanged and f"{stats.unchanged:,} unchanged",
         stats.deleted and f"{len(stats.deleted):,} {'to delete' if moved.dry_run else 'deleted'}",
-        not moved.dry_run
-        and moved.moved_bytes < stats.size
-        and f"{amount(stats.size - moved.moved_bytes)} had come before",
+        resumed > 0 and f"{amount(resumed)} had come before",
     ]
     summary = "; ".join(map(str, filter(None, parts))) + "."
     deletions = [f"deleted {path}" for path in stats.deleted]

@@ -44,23 +44,20 @@ def top(shared: Shared, once: bool, interval: int) -> None:
     first, configuration = shared.client.settings(), read_configuration()
     followers = [ClusterMonitor(each, configuration) for each in shared.client.with_others(first)]
     is_live = console.is_present() and not once and not shared.json
-    others = [
-        in_background(partial(each.follow, max(2, interval) if is_live else None, UI()))
-        for each in followers[1:]
-    ]
+    every_s = max(2, interval) if is_live else None
+    others = [in_background(partial(each.follow, every_s, UI())) for each in followers[1:]]
     error = followers[0].follow(None, shared.ui)  # only this one may prompt
     if error and not followers[1:]:
         raise error
     if is_live:
         if not error or error.exit_status == 75:
-            in_background(partial(followers[0].follow, max(2, interval), UI()))
+            in_background(partial(followers[0].follow, every_s, UI()))
         return _show_live(followers)
     for other in others:
         other.result()
     clusters = [each.latest for each in followers]
-    return shared.result(
-        {"clusters": clusters}, [line.plain for line in screen(clusters, _glyphs(), time.time())]
-    )
+    lines = [line.plain for line in screen(clusters, _glyphs(), time.time())]
+    return shared.result({"clusters": clusters}, lines)
 
 
 def _show_live(followers: list["ClusterMonitor"]) -> None:
@@ -78,9 +75,8 @@ def _show_live(followers: list["ClusterMonitor"]) -> None:
         now = time.time()
         lines = [title(terminal.width, now), *screen([each.latest for each in followers], glyphs, now)][:-1]
         if (over := len(lines) - terminal.height) > 0:
-            lines[-over - 1 :] = [
-                Text(f"... {over + 1} more lines; `provision top --once` prints them all", "dim")
-            ]
+            more = f"... {over + 1} more lines; `provision top --once` prints them all"
+            lines[-over - 1 :] = [Text(more, "dim")]
         for line in lines:
             line.truncate(terminal.width, overflow="ellipsis" if glyphs.full != "#" else "crop")
         return Group(*lines)
@@ -133,10 +129,8 @@ def _report_lines(found: "Report") -> list[str]:
     for advice in found.advice:
         lines += [f"  * {advice.finding}", f"    {advice.remedy}"]
     lines += [] if found.advice else [f"  {found.summary}"]
-    if found.dropped_series:
-        lines.append(
-            f"  {found.dropped_series:,} of its series were over the limit, and are not in Prometheus."
-        )
+    if dropped := found.dropped_series:
+        lines.append(f"  {dropped:,} of its series were over the limit, and are not in Prometheus.")
     return lines + (["", f"  {found.submit_line}"] if found.submit_line else [])
 
 
@@ -152,9 +146,8 @@ def dashboard(shared: Shared, job: str | None, no_browser: bool) -> None:
     if job or cluster_state.with_jobs():
         shown = show_job(*shared.client.find_job(job or "last"), whole_cluster=not job)
     else:
-        shown = show_clusters(
-            shared.client.settings() if shared.cluster or cluster_state.last_used() else None, shared.ui
-        )
+        settings = shared.client.settings() if shared.cluster or cluster_state.last_used() else None
+        shown = show_clusters(settings, shared.ui)
     if not no_browser:
         shared.browse(shown.url)
     shared.result(asdict(shown), [shown.url])

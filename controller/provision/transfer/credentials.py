@@ -42,11 +42,8 @@ def with_earlier_env_files(project: ProjectDir, env_files: list[Path]) -> list[P
     """A file of the project's that has once been given to --env-file stays a secret."""
     record = (project.folder / MARKER).with_name("env-files.json")
     known = {*records.load(record).get("names", [])}
-    names = {
-        path.relative_to(project.folder).as_posix()
-        for path in env_files
-        if path.is_relative_to(project.folder)
-    }
+    own = (path for path in env_files if path.is_relative_to(project.folder))
+    names = {path.relative_to(project.folder).as_posix() for path in own}
     if names - known and record.parent.is_dir():
         with suppress(OSError):
             records.save(record, {"names": sorted(known | names)})

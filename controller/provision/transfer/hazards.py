@@ -43,10 +43,10 @@ class Hazards:
         folder, _, name = entry.name.rpartition("/")
         if name in self._named:
             return False
+        is_folder = entry.kind == "folder"
+        is_setting = folder.casefold() == self._home and bool(_SETTINGS_IN_HOME.fullmatch(name.casefold()))
         return (
-            acts_by_itself(name, entry.kind == "folder")
-            or (folder.casefold() == self._home and bool(_SETTINGS_IN_HOME.fullmatch(name.casefold())))
-            or (entry.kind == "folder" and self._holds_programs(entry.name))
+            acts_by_itself(name, is_folder) or is_setting or (is_folder and self._holds_programs(entry.name))
         )
 
     def covers_target_of(self, link: Entry) -> bool:
@@ -81,10 +81,8 @@ def refuse_pulled_links(destination: str) -> None:
     """The user's own links are followed. One that a pull made would let a cluster choose the folder."""
     for path in (Path(destination), *Path(destination).parents):
         if os.path.islink(path) and _mark(path.name, os.readlink(path)) in _pulled():  # noqa: PTH114, PTH115
-            raise UsageError(
-                f"{path} is a link that came from a cluster, and nothing is written through it",
-                "remove it, or name another destination",
-            )
+            cause = f"{path} is a link that came from a cluster, and nothing is written through it"
+            raise UsageError(cause, "remove it, or name another destination")
 
 
 def _mark(name: str, target: str) -> str:

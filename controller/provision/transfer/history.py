@@ -3,7 +3,7 @@
 import os
 import posixpath
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from provision.core.errors import ProvisionError
 from provision.core.home import state_folder
 from provision.projects import checkout
 from provision.ssh.helpers.tree import Entry
+from provision.ssh.helpers.wire import as_bytes, as_text
 
 _IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
@@ -64,7 +65,7 @@ class History:
             rows = database.execute(query, (self._cluster,)).fetchall()
         found = []
         for local, remote, size, mtime_ns in rows:
-            name = remote.decode(errors="surrogateescape").removeprefix(f"{project_folder}/")
+            name = as_text(remote).removeprefix(f"{project_folder}/")
             path = self.project.folder / name
             if local == self._key((self._top + name, ""))[0] and path.is_file():
                 now = path.stat()
@@ -79,45 +80,38 @@ class History:
         return [os.fsdecode(remote) for (remote,) in rows]
 
     def record(self, versions: dict[Pair, FileVersion]) -> None:
-        if versions:
-            with _database(to_write=True) as database:
-                rows = ((*self._key(pair), *version) for pair, version in versions.items())
-                database.executemany("REPLACE INTO agreed VALUES (?, ?, ?, ?, ?, ?)", rows)
+        rows = [(*self._key(pair), *version) for pair, version in versions.items()]
+        _write("REPLACE INTO agreed VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def forget(self, pairs: list[Pair]) -> None:
-        if pairs:
-            with _database(to_write=True) as database:
-                query = "DELETE FROM agreed WHERE local = ? AND cluster = ? AND remote = ?"
-                database.executemany(query, map(self._key, pairs))
+        _write("DELETE FROM agreed WHERE local = ? AND cluster = ? AND remote = ?", [*map(self._key, pairs)])
 
     def _key(self, pair: Pair) -> tuple[bytes, str, bytes]:
         """A project's files are known by its id, so that it can be moved."""
         local, remote = pair
         if self._checkout and local.startswith(self._top):
             local = f"{self._checkout}:{local.removeprefix(self._top)}"
-        return _as_bytes(local), self._cluster, _as_bytes(remote)
+        return as_bytes(local), self._cluster, as_bytes(remote)
 
 
 def record_results(files: Iterable[tuple[str, str]]) -> None:
     """Paths and digests of what was pulled from a job."""
-    if rows := [(_as_bytes(posixpath.basename(path)), digest) for path, digest in files if digest]:
-        with _database(to_write=True) as database:
-            database.executemany("REPLACE INTO results VALUES (?, ?)", rows)
+    rows = [(as_bytes(posixpath.basename(path)), digest) for path, digest in files if digest]
+    _write("REPLACE INTO results VALUES (?, ?)", rows)
 
 
 def pulled_results(digests: dict[str, str]) -> list[str]:
     """Those of these files that are as some job wrote them, wherever they have been moved since."""
     query = "SELECT 1 FROM results WHERE name = ? AND digest = ?"
+    keys = {name: (as_bytes(posixpath.basename(name)), digest) for name, digest in digests.items()}
     with _database() as database:
-        return [
-            name
-            for name, digest in digests.items()
-            if database.execute(query, (_as_bytes(posixpath.basename(name)), digest)).fetchone()
-        ]
+        return [name for name, key in keys.items() if database.execute(query, key).fetchone()]
 
 
-def _as_bytes(path: str) -> bytes:
-    return path.encode(errors="surrogateescape")
+def _write(statement: str, rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        with _database(to_write=True) as database:
+            database.executemany(statement, rows)
 
 
 @contextmanager
@@ -127,10 +121,8 @@ def _database(to_write: bool = False) -> Iterator[sqlite3.Connection]:
         records.make_private_folder(path.parent)
         path.touch(0o600)
     try:
-        with (
-            closing(sqlite3.connect(path if path.exists() else ":memory:", timeout=60)) as database,
-            database,
-        ):
+        database = sqlite3.connect(path if path.exists() else ":memory:", timeout=60)
+        with closing(database), database:
             _check_format(database, path)
             yield database
     except sqlite3.Error as error:

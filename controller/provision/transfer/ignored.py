@@ -28,9 +28,8 @@ class _Rule:
             return True
         _, is_anchored, last = self.line.removeprefix("!").removesuffix("/").rpartition("/")
         at_any_depth = "**" in self.line or not is_anchored
-        return (
-            at_any_depth and fnmatchcase(name, last) and (path.endswith("/") or not self.line.endswith("/"))
-        )
+        fits_kind = path.endswith("/") or not self.line.endswith("/")
+        return at_any_depth and fits_kind and fnmatchcase(name, last)
 
 
 @dataclass(frozen=True)
@@ -96,13 +95,9 @@ def _rules_in(path: Path, base: Path, only_if_git_cannot: bool = False) -> list[
     data = read_bytes(path) if path.is_file() else b""
     if only_if_git_cannot and b"\0" not in data:
         return []
-    rules = []
+    rules, start = [], f"{base.as_posix()}/"
     for line in decode_text(data, str(path)).splitlines():
         with suppress(ValueError):  # git passes over a line that it cannot read, too
             patterns = GitIgnoreSpec.from_lines([line]).patterns
-            rules += [
-                _Rule(f"{base.as_posix()}/", line.strip(), each)
-                for each in patterns
-                if each.include is not None
-            ]
+            rules += [_Rule(start, line.strip(), each) for each in patterns if each.include is not None]
     return rules

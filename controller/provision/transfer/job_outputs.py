@@ -1,8 +1,9 @@
 """`provision pull JOB`: what a job wrote, and its log, without the code and data that it was given."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from provision.config.settings import Settings
@@ -42,9 +43,8 @@ class _JobHistory(History):
         }
 
     def agreed(self, pairs: list[Pair]) -> list[FileVersion | None]:
-        return [
-            own or self._code.get(pair[1]) for pair, own in zip(pairs, super().agreed(pairs), strict=True)
-        ]
+        found = zip(pairs, super().agreed(pairs), strict=True)
+        return [own or self._code.get(remote) for (_, remote), own in found]
 
 
 def pull_job(
@@ -53,66 +53,49 @@ def pull_job(
     """`part` is a path in the job's folder, or empty for all that it wrote."""
     if options.delete:
         raise UsageError("--delete is for a folder, not for a job", "leave it out")
-
     if not job.began and not job.restarts:
-        raise (UsageError if job.is_over else TemporaryError)(
-            f"{job.id} has not run", f"see `provision jobs {job.id}`"
-        )
-    into, stats = (
-        local_path(tracker.connector.settings, destination or _folder_name(job)).rstrip("/") or "/",
-        TransferStats(),
-    )
+        error = UsageError if job.is_over else TemporaryError
+        raise error(f"{job.id} has not run", f"see `provision jobs {job.id}`")
+    settings, stats = tracker.connector.settings, TransferStats()
+    into = local_path(settings, destination or _folder_name(job)).rstrip("/") or "/"
     if Path(into).is_file():
         raise UsageError(f"{into} is a file", "name a folder to pull the job into")
-    with (
-        transfer_for(tracker, "", f"Pulling {job.id}", options.dry_run, job.home) as transfer,
-        sole_writer(into),
-    ):
+    opening = transfer_for(tracker, "", f"Pulling {job.id}", options.dry_run, job.home)
+    with opening as transfer, sole_writer(into):
         if not destination and not options.dry_run:
             _make_ignored_folder(into)
         tasks = [task for task in job.tasks if task.began] or [job]
-        folders = (
-            {f"{into}/{task.task}": task for task in tasks} if job.tasks and job.point_names else {into: job}
-        )
-        history = _JobHistory(tracker.connector.settings, transfer, [*folders.values()])
+        is_sweep = job.tasks and job.point_names
+        folders = {f"{into}/{task.task}": task for task in tasks} if is_sweep else {into: job}
+        history = _JobHistory(settings, transfer, [*folders.values()])
+        sync = partial(Sync, transfer, history, True, options=options)
         if part:
-            _pull_part(transfer, history, folders, part, options, stats)
+            _pull_part(sync, folders, part, stats)
         for folder, task in folders.items() if not part else ():
-            Sync(transfer, history, True, task.work, folder, options).run(
-                stats, _written_by(transfer, history, task)
-            )
+            sync(task.work, folder).run(stats, _written_by(transfer, history, task))
         if not options.dry_run:
             record_results((local, version.digest) for (local, _), version in stats.agreed.items())
-        if not part:
-            _pull_logs(transfer, history, tasks, into, options, stats)
+        for log, name in _logs_of(transfer, tasks) if not part else ():
+            sync(log, f"{into}/{name}").run(stats, keep=lambda _: False)
     if not job.is_over:
         tracker.ui.tell("note", f"{job.id} is still running: pull it again when it has ended.")
     return TransferResult(tracker.name, into, stats, transfer.moved_bytes, options.dry_run)
 
 
-def _pull_logs(
-    transfer: Transfer,
-    history: History,
-    tasks: list[JobInfo],
-    into: str,
-    options: TransferOptions,
-    stats: TransferStats,
-) -> None:
+def _logs_of(transfer: Transfer, tasks: list[JobInfo]) -> Iterator[tuple[str, str]]:
+    """Those outside the folders that the tasks ran in, each with its name here."""
     logs = sorted({task.log(each) for task in tasks for each in ("log", "error_log")})
     for log in transfer.there.look(logs, follow=True):
         if log.kind == "file" and not any(log.name.startswith(f"{task.work}/") for task in tasks):
             name = slug(posixpath.basename(log.name))
-            name = f"job-{name}.log" if acts_by_itself(name) or not system.is_file_name(name) else name
-            Sync(transfer, history, True, log.name, f"{into}/{name}", options).run(
-                stats, keep=lambda _: False
-            )
+            is_safe = system.is_file_name(name) and not acts_by_itself(name)
+            yield log.name, name if is_safe else f"job-{name}.log"
 
 
 def _folder_name(job: JobInfo) -> str:
     if not (is_minted_id(job.id) and system.is_file_name(job.id)):
-        raise UsageError(
-            f"'{job.id}' is not an id that provision gives", "name a folder to pull the job into"
-        )
+        cause = f"'{job.id}' is not an id that provision gives"
+        raise UsageError(cause, "name a folder to pull the job into")
     return job.id
 
 
@@ -124,20 +107,13 @@ def _make_ignored_folder(folder: str) -> None:
         file.write("*\n")
 
 
-def _pull_part(
-    transfer: Transfer,
-    history: History,
-    folders: dict[str, JobInfo],
-    part: str,
-    options: TransferOptions,
-    stats: TransferStats,
-) -> None:
+def _pull_part(sync: partial[Sync], folders: dict[str, JobInfo], part: str, stats: TransferStats) -> None:
     """Some of a sweep's tasks may lack it."""
     absent = 0
     for folder, task in folders.items():
         target = posixpath.normpath(posixpath.join(folder, posixpath.basename(part)))
         try:
-            Sync(transfer, history, True, posixpath.join(task.work, part), target, options).run(stats)
+            sync(posixpath.join(task.work, part), target).run(stats)
         except NoSuchFile:
             stats.skipped[target], absent = "its task wrote no such file", absent + 1
             if absent == len(folders):

@@ -26,7 +26,8 @@ class Mirror:
         owners: Ownership,
         history: ProjectHistory,
     ) -> None:
-        self._transfer, self._there, self._owners, self._history = transfer, transfer.there, owners, history
+        self._transfer, self._there, self._ui = transfer, transfer.there, transfer.ui
+        self._owners, self._history = owners, history
         self._snapshot, self._project = snapshot, snapshot.files.project
         self._aside = layout.project_note(snapshot.project_name, "removed")
         self._data: dict[Pair, FileVersion] = {}  # the project's files that are data there, as they now are
@@ -37,9 +38,7 @@ class Mirror:
         self._recover()
         names = [*snapshot.sizes, *datasets]
         agreed = dict(zip(names, history.agreed([*map(history.pair_of, names)]), strict=True))
-        snapshot.confirm_if_large(
-            {name: each and each.digest for name, each in agreed.items()}, self._transfer.ui
-        )
+        snapshot.confirm_if_large({name: each and each.digest for name, each in agreed.items()}, self._ui)
         wanted = snapshot.manifest | {name: "l" + digest_of(path) for name, path in datasets.items()}
         if self._project.is_whole:
             self._drop([name for name in owners.code if name not in wanted], datasets)
@@ -49,23 +48,17 @@ class Mirror:
         def has_same_mode(name: str) -> bool:
             return name not in owners.code or (name in owners.programs) == (wanted[name][0] == "p")
 
-        doubtful = [
-            name
+        doubtful = {
+            name: found[name]
             for name, content in wanted.items()
             if not (has_same_mode(name) and _is_settled(agreed[name], found[name], content[1:]))
-        ]
+        }
         stale, edited, equal = [], [], {}
-        for name, digest in zip(
-            doubtful, self._there.digests([found[name] for name in doubtful]), strict=True
-        ):
-            entry, last = found[name], agreed[name]
-            if digest == wanted[name][1:] and has_same_mode(name):
+        for name, digest in self._digests(doubtful).items():
+            entry, last, is_equal = found[name], agreed[name], digest == wanted[name][1:]
+            if is_equal and has_same_mode(name):
                 equal[name] = FileVersion(entry.size, entry.mtime_ns, wanted[name][1:])
-            elif (
-                entry.kind == "absent"
-                or digest == wanted[name][1:]
-                or (last and last.describes(entry, digest))
-            ):
+            elif entry.kind == "absent" or is_equal or (last and last.describes(entry, digest)):
                 stale.append(name)
             else:
                 edited.append(name)
@@ -76,21 +69,20 @@ class Mirror:
         history.record(self._data)
         if edited:
             advice = "`pull --overwrite` takes it, and `push --overwrite` replaces it"
-            self._transfer.ui.tell(
-                "warning", f"the cluster's own version of {some(edited)} is kept: {advice}"
-            )
+            self._ui.tell("warning", f"the cluster's own version of {some(edited)} is kept: {advice}")
 
     def _recover(self) -> None:
         """What a try that was cut off did send is not to be taken for an edit."""
         sending = self._owners.notes.pop("sending", {})
         found = self._look([*sending])
-        for name, digest in zip(found, self._there.digests([*found.values()]), strict=True):
-            content, is_new = sending[name]
+        for name, digest in self._digests(found).items():
+            entry, (content, is_new) = found[name], sending[name]
             if digest == content[1:]:
-                self._note(
-                    name, FileVersion(found[name].size, found[name].mtime_ns, content[1:]), content, is_new
-                )
+                self._note(name, FileVersion(entry.size, entry.mtime_ns, content[1:]), content, is_new)
         self._history.record(self._data)
+
+    def _digests(self, entries: dict[str, Entry]) -> dict[str, str | None]:
+        return dict(zip(entries, self._there.digests([*entries.values()]), strict=True))
 
     def _look(self, names: list[str]) -> dict[str, Entry]:
         return dict(zip(names, self._there.look([*map(self._path, names)]), strict=True))
@@ -112,34 +104,23 @@ class Mirror:
         # What a data set's own path holds is that data set.
         in_place = {name for name in self._snapshot.datasets if name not in datasets}
         found = self._look([name for name in gone if not is_under(name, in_place)])
-        digests = self._there.digests([*found.values()])
-        unchanged = {
-            name
-            for name, digest in zip(found, digests, strict=True)
-            if owners.code[name].describes(found[name], digest)
-        }
-        if edited := [
-            name for name, entry in found.items() if entry.kind != "absent" and name not in unchanged
-        ]:
-            self._transfer.ui.tell(
-                "warning", f"not in this folder, but edited on the cluster and so kept: {some(edited)}"
-            )
+        digests = self._digests(found)
+        unchanged = {name for name in found if owners.code[name].describes(found[name], digests[name])}
+        if edited := [name for name in found if found[name].kind != "absent" and name not in unchanged]:
+            warning = f"not in this folder, but edited on the cluster and so kept: {some(edited)}"
+            self._ui.tell("warning", warning)
         self._remove(sorted(unchanged))
         for name in gone:
             del owners.code[name]
         self._history.forget([*map(self._history.pair_of, unchanged)])
 
     def _remove(self, names: list[str]) -> None:
-        owners, files = self._owners, self._snapshot.files
-        aside = [
-            name for name in names if name in owners.set_aside and not (self._project.folder / name).is_file()
-        ]
+        owners, files, here = self._owners, self._snapshot.files, self._project.folder
+        aside = [name for name in names if name in owners.set_aside and not (here / name).is_file()]
         if aside:
             place = f"{self._aside}/{time.strftime('%Y%m%d-%H%M%S')}"
             self._there.do("move", [[self._path(name), f"{place}/{name}"] for name in aside])
-            self._transfer.ui.tell(
-                "note", f"Not in this folder, so moved on the cluster to {place}: {some(aside)}."
-            )
+            self._ui.tell("note", f"Not in this folder, so moved on the cluster to {place}: {some(aside)}.")
         emptied = {*owners.notes.get("empty_folders", [])} - {*files.empty_folders}
         folders = emptied.union(*map(folders_above, [*names, *emptied])) - {*files.empty_folders}
         folders |= {posixpath.join(folder, "__pycache__") for folder in folders}
@@ -161,18 +142,15 @@ class Mirror:
         folders = [self._project.subfolder, *files.empty_folders]
         self._there.each("make", [Entry(self._path(name), "folder", 0, 0, "") for name in folders])
         self._there.do("make", [Entry(self._path(name), "link", 0, 0, to) for name, to in links.items()])
-        names = [name for name in sending if name not in links]
-        loads = [
-            Load((folder / name).as_posix(), self._path(name), self._snapshot.sizes[name]) for name in names
-        ]
+        names, sizes = [name for name in sending if name not in links], self._snapshot.sizes
+        loads = [Load((folder / name).as_posix(), self._path(name), sizes[name]) for name in names]
         for name, problem in zip(names, self._transfer.carry(loads, self._there), strict=True):
             if problem:
                 error = failure(f"could not send {name}", problem)
                 raise UsageError(error.cause, "put that right, or list it in .gitignore")
+        arrived = self._transfer.arrived
         for name, (content, is_new) in sending.items():
-            version = (
-                FileVersion(0, 0, content[1:]) if name in links else self._transfer.arrived[self._path(name)]
-            )
+            version = FileVersion(0, 0, content[1:]) if name in links else arrived[self._path(name)]
             self._note(name, version, content, is_new)
         owners.notes.pop("sending", None)
 
@@ -194,8 +172,6 @@ def _is_settled(agreed: FileVersion | None, entry: Entry, digest: str) -> bool:
 
 
 def _is_credential(folder: Path, name: str) -> bool:
-    above = (posixpath.basename(each) for each in folders_above(name))
-    path = folder / name
-    return holds_credentials(path.parent, path.name, False) or any(
-        holds_credentials(folder, each, True) for each in above
-    )
+    if any(holds_credentials(folder, posixpath.basename(each), True) for each in folders_above(name)):
+        return True
+    return holds_credentials((folder / name).parent, posixpath.basename(name), False)

@@ -81,18 +81,16 @@ class Ownership:
             "".join(f"{name}\n" for name in sorted(self.shared) if "\n" not in name),
         ]
         # The shared list goes first: a file that is in both is safe, and one in neither is hidden from jobs.
-        changed = [
-            [path, new] for path, old, new in zip(self._files, self._texts, texts, strict=True) if new != old
-        ]
+        files = zip(self._files, self._texts, texts, strict=True)
+        changed = [[path, new] for path, old, new in files if new != old]
         self._there.do("write", changed[::-1])
         self._texts = texts
 
     def _migrate(self, sent: list[Entry]) -> None:
         """A record with `sent` does not say which of those files were pushed or pulled, so none is ever deleted."""
         for entry in sent:
-            version = FileVersion(
-                entry.size, entry.mtime_ns, digest_of(entry.detail) if entry.kind == "link" else ""
-            )
+            digest = digest_of(entry.detail) if entry.kind == "link" else ""
+            version = FileVersion(entry.size, entry.mtime_ns, digest)
             if is_under(entry.name, self.shared) and not is_source(entry.name):
                 self.former_code[entry.name] = version
             else:
@@ -126,6 +124,5 @@ class ProjectHistory(History):
     def keep_former_code(self) -> None:
         """Before a migrated record is saved without it."""
         pairs = [*map(self.pair_of, self._ownership.former_code)]
-        self.record(
-            {pair: version for pair, version in zip(pairs, self.agreed(pairs), strict=True) if version}
-        )
+        agreed = zip(pairs, self.agreed(pairs), strict=True)
+        self.record({pair: version for pair, version in agreed if version})

@@ -43,9 +43,8 @@ class ProjectFiles:
         notes = [f"Not sent, since they may hold secrets: {some(unsent)}. `push` sends what you name."]
         if self.dotenv_files and not passed:
             name = min(self.dotenv_files, key=len)
-            notes.append(
-                f"{name} stays on this machine; `--env-file {name}` passes its variables as secrets."
-            )
+            note = f"{name} stays on this machine; `--env-file {name}` passes its variables as secrets."
+            notes.append(note)
         return notes[not unsent :]
 
 
@@ -57,11 +56,8 @@ def read_project(
 ) -> ProjectFiles:
     """A whole home is no project: from there go only the files that the command's words name."""
     if not project.is_whole:
-        named = {
-            Path(word).as_posix()
-            for word in words
-            if re.fullmatch(r"(\./)?\w[\w-]*([./][\w-]+)*", word[:256])
-        }
+        plain = (word for word in words if re.fullmatch(r"(\./)?\w[\w-]*([./][\w-]+)*", word[:256]))
+        named = {Path(word).as_posix() for word in plain}
         return ProjectFiles(project, sorted(name for name in named if (project.folder / name).is_file()))
     walk = _Walk(ProjectFiles(project), {*without}, {each.as_posix() for each in env_files})
     walk.enter(project.folder, "", Ignored.at(project.folder), only_tracked=False)
@@ -117,16 +113,14 @@ def left_out_of_push(
     """What `push` takes only by name, each with whether that is for the secrets that it may hold."""
     ignored = ignored or Ignored.at(folder)
     for entry in _entries(folder) if os.access(folder, os.R_OK | os.X_OK) else ():
-        is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name in VERSION_CONTROL or (
-            is_folder and (is_this_machines(Path(entry.path)) or _is_pulled_job(entry))
-        ):
-            yield Path(entry.path), False
+        path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
+        if entry.name in VERSION_CONTROL or (is_folder and (is_this_machines(path) or _is_pulled_job(entry))):
+            yield path, False
         elif holds_credentials(folder, entry.name, entry.is_dir()) or entry.path in map(str, env_files):
             if f"{folder.as_posix()}/{entry.name}" not in ignored.tracked:
-                yield Path(entry.path), True
+                yield path, True
         elif is_folder and entry.name not in LITTER:
-            yield from left_out_of_push(inner := Path(entry.path), env_files, ignored.within(inner))
+            yield from left_out_of_push(path, env_files, ignored.within(path))
 
 
 def _is_pulled_job(folder: "os.DirEntry[str]") -> bool:
@@ -156,19 +150,14 @@ def private_among(project: Path, entries: list[Entry]) -> set[str]:
 
 
 def is_this_machines(folder: Path) -> bool:
-    return (
-        os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110 - pathlib raises for a closed folder
-        or os.path.exists(folder / "conda-meta")  # noqa: PTH110
-        or folder in (home.override(), Path.home())
-    )
+    marks = (folder / "pyvenv.cfg", folder / "conda-meta")  # for which pathlib raises in a closed folder
+    return any(map(os.path.exists, marks)) or folder in (home.override(), Path.home())
 
 
 def _entries(folder: Path) -> "list[os.DirEntry[str]]":
     try:
-        return sorted(
-            (each for each in os.scandir(folder) if not each.name.endswith(PART_SUFFIX)),
-            key=lambda each: each.name,
-        )
+        whole = (each for each in os.scandir(folder) if not each.name.endswith(PART_SUFFIX))
+        return sorted(whole, key=lambda each: each.name)
     except OSError as error:
         raise UsageError(f"cannot read {folder}: {error.strerror}", "list it in .gitignore") from error
 

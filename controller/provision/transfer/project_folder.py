@@ -43,10 +43,9 @@ class ProjectFolder:
         """Large data is read-only while a job links to it."""
         locks = self._layout.project_note(self._name, "locks")
         if self._transfer.there.each("children", [locks])[0]:
-            body = (
-                f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'unlock.sh', ROOT=self._layout.root, LOCKS=locks)}"
-            )
-            if jobs := self._transfer.remote.run(body, UNLOCK_TIMEOUT_S).text.split():
+            body = script(__file__, "unlock.sh", ROOT=self._layout.root, LOCKS=locks)
+            output = self._transfer.remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", UNLOCK_TIMEOUT_S)
+            if jobs := output.text.split():
                 self._transfer.ui.tell("note", f"Large data files are read-only while {some(jobs)} runs.")
 
     def update(self, snapshot: Snapshot, datasets: dict[str, str]) -> None:
@@ -60,19 +59,16 @@ class ProjectFolder:
         pairs = {pair[1].removeprefix(start): pair for pair in agreed}
         with suppress(UsageError):  # too large to be a project's code
             files = read_project(self._project, pairs)
-        by_top: dict[str, list[str]] = {target.removeprefix(start): []} if is_named else {}
-        for name in pairs:
-            by_top.setdefault(target.removeprefix(start) if is_named else name.partition("/")[0], []).append(
-                name
-            )
+        by_top: dict[str, list[str]] = {target.removeprefix(start): [*pairs]} if is_named else {}
+        for name in () if is_named else pairs:
+            by_top.setdefault(name.partition("/")[0], []).append(name)
         data: set[str] = set()
         self.history.record(agreed)  # what stops being code has no other record
         self._owners.reload()
         with self._changing() as owners:
             for top, names in by_top.items():
-                code = code_among(
-                    [name for name in names if self.history.name_of(pairs[name])], files, is_named
-                )
+                in_place = [name for name in names if self.history.name_of(pairs[name])]
+                code = code_among(in_place, files, is_named)
                 for name in names:
                     owners.code.pop(name, None)
                 owners.code |= {name: agreed[pairs[name]] for name in code}
@@ -110,13 +106,8 @@ class ProjectFolder:
         code, empty = self._owners.code, {*self._owners.notes.get("empty_folders", [])}
         folders = {""}.union(*map(folders_above, [*code, *empty]))
         ordered = sorted(folders | empty)
-        listings = dict(
-            zip(
-                ordered,
-                self._transfer.there.each("children", [f"{self.path}/{each}" for each in ordered]),
-                strict=True,
-            )
-        )
+        children = self._transfer.there.each("children", [f"{self.path}/{each}" for each in ordered])
+        listings = dict(zip(ordered, children, strict=True))
         return [
             name
             for folder in sorted(folders)

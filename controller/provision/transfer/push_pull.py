@@ -50,9 +50,8 @@ class TransferResult:
     @property
     def error(self) -> ProvisionError | None:
         if failed := self.stats.failed:
-            cause = "{} could not be copied: {}: {}".format(
-                counted(len(failed), "file"), *next(iter(failed.items()))
-            )
+            path, problem = next(iter(failed.items()))
+            cause = f"{counted(len(failed), 'file')} could not be copied: {path}: {problem}"
             return ProvisionError(cause, "put that right and run this again: the rest is not sent twice")
         names = [path.removeprefix(f"{self.destination}/") for path in self.stats.conflicts]
         hint = "to compare, pull the cluster's version under another name; --overwrite replaces the destination's"
@@ -74,9 +73,8 @@ def push(
     settings, stats = tracker.connector.settings, TransferStats()
     project = settings.checkout
     with transfer_for(tracker, destination or "", f"Pushing to {tracker.name}", options.dry_run) as transfer:
-        folder = _project_folder(
-            tracker, transfer, options.dry_run or _is_full_path(destination or ".", tracker)
-        )
+        is_elsewhere = _is_full_path(destination or ".", tracker)
+        folder = _project_folder(tracker, transfer, options.dry_run or is_elsewhere)
         own, here = folder.path, posixpath.normpath(f"{folder.path}/{project.subfolder}")
         into = destination and _on_cluster(transfer, tracker.name, destination, here)
         _refuse_merged_deletes(sources, options)
@@ -95,20 +93,14 @@ def push(
             own_options, stats.agreed = _without_private(own_options, source, target, settings, stats), {}
             Sync(transfer, folder.history, False, source.as_posix(), target, own_options).run(stats)
             # Where every file was kept back, what is there did not come from this push.
-            has_arrived = stats.agreed or not any(
-                f"{path}/".startswith(f"{target}/") for path in stats.skipped
-            )
+            is_kept_back = any(f"{path}/".startswith(f"{target}/") for path in stats.skipped)
+            has_arrived = stats.agreed or not is_kept_back
             if f"{target}/".startswith(f"{own}/") and has_arrived and not options.dry_run:
                 shared = folder.note_pushed(target, stats.agreed)
                 if unseen := sorted({*shared} & {*settings.project.outputs}):
                     tracker.ui.tell("note", f"Jobs will not see {some(unseen)}, since `outputs` lists it.")
-    return TransferResult(
-        tracker.name,
-        target if len(sources) == 1 else into or here,
-        stats,
-        transfer.moved_bytes,
-        options.dry_run,
-    )
+    place = target if len(sources) == 1 else into or here
+    return TransferResult(tracker.name, place, stats, transfer.moved_bytes, options.dry_run)
 
 
 def pull(
@@ -120,14 +112,12 @@ def pull(
     with transfer_for(tracker, variable, f"Pulling from {tracker.name}", options.dry_run) as transfer:
         is_elsewhere = all(_is_full_path(word, tracker) for word in sources)
         folder = _project_folder(tracker, transfer, options.dry_run or is_elsewhere)
-        own, top = folder.path, project.folder.as_posix()
-        datasets = settings.project.datasets
+        own, top, datasets = folder.path, project.folder.as_posix(), settings.project.datasets
         _refuse_merged_deletes(sources, options)
         for word in sources:
             typed = as_typed(word.removeprefix(f"{tracker.name}:"))
-            source = (
-                _on_cluster(transfer, tracker.name, word, f"{own}/{project.subfolder}").rstrip("/") or "/"
-            )
+            source = _on_cluster(transfer, tracker.name, word, f"{own}/{project.subfolder}")
+            source = source.rstrip("/") or "/"
             if destination:
                 into = local_path(settings, destination)
                 target = _landing(transfer.there, word, source, transfer.here, into, len(sources))
@@ -141,10 +131,9 @@ def pull(
             if linked:
                 tracker.ui.tell("note", f"A data set is pulled only by its name: {some(linked)}.")
             kept = _datasets_under(target, top, datasets) if options.delete else []
+            own_options = _without(options, [*linked, *kept])
             with sole_writer(target):
-                Sync(transfer, folder.history, True, source, target, _without(options, [*linked, *kept])).run(
-                    stats
-                )
+                Sync(transfer, folder.history, True, source, target, own_options).run(stats)
         if not options.dry_run:
             folder.note_pulled(stats.agreed)
     place = target if len(sources) == 1 else local_path(settings, destination or ".")
@@ -184,29 +173,22 @@ def _without_private(
 def transfer_for(
     tracker: Tracker, path: str, title: str, dry_run: bool, home: str | None = None
 ) -> Iterator[Transfer]:
-    connector = tracker.connector
+    connector, ui = tracker.connector, tracker.ui
     remote = tracker.remote_at(home) if home else connector.to_transfer_host() or tracker.remote_at(None)
-    with (
-        tracker.ui.step(title),
-        open_transfer(remote, connector.settings.root, tracker.ui, "$" in path, dry_run) as transfer,
-    ):
+    with ui.step(title), open_transfer(remote, connector.settings.root, ui, "$" in path, dry_run) as transfer:
         yield transfer
 
 
 @contextmanager
 def sole_writer(target: str) -> Iterator[None]:
     records.make_private_folder(folder := state_folder() / "pulling")
-    lock = FileLock(folder / fingerprint(target))
     try:
-        lock.acquire(blocking=False)
+        held = FileLock(folder / fingerprint(target)).acquire(blocking=False)
     except Timeout:
-        raise TemporaryError(
-            f"another pull is writing {target}", "run this again when it has ended"
-        ) from None
-    try:
+        cause = f"another pull is writing {target}"
+        raise TemporaryError(cause, "run this again when it has ended") from None
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def local_path(settings: Settings, word: str) -> str:
@@ -215,12 +197,8 @@ def local_path(settings: Settings, word: str) -> str:
 
 
 def _datasets_under(folder: str, project_folder: str, datasets: Iterable[str]) -> list[str]:
-    start = f"{folder.rstrip('/')}/"
-    return [
-        path.removeprefix(start)
-        for name in datasets
-        if (path := f"{project_folder}/{name}").startswith(start)
-    ]
+    start, paths = f"{folder.rstrip('/')}/", [f"{project_folder}/{name}" for name in datasets]
+    return [path.removeprefix(start) for path in paths if path.startswith(start)]
 
 
 def _without(options: TransferOptions, names: list[str]) -> TransferOptions:
@@ -247,9 +225,8 @@ def _check_name(name: str, typed: str) -> None:
 def _refuse_merged_deletes(sources: Sequence[str], options: TransferOptions) -> None:
     names = [Path(word).name if not word.endswith(("/", os.sep)) else "" for word in sources]
     if options.delete and names[1:] and ("" in names or len({*names}) < len(names)):
-        raise UsageError(
-            "with --delete, these sources would remove each other's files", "give each a folder of its own"
-        )
+        cause = "with --delete, these sources would remove each other's files"
+        raise UsageError(cause, "give each a folder of its own")
 
 
 def _on_cluster(transfer: Transfer, cluster: str, word: str, start: str) -> str:

@@ -46,14 +46,13 @@ class Side(ABC):
     def digests(self, entries: Sequence[Entry]) -> list[str | None]:
         """Of files and links, by their full paths."""
         hashes = iter(self.each("hashes", [entry.name for entry in entries if entry.kind == "file"]))
-        return [
-            str(next(hashes) or "")[:DIGEST_LENGTH] or None
-            if entry.kind == "file"
-            else digest_of(entry.detail)
-            if entry.kind == "link"
-            else None
-            for entry in entries
-        ]
+
+        def digest(entry: Entry) -> str | None:
+            if entry.kind == "file":
+                return str(next(hashes) or "")[:DIGEST_LENGTH] or None
+            return digest_of(entry.detail) if entry.kind == "link" else None
+
+        return [digest(entry) for entry in entries]
 
     def look(self, paths: Sequence[str], follow: bool = False) -> list[Entry]:
         return [Entry(*row) for row in self.each("look", paths, follow)]
@@ -68,9 +67,8 @@ class Side(ABC):
         for row in self.rows("walk", top, prune, follow):
             entries.append(Entry(*row))
             if len(entries) > MAX_ENTRIES:
-                raise UsageError(
-                    f"{top} holds more than the limit of {MAX_ENTRIES:,} files", "take it in parts"
-                )
+                cause = f"{top} holds more than the limit of {MAX_ENTRIES:,} files"
+                raise UsageError(cause, "take it in parts")
         return entries
 
 
@@ -96,9 +94,8 @@ class RemoteFiles(Side):
         size = 0
         while (frame := self.helper.receive()).kind != END:
             if (size := size + len(frame.data)) > MAX_ANSWER_BYTES:
-                raise ProvisionError(
-                    f"{self.name} sent a listing of over {amount(MAX_ANSWER_BYTES)}", "take it in parts"
-                )
+                cause = f"{self.name} sent a listing of over {amount(MAX_ANSWER_BYTES)}"
+                raise ProvisionError(cause, "take it in parts")
             yield from frame.json()
 
 
@@ -126,19 +123,15 @@ class Transfer:
             self._total_bytes -= sum(size for size, _ in parts.values())
             wanted = [[load.source, *parts.get(load.target, (0, ""))] for load in batch]
             said = self._exchange(wanted, [load.target for load in batch], target)
-            self._note_arrivals(
-                [load for load, problem in zip(batch, said, strict=True) if not problem], target
-            )
+            for load, problem in zip(batch, said, strict=True):
+                path = load.target if target is self.here else load.source
+                if not problem and (moved := self.here.tree.moved.pop(path, None)):
+                    self.arrived[load.target] = FileVersion(moved[0], moved[1], moved[2][:DIGEST_LENGTH])
             if full := next((problem for problem in said if problem and is_disk_full(problem)), None):
                 cause = f"the disk is full on {target.name}: {full}"
                 raise ProvisionError(cause, "make room there, and run this again: it resumes", "disk")
             problems += said
         return problems
-
-    def _note_arrivals(self, loads: list[Load], target: Side) -> None:
-        for load in loads:
-            if moved := self.here.tree.moved.pop(load.target if target is self.here else load.source, None):
-                self.arrived[load.target] = FileVersion(moved[0], moved[1], moved[2][:DIGEST_LENGTH])
 
     def _exchange(self, wanted: list[list[Any]], paths: list[str], target: Side) -> list[str | None]:
         wire, tree = self.there.helper, self.here.tree
@@ -152,9 +145,8 @@ class Transfer:
     def _count(self, size: int) -> None:
         self.moved_bytes += size
         rate = self.moved_bytes / max(time.monotonic() - self._started, 0.01)
-        self.ui.tell(
-            "activity", f"{amount(self.moved_bytes)} of {amount(self._total_bytes)}, {amount(rate)}/s"
-        )
+        progress = f"{amount(self.moved_bytes)} of {amount(self._total_bytes)}"
+        self.ui.tell("activity", f"{progress}, {amount(rate)}/s")
 
 
 def _batches(loads: Sequence[Load]) -> Iterator[list[Load]]:

@@ -120,10 +120,8 @@ class Snapshot:
                 payload = archive.read_bytes() if is_small else b""
             output = remote.run(body, 480 + upload_timeout(payload), payload).check("keep the code")
             if output.section("damaged"):
-                raise ProvisionError(
-                    f"some of the code is missing from {store}",
-                    "run this again; do two names differ only in case?",
-                )
+                hint = "run this again; do two names differ only in case?"
+                raise ProvisionError(f"some of the code is missing from {store}", hint)
         return f"{store}/{self.id}/files", len(fresh)
 
     def _pack(self, names: list[str], path: Path) -> Path:

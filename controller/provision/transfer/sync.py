@@ -78,9 +78,8 @@ class Sync:
         if self._is_pull:  # a file replaces a link, and is not written through it
             refuse_pulled_links(self._target if top.kind == "folder" else posixpath.dirname(self._target))
         self._transfer.ui.tell("activity", f"comparing {self._source}")
-        listed = (
-            self._from.walk(self._source, options.prune, options.follow_links) if top.kind == "folder" else []
-        )
+        is_folder = top.kind == "folder"
+        listed = self._from.walk(self._source, options.prune, options.follow_links) if is_folder else []
         entries = _with_parents([top, *listed], lambda entry: self._takes(entry, keep))
         pairs = [*self._fitting(entries)]
         stale = self._differing([(new, old) for new, old in pairs if new.kind != "folder"])
@@ -95,7 +94,7 @@ class Sync:
         arrived = [entry for entry in stale if self._to_path(entry) not in stats.failed]
         stats.copied += map(self._to_path, arrived)
         stats.size += sum(entry.size for entry in arrived)
-        if options.delete and top.kind == "folder" and not stats.failed:
+        if options.delete and is_folder and not stats.failed:
             self._delete_all_but({entry.name for entry in listed})
 
     def _from_path(self, entry: Entry) -> str:
@@ -116,10 +115,9 @@ class Sync:
     def _takes(self, entry: Entry, keep: Callable[[Entry], bool] | None) -> bool:
         if not entry.name:
             return entry.kind == "folder" or self._options.takes(posixpath.basename(self._source))
-        is_folder = entry.kind == "folder"
-        return entry.kind == "unreadable" or (
-            self._options.takes(entry.name, is_folder) and (not keep or keep(entry))
-        )
+        if entry.kind == "unreadable":
+            return True
+        return self._options.takes(entry.name, entry.kind == "folder") and (not keep or keep(entry))
 
     def _fitting(self, entries: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
         """Each entry that can safely be written, with what is in its place. A cluster's listing is not trusted."""
@@ -132,6 +130,7 @@ class Sync:
                 continue
             if old.kind == "link" and (not entry.name or (entry.kind == "folder" and not self._is_pull)):
                 old = self._to.look([path], follow=True)[0]  # the user's own link
+            may_replace = self._options.overwrite and "folder" not in (entry.kind, old.kind)
             if entry.kind == "link" and not _stays_inside(entry):
                 self._stats.skipped[path] = OUTSIDE
             elif self._is_hazard(entry) and (entry.kind == "folder" or not look_alike(entry, old)):
@@ -139,9 +138,7 @@ class Sync:
                     self._stats.skipped[path] = HAZARD
             elif "unreadable" in (entry.kind, old.kind):
                 self._stats.failed[path] = old.detail if old.kind == "unreadable" else entry.detail
-            elif old.kind not in ("absent", entry.kind) and not (
-                self._options.overwrite and "folder" not in (entry.kind, old.kind)
-            ):
+            elif old.kind not in ("absent", entry.kind) and not may_replace:
                 self._stats.failed[path] = f"it is a {entry.kind}, and a {old.kind} is in its place"
             else:
                 folders |= {entry.name} if entry.kind == "folder" else set()
@@ -188,9 +185,8 @@ class Sync:
     def _equal_by_hash(self, pairs: list[tuple[Entry, Entry]]) -> dict[Entry, str]:
         theirs = self._from.digests([self._at_source(new) for new, _ in pairs])
         ours = self._to.digests([old for _, old in pairs])
-        equal = {
-            new: one for (new, _), one, other in zip(pairs, theirs, ours, strict=True) if one and one == other
-        }
+        compared = zip(pairs, theirs, ours, strict=True)
+        equal = {new: one for (new, _), one, other in compared if one and one == other}
         if not self._options.dry_run:  # so that they need not be read again
             self._to.each("make", [*map(self._at_target, equal)])
         return equal
@@ -210,9 +206,7 @@ class Sync:
         """A file is replaced only if it is still what both sides last agreed on. Returns those that are not."""
         known = [(new, old, last) for new, old, last in rivals if last]
         unchanged = self._still_are(self._to, [(old, last) for _, old, last in known])
-        edited = [
-            (new, last) for (new, _, last), is_same in zip(known, unchanged, strict=True) if not is_same
-        ]
+        edited = [(new, last) for (new, _, last), same in zip(known, unchanged, strict=True) if not same]
         sources = self._still_are(self._from, [(self._at_source(new), last) for new, last in edited])
         for (new, _), is_same in zip(edited, sources, strict=True):
             if is_same:
@@ -228,10 +222,8 @@ class Sync:
 
     def _still_are(self, side: Side, files: list[tuple[Entry, FileVersion]]) -> list[bool]:
         def is_untouched(entry: Entry, last: FileVersion) -> bool:
-            return not self._options.checksum and (entry.kind, entry.size, entry.mtime_ns) == (
-                "file",
-                *last[:2],
-            )
+            has_same_stamp = (entry.kind, entry.size, entry.mtime_ns) == ("file", last.size, last.mtime_ns)
+            return has_same_stamp and not self._options.checksum
 
         touched = [entry for entry, last in files if not is_untouched(entry, last)]
         digests = dict(zip(touched, side.digests(touched), strict=True))
@@ -265,9 +257,9 @@ class Sync:
             self._agree({self._pair(each): version for each, version in versions if version})
 
     def _note(self, entries: list[Entry], problems: list[str | None]) -> None:
-        self._stats.failed |= {
-            self._to_path(each): why for each, why in zip(entries, problems, strict=True) if why
-        }
+        for entry, problem in zip(entries, problems, strict=True):
+            if problem:
+                self._stats.failed[self._to_path(entry)] = problem
 
     def _delete_all_but(self, names: set[str]) -> None:
         present, spared = self._to.walk(self._target, self._options.prune), set()
@@ -302,10 +294,8 @@ class Sync:
         strangers = [self._at_target(entry) for entry, last in agreed.items() if not last]
         spared = private_among(self._history.project.folder, strangers) if self._is_pull else set()
         rest = [entry.name for entry in strangers if entry.name not in spared]
-        is_whole_project = (
-            self._pair(Entry("", "folder", 0, 0, ""))[0] == self._history.project.folder.as_posix()
-        )
-        if rest and is_whole_project:
+        local = self._target if self._is_pull else self._source
+        if rest and local == self._history.project.folder.as_posix():
             listed = some([name.removeprefix(f"{self._target}/") for name in rest])
             question = f"Delete the only copy of {counted(len(rest), 'file')} on {self._to.name}: {listed}?"
             if not self._options.dry_run and self._transfer.ui.ask("confirm", question) != "yes":

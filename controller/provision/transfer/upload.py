@@ -33,8 +33,7 @@ def upload(remote: Remote, files: Sequence[Path], folder: str, ui: UI) -> list[s
                 body = script(__file__, "upload.sh", TARGET=targets[file], OFFSET_MIB=offset, SHA256=checksum)
                 output = remote.run(body, upload_timeout(piece), piece).check(f"upload {file.name}")
                 if output.section("damaged"):
-                    raise ProvisionError(
-                        f"{file.name} was damaged on its way to the cluster", "run this again"
-                    )
+                    cause = f"{file.name} was damaged on its way to the cluster"
+                    raise ProvisionError(cause, "run this again")
                 left -= len(piece)
     return [targets[file] for file in files]
