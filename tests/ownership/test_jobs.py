@@ -221,3 +221,14 @@ def test_a_job_that_ends_while_it_is_looked_at_has_not_vanished(project, monkeyp
     )  # it runs between the two looks
     monkeypatch.setenv("PATH", str(project.laptop / "bin"), prepend=":")
     assert [project("jobs", "--json").json["jobs"][0]["state"] for _ in range(2)] == ["RUNNING", "COMPLETED"]
+
+
+def test_the_cluster_is_named_only_where_it_could_be_a_surprise(project, world):
+    project("jobs")
+    assert "Using" not in world.cli("jobs").stderr
+    playbooks = project.laptop / "provision/playbooks"
+    (playbooks / "other.yaml").write_text((playbooks / "here.yaml").read_text())
+    assert "Using" not in world.cli("jobs", "--cluster", "other").stderr
+    assert "Using the cluster other, the one last used." in world.cli("jobs").stderr
+    project.write(provision_yaml="cluster: here")
+    assert "Using" not in world.cli("jobs").stderr

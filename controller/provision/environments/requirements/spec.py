@@ -1,4 +1,4 @@
-"""Settings and files together: the wishes for torch, and the rest of the environment's contents."""
+"""Settings and files together: the constraints on torch, and the rest of the environment's contents."""
 
 from dataclasses import dataclass, field
 from functools import reduce
@@ -18,7 +18,7 @@ from provision.environments.requirements.model import Requirements, VersionConst
 from provision.environments.requirements.pip_file import PipReader
 from provision.environments.requirements.pyproject import read_pyproject
 
-MAX_DEMANDS = 50  # each is compared with every other
+MAX_CONSTRAINTS = 50  # each is compared with every other
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,9 @@ def _check_manager(env: Env, needs: Requirements) -> None:
 
 
 def _constraints(version_constraints: list[VersionConstraint]) -> TorchConstraints:
-    if len(version_constraints) > MAX_DEMANDS:
+    if len(version_constraints) > MAX_CONSTRAINTS:
         raise UsageError(
-            f"torch and Python are named more than the limit of {MAX_DEMANDS} times", "name each once"
+            f"torch and Python are named more than the limit of {MAX_CONSTRAINTS} times", "name each once"
         )
     for first, second in combinations(version_constraints, 2):
         if first.package == second.package and not _agree(first, second):
