@@ -91,3 +91,10 @@ def test_a_gpu_that_someone_else_has_filled():
 def test_the_last_printed_numbers():
     log = "12:30:01 Epoch: 1/9 loss: 2.5\n{'loss': 1e-3, 'val/acc': 0.75} norm=nan, torch: 2.7.1"
     assert last_printed(log) == {"loss": 0.001, "val/acc": 0.75, "norm": "nan"}
+
+
+@pytest.mark.parametrize("start", [b"", b"\0" * 4096])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_log_file_is_read_whatever_its_encoding_or_holes(cli, write, start, encoding):
+    log = write("job.log", start + "step 1\nRuntimeError: CUDA out of memory.\n".encode(encoding))
+    assert cli("explain", log, "--json").json["cause"] == "gpu_out_of_memory"

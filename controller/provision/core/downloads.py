@@ -1,8 +1,10 @@
 """Downloads to the laptop: checked against the publisher's SHA-256, cached, and resumable."""
 
+import ssl
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import requests
 import truststore
@@ -25,12 +27,26 @@ class Download:
     sha256: str
 
 
+class SystemTrust(HTTPAdapter):
+    """The system's certificates, a campus proxy's among them. The program that imports us keeps its own."""
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, options = super().build_connection_pool_key_attributes(request, verify, cert)
+        return host, {**options, "ssl_context": system_certificates()} if host[
+            "scheme"
+        ] == "https" else options
+
+
+@cache
+def system_certificates() -> ssl.SSLContext:
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 @cache
 def session(retries: int = 2) -> requests.Session:
-    truststore.inject_into_ssl()  # the system's certificates, a campus proxy's among them
     opened = requests.Session()
     for scheme in ("http://", "https://"):
-        opened.mount(scheme, HTTPAdapter(max_retries=Retry(retries, backoff_factor=0.5)))
+        opened.mount(scheme, SystemTrust(max_retries=Retry(retries, backoff_factor=0.5)))
     return opened
 
 

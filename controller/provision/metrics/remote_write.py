@@ -46,7 +46,11 @@ class Destination:
     def _session(self) -> "requests.Session":
         import requests  # slow to import, and most commands have nothing to send
 
+        from provision.core.downloads import SystemTrust
+
         session = requests.Session()
+        if self.verify is True:
+            session.mount("https://", SystemTrust())
         session.trust_env = not self.url.startswith("http://127.0.0.1:")  # a proxy has no business there
         return session
 

@@ -19,7 +19,7 @@ from provision.ssh.script import LIBRARY, quote, script
 
 # Users bring sbatch's options and scripts here too.
 _HONOURED = {"time", "array", "job-name", "nodes", "ntasks", "chdir", *sbatch.GPU_OPTIONS}
-_NO_FREE_GPU = "first in the queue, waiting for a GPU; --gpus 0 runs without one"
+_NO_FREE_GPU = "first in the queue, waiting for a GPU to come free; --gpus 0 runs without one"
 
 
 class Direct(Scheduler):

@@ -14,7 +14,7 @@ from provision.schedulers.status import QueuedJob
 _REASONS = {
     r"None|": "it has only just been queued",
     r"Priority": "other jobs are ahead of it",
-    r"Resources": "first in the queue",
+    r"Resources": "first in the queue, waiting for resources to come free",
     r"Dependency": "it is waiting for a job that it depends on",
     r"DependencyNeverSatisfied": "a job that it depends on has failed, so it will never start: cancel it",
     r"BeginTime": "its start time has not come; a requeued job is held back for a moment",
