@@ -4,7 +4,8 @@ BIN := .venv/bin
 # More than there are cores, since most tests wait. Each worker has a lab of its own.
 WORKERS ?= 6
 PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup
-SHELL_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.sh' '*.bash')) .ci/run
+SHELL_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.sh' '*.bash')) .ci/run \
+	agent/provision_agent/startup/enter agent/provision_agent/startup/bin/uv
 
 .PHONY: local install test test-unit test-all lint bench lab-up lab-down
 

@@ -2,13 +2,14 @@
 
 import sys
 
-from benchmarks import agent, jobs, provisioning, relay, transfer
+from benchmarks import agent, jobs, projects, provisioning, relay, transfer
 
 BENCHMARKS = {
     "help": provisioning.help_text,
     "install": provisioning.install,
     "rerun": provisioning.rerun,
     "submit": jobs.submit,
+    "locked": projects.locked,
     "gpus": jobs.gpus,
     "pull": transfer.pull,
     "agent": agent.cost,

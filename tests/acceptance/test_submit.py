@@ -155,10 +155,11 @@ def test_a_smoke_test_keeps_a_typo_out_of_the_queue(anywhere):
 
 
 def test_a_job_that_never_touched_its_gpu_is_found_out(anywhere, gpus):
-    busy = anywhere.shell("sleep 4; echo trained")
+    busy = anywhere.shell(f"{anywhere.held_until('busy')}; sleep 4; echo trained")
     for node in ("gpu1", "bare"):
         wait_until(lambda: anywhere.show(busy)["state"] != "PENDING", "it to start")
         gpus.set_card(node, utilization=90)
+    anywhere.release("busy")
     assert anywhere.finish(busy)["cause"] == "none"
     for node in ("gpu1", "bare"):
         gpus.set_card(node, utilization=0)

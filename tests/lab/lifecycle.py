@@ -13,6 +13,7 @@ from tests.lab.machines import file_on, on, run
 from tests.lab.topology import CACHE, HOSTS, STATE
 
 DEBIAN_PACKAGES = """
+    busybox-static docker-registry g++ openssl
     curl fish gcc git iproute2 krb5-admin-server krb5-kdc krb5-user libc6-dev libpam-oath lmod mariadb-client-core
     mariadb-server-core munge openssh-client openssh-server procps python3 python3-dev slurm-client
     slurm-wlm-mysql-plugin slurmctld slurmd slurmdbd socat tcsh tmux util-linux zsh
@@ -94,6 +95,7 @@ def _furnish(host):
         "/etc/hosts": machines.hosts_file(),
         "/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files\n",
         "/etc/environment": "",
+        "/etc/resolv.conf": "",  # Apptainer reads it
         "/etc/bash.bashrc": "",
         "/etc/lmod/modulespath": "/srv/lab/modules\n",
     }

@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from provision.cluster.client import Client
+from provision.core.ui import UI
+from provision.environments.offer import settings_with_offer
 from tests.ownership.conftest import contents
 
 
@@ -106,3 +109,18 @@ def test_another_laptops_older_code_is_not_pulled_over_newer(world, project):
     (there / "train.py").write_text("v1, edited")
     project("pull", ".", expect=1)
     assert (project / "train.py").read_text() == "uncommitted"
+
+
+@pytest.mark.parametrize("answer", ["yes", "no", None])
+def test_a_projects_own_list_of_packages_is_offered_once(project, answer):
+    asked, told = [], []
+    ui = UI()
+    ui.ask, ui.tell = lambda _, text: asked.append(text) or answer, lambda kind, _: told.append(kind)
+    project.write(requirements_txt="six")._stand_here()
+    for _ in range(2):
+        settings = settings_with_offer(Client(project.folder, ui, "here"), uses_env=True)
+        assert settings.playbook.env.requirements == (
+            str(project / "requirements.txt") if answer == "yes" else None
+        )
+    assert (len(asked), told.count("warning")) == ((1, 0) if answer else (2, 2))
+    assert (project / "provision.yaml").exists() == (answer == "yes")

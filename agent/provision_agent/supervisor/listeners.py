@@ -11,6 +11,7 @@ STARTS_STEP = re.compile(STEP_LAUNCHER)
 _SHELL = re.compile(r"([^ ]*/)?(sh|bash|dash|zsh|ksh|t?csh)( |$)")
 _LAUNCHER = re.compile(
     r"([^ ]*/)?(uv|timeout|mpirun|mpiexec[.\w]*|orted|prted|prterun|hydra_pmi_proxy) "
+    r"|(Apptainer|Singularity) runtime parent|([^ ]*/)?(squashfuse|fuse-overlayfs|fuse2fs)"
     r"|[^ ]*python[^ ]* (-u )?(-m torch\.distributed\.|[^ ]*bin/(torchrun|accelerate|deepspeed) )"
 )
 

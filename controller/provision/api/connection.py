@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, overload
 
 from provision.api.flags import Duration, JobName, PathName, SubmitFlags, TransferFlags, as_seconds, as_words
 from provision.api.job import Job
-from provision.api.requests import job_to_update, options_from, request_from, settings_flags
+from provision.api.requests import env_choice, job_to_update, options_from, request_from, settings_flags
 from provision.cluster.client import Client
 from provision.config.text_file import path_from
 from provision.core.errors import TemporaryError, UsageError
@@ -80,6 +80,7 @@ class Connection:
         source: str | None = None,
         requirements: PathName | None = None,
         env: str | None = None,
+        container: PathName | None = None,
         gpu: str | Sequence[str] = (),
         driver: str | None = None,
         partition: str | None = None,
@@ -93,6 +94,7 @@ class Connection:
         check: bool = True,
     ) -> ProvisionResult:
         """With `check`, a proof that has failed or is still queued raises; otherwise it is the result's `error`."""
+        from provision.environments.offer import settings_with_offer
         from provision.environments.provisioning import provision
         from provision.environments.requirements.spec import read_env_spec
         from provision.environments.result import ProvisionOptions
@@ -101,8 +103,22 @@ class Connection:
             raise UsageError(f"proof cannot be '{proof}'", "choose from: gpu, cpu, none")
         client, wait_s = self._client, as_seconds(wait, "wait") or 0
         path = str(path_from(client.workdir, str(requirements))) if requirements else None
-        wanted = {"name": env, "torch": torch, "python": python, "source": source, "requirements": path}
-        settings = client.settings(partition=partition, env=wanted, gpu=as_words(gpu) or None, driver=driver)
+        wanted = {
+            **env_choice(env, container),
+            "torch": torch,
+            "python": python,
+            "source": source,
+            "requirements": path,
+        }
+        settings = settings_with_offer(
+            client,
+            True,
+            not dry_run,
+            partition=partition,
+            env=wanted,
+            gpu=as_words(gpu) or None,
+            driver=driver,
+        )
         env_spec = read_env_spec(settings.playbook.env, client.workdir)  # a typo should not cost a login
         for note in env_spec.notes:
             client.ui.tell("warning", note)
@@ -144,15 +160,23 @@ class Connection:
 
         If a submit is cut off before `on_submitted` has returned, the same call finds the same job.
         """
+        from provision.environments.offer import settings_with_offer
         from provision.environments.requirements.spec import read_env_spec
         from provision.submit import smoke, submit, update
+        from provision.submit.program import has_own_environment
 
         if isinstance(command, str | os.PathLike):
             flags["script"], command = command, ()
         client = self._client
         request = request_from(command, flags, client.workdir, client.ui)
         updated = job_to_update(request, flags, dry_run)
-        settings = client.settings(partition=flags.get("partition"), **settings_flags(flags))
+        settings = settings_with_offer(
+            client,
+            request.use_env and not updated and not has_own_environment(request, client.workdir),
+            not dry_run,
+            partition=flags.get("partition"),
+            **settings_flags(flags),
+        )
         env_spec = read_env_spec(settings.playbook.env, client.workdir)
         jobs: list[Job] = []
 

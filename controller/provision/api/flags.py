@@ -35,6 +35,7 @@ class SubmitFlags(TypedDict, total=False):
     qos: str | None
     options: Sequence[str]  # the scheduler's own
     env: str | None
+    container: PathName | None
     no_env: bool
     no_monitor: bool
     secret: str | Sequence[str]

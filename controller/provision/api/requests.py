@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from provision.api.flags import SubmitFlags, TransferFlags, as_duration, as_seconds, as_words
+from provision.api.flags import PathName, SubmitFlags, TransferFlags, as_duration, as_seconds, as_words
 from provision.config.text_file import path_from
 from provision.core import units
 from provision.core.errors import UsageError, nearest, suggest
@@ -34,6 +34,8 @@ def request_from(
             f"did you mean '{close}'?" if close else 'give the scheduler\'s own as options=["--name=value"]'
         )
         raise UsageError(f"there is no option '{unknown}'", hint)
+    if flags.get("container") and (flags.get("no_env") or flags.get("env")):
+        raise UsageError("--container takes the place of an environment", "leave out --env and --no-env")
     resources, signal = _resources(flags, ui), flags.get("warn_signal")
     request = Request(
         [*map(str, command)],
@@ -67,7 +69,12 @@ def settings_flags(flags: SubmitFlags) -> dict[str, Any]:
     """Those that stand for keys of a playbook."""
     idle = flags.get("stop_if_idle")
     rules = {"stop_if_idle": idle and as_duration(idle), "stop_if_diverged": flags.get("stop_if_diverged")}
-    return {"env": {"name": flags.get("env")}, "job": rules}
+    return {"env": env_choice(flags.get("env"), flags.get("container")), "job": rules}
+
+
+def env_choice(name: str | None, container: PathName | None) -> dict[str, Any]:
+    """An environment that is named outranks a container in the project's file."""
+    return {"name": name, "container": str(container) if container else name and "none"}
 
 
 def _resources(flags: SubmitFlags, ui: UI) -> Resources:
@@ -115,7 +122,7 @@ def job_to_update(request: Request, flags: SubmitFlags, dry_run: bool) -> str | 
     is_plain = request == Request(
         request.command, request.script, use_env=request.use_env, monitor=request.monitor
     )
-    if named and (not is_plain or dry_run or flags.get("smoke") or flags.get("smoke_time")):
+    if named and (not is_plain or dry_run or any(map(flags.get, ("smoke", "smoke_time", "container")))):
         raise UsageError(
             "--update changes a job's code and command, and nothing else", "leave out the other flags"
         )

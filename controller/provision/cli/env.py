@@ -31,7 +31,7 @@ def _rows(envs: list[dict[str, Any]]) -> list[str]:
             torch = f"{version['torch']}+{version['variant']}"
             rows.append((each["name"], version["version"], torch, version["python"], built, use))
         if not each["versions"]:
-            rows.append((each["name"], "existing", "", "", "", "yes"))
+            rows.append((each["name"], each["container"] or "existing", "", "", "", "yes"))
     return table(rows) if envs else ["There is no environment yet."]
 
 

@@ -143,7 +143,7 @@ common = stacked(click.make_pass_decorator(Shared, ensure=True), output_options)
 connecting = stacked(click.make_pass_decorator(Shared, ensure=True), cluster_options)
 build_options = stacked(
     option("--source pypi|pytorch|conda-forge", "Take torch only from here."),
-    option("--requirements FILE", "A requirements.txt, environment.yml or pyproject.toml."),
+    option("--requirements FILE", "A requirements.txt, environment.yml, pyproject.toml or lock file."),
     option("--python X.Y", "Python's version; by default, chosen to fit torch."),
     option("--torch SPEC", "Which torch, such as 2.4, '>=2.4', 2.4.1+cu118 or cpu."),
     option("--driver V", "State the NVIDIA driver's version, with --gpu."),
@@ -151,4 +151,9 @@ build_options = stacked(
         "--gpu NAME...",
         "State the GPU, such as A100; NAME=8.6 gives its compute capability. May be repeated.",
     ),
+)
+container_option = option(
+    "--container IMAGE",
+    "Use this image: docker://NAME:TAG, or a .sif here or on the cluster.",
+    shell_complete=suggestions.files,
 )

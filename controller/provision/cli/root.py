@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from provision import __version__
 from provision.cli.help import GroupedCommands
-from provision.cli.options import Shared, build_options, cluster_options, option, stacked
+from provision.cli.options import Shared, build_options, cluster_options, container_option, option, stacked
 from provision.cli.output import exit_status_after, indented, report_crash, report_error
 from provision.core.errors import ProvisionError
 
@@ -38,6 +38,7 @@ run_options = stacked(
 @cluster_options
 @run_options
 @build_options
+@container_option
 @option("--env NAME", "The environment's name.", dest="name")
 @click.version_option(__version__, prog_name="provision")
 @click.pass_context
@@ -120,12 +121,14 @@ def summary(result: "ProvisionResult") -> Iterator[str]:
         vision = f", torchvision {build['torchvision']}" if build["torchvision"] else ""
         torch = f"torch {build['torch']}+{build['variant']}"
         rows.append(("build", f"{torch}{vision}, Python {build['python']}, from {build['source']}"))
+    if image := result.container:
+        rows.append(("image", f"{image['reference']} ({image['digest'] or image['path']})"))
     rows += [("" if index else "why", reason) for index, reason in enumerate(document["why"])]
     rows += [("warning", warning) for warning in document["warnings"]]
     if result.dry_run:
         rows += [("to do", f"{step.name}: {step.detail}") for step in changes]
     else:
-        installs = ("conda", "environment", "repository")
+        installs = ("conda", "environment", "repository", "apptainer")
         rows += [("installed", step.detail) for step in changes if step.name in installs]
         rows += [("proof", result.proof.summary), ("activate", result.activate)]
         if result.prometheus_url:

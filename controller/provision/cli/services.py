@@ -132,10 +132,13 @@ def tunnel(
 
 
 def _open(shared: Shared, flags: dict[str, Any], name: str, arguments: list[str]) -> None:
+    from provision.api.requests import env_choice
     from provision.sessions.services import open_service
 
     request = request_for(shared, name, arguments, flags)
-    opened = open_service(shared.client, request, flags["env"], flags["port"], flags["wait"])
+    opened = open_service(
+        shared.client, request, env_choice(flags["env"], flags.get("container")), flags["port"], flags["wait"]
+    )
     if not flags["no_browser"]:
         shared.browse(opened.listing["url"])
     _present(shared, opened)

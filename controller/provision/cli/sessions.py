@@ -84,11 +84,19 @@ def shell(shared: Shared, /, **flags: Any) -> int:
 def _start(
     shared: Shared, flags: dict[str, Any], role: str, io: "SessionIO | None", hold: str | None
 ) -> "SessionResult":
+    from provision.api.requests import env_choice
     from provision.sessions.run import start_session
 
     request = request_for(shared, role, flags["command"], flags)
     return start_session(
-        shared.client, request, flags["env"], io, flags["on"], flags["job"], hold, flags["wait"]
+        shared.client,
+        request,
+        env_choice(flags["env"], flags["container"]),
+        io,
+        flags["on"],
+        flags["job"],
+        hold,
+        flags["wait"],
     )
 
 

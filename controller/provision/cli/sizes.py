@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from provision.cli.options import Decorator, Shared, option, stacked
+from provision.cli.options import Decorator, Shared, container_option, option, stacked
 
 if TYPE_CHECKING:
     from provision.api.flags import SubmitFlags
@@ -27,6 +27,7 @@ def size_options(is_viewer: bool = False) -> Decorator:
         option("--no-monitor", "Start no Prometheus, timed health checks or messages."),
         option("--no-env", "Run in none of provision's environments."),
         option("--env NAME", "The environment to run in."),
+        *(() if is_viewer else [container_option]),
         option(
             "--secret NAME...",
             "Pass on this environment variable, and keep it out of scripts, logs and command lines.",

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from provision.cluster.facts.site import Site, parse_site, read_site
 from provision.config.schema import Repository
 from provision.config.settings import Settings
 from provision.core.errors import TemporaryError, UsageError, suggest
+from provision.core.fingerprint import fingerprint
 from provision.core.layout import Layout
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
@@ -33,6 +34,7 @@ class Cluster:
     setup_jobs: SetupJobs
     scheduler_error: TemporaryError | None = None  # then `scheduler` starts jobs on the login node
     node: str | None = None  # the bare node that it is seen from, if not from its host
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # a job's, which may open a registry
 
     @property
     def tracker(self) -> Tracker:
@@ -73,7 +75,10 @@ class Cluster:
 
     @property
     def env_name(self) -> str:
-        return self.settings.playbook.env.name or self.default_env_name
+        env = self.settings.playbook.env
+        if env.container:  # apart from the project's own, which stays as it is
+            return f"{slug(env.container.partition('@')[0].rpartition('/')[2])[:40]}-{fingerprint(env.container)[:6]}"
+        return env.name or self.default_env_name
 
     @property
     def default_env_name(self) -> str:
@@ -104,8 +109,8 @@ class Cluster:
             scheduler=without_queue(replace(self.scheduler.context, settings=settings)),
         )
 
-    def with_env(self, name: str) -> "Cluster":
-        env = self.settings.playbook.env.model_copy(update={"name": name})
+    def with_env(self, name: str, container: str | None = None) -> "Cluster":
+        env = self.settings.playbook.env.model_copy(update={"name": name, "container": container})
         return replace(self, settings=self.settings.changed(env=env))
 
 

@@ -12,6 +12,7 @@ from provision.core.errors import UsageError
 from provision.core.hardware import checked_driver
 
 MAX_LENGTH = 4096
+IMAGE = r"(?a)none|docker://(\w[\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?|(?!\w+://)[^\x00-\x1f]+\.(sif|simg)"
 MAX_HOSTS, MAX_HOPS, MAX_PATTERNS = 64, 8, 20
 
 
@@ -71,6 +72,7 @@ def _split(value: Any) -> Any:
 
 ONE_OR_MORE = BeforeValidator(_listed)
 _WORDS = BeforeValidator(_split)
+_OR_NONE = AfterValidator(lambda value: None if value == "none" else value)
 _LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 Word = Annotated[str, matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]*", "a single word")]
@@ -140,6 +142,8 @@ class Env(Section):
     torch: Annotated[str, _readable_by(parse_torch)] | None = None
     source: Annotated[Literal["pypi", "pytorch", "conda-forge"], _LOWER] | None = None
     requirements: Line | None = None
+    extras: Annotated[list[Word], _WORDS] = []
+    groups: Annotated[list[Word], _WORDS] | None = None
     packages: Annotated[list[Line], ONE_OR_MORE] = []
     conda_packages: Annotated[list[Line], ONE_OR_MORE] = []
     modules: Annotated[list[Word], _WORDS] = []
@@ -149,6 +153,10 @@ class Env(Section):
     manager: Annotated[Literal["conda", "venv"], _LOWER] = "conda"
     site_packages: bool = False
     existing: Folder | None = None
+    container: (
+        Annotated[str, matching(IMAGE, "an image; write docker://NAME:TAG, or the path of a .sif"), _OR_NONE]
+        | None
+    ) = None
     install_on: Annotated[Literal["login", "job"], _LOWER] = "login"
     post_install: Annotated[list[str], ONE_OR_MORE] = []
     post_install_sources: Annotated[list[Line], ONE_OR_MORE] = []

@@ -8,7 +8,7 @@ from typing import Any
 from provision.config import playbooks
 from provision.config.project_dir import ProjectDir, find_project, find_project_dir
 from provision.config.schema import Playbook, Project
-from provision.config.text_file import is_file
+from provision.config.text_file import is_file, path_from
 from provision.config.validation import checked, read_checked
 from provision.core import cluster_state, home, units
 from provision.core.errors import UsageError
@@ -60,6 +60,17 @@ class Settings:
     @property
     def env_files(self) -> list[Path]:
         return [(self.checkout.folder / Path(name).expanduser()).resolve() for name in self.project.env_file]
+
+    @property
+    def local_image(self) -> Path | None:
+        """The container, if it is a file on this machine."""
+        image = self.playbook.env.container
+        paths = (
+            (path_from(start, image) for start in (self.workdir, self.checkout.folder))
+            if image and self.place
+            else ()
+        )
+        return next((path.resolve() for path in paths if is_file(path)), None)
 
     @property
     def is_local(self) -> bool:
@@ -115,7 +126,7 @@ def partition_flag(name: str | None) -> dict[str, Any]:
 
 def _env_flags(flags: dict[str, Any]) -> dict[str, Any]:
     given = flags.get("env", {}) | {name: flags.get(name) for name in ("gpu", "driver")}
-    return {name: value for name, value in given.items() if value and name != "name"}
+    return {name: value for name, value in given.items() if value and name not in ("name", "container")}
 
 
 def project_cluster(workdir: Path) -> str | None:

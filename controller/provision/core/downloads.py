@@ -1,7 +1,7 @@
 """Downloads to the laptop: checked against the publisher's SHA-256, cached, and resumable."""
 
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Download:
     url: str
     name: str
     sha256: str
+    authorization: str = field(default="", repr=False)
 
 
 class SystemTrust(HTTPAdapter):
@@ -67,6 +68,10 @@ def fetch_text(url: str) -> str:
 
 
 def fetch(download: Download, ui: UI) -> Path:
+    if not download.sha256:
+        raise ProvisionError(
+            f"{download.name} has no published checksum", "take it from an index that gives one"
+        )
     path = cache_folder() / "downloads" / download.sha256[:16] / Path(download.name).name
     part = path.with_name("part")
     make_private_folder(path.parent)
@@ -89,6 +94,7 @@ def fetch(download: Download, ui: UI) -> Path:
 def _continue(download: Download, part: Path, ui: UI) -> None:
     have = part.stat().st_size if part.exists() else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    headers |= {"Authorization": download.authorization} if download.authorization else {}
     with session().get(download.url, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
         if response.status_code == requests.codes.range_not_satisfiable:
             return  # it is all here already

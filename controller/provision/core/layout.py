@@ -22,6 +22,9 @@ class Layout:
     def agent(self, version: str) -> str:
         return f"{self.root}/agent/{version}"
 
+    def image(self, image_id: str) -> str:
+        return f"{self.root}/images/{image_id}"
+
     def job(self, job_id: str) -> str:
         return f"{self.root}/jobs/{job_id}"
 

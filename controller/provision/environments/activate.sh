@@ -28,9 +28,10 @@ provision_version_for_gpu() {
     done
 }
 
+provision_startup=$provision_agent/provision_agent/startup
 if [ -n "$provision_existing" ]; then
     provision_prefix=$provision_existing
-    export PYTHONPATH="$provision_agent${PYTHONPATH:+:$PYTHONPATH}"
+    export PYTHONPATH="$provision_agent:$provision_startup${PYTHONPATH:+:$PYTHONPATH}"
 else
     provision_version=${PROVISION_ENV_VERSION-}
     [ -n "$provision_default" ] || provision_by_gpu=$(cat "$provision_env/by-gpu")
@@ -42,6 +43,7 @@ else
     provision_prefix=$provision_env/${provision_version:+versions/$provision_version/env}
     [ -n "$provision_version" ] || provision_prefix=$provision_env/$(readlink "$provision_env/current")
     provision_drop_cuda_toolkits
+    provision_add_startup "$provision_prefix" "$provision_startup/sitecustomize.py"
     [ -n "$provision_site_packages" ] || export PYTHONNOUSERSITE=1
     # So that `provision clean` spares it while this job runs.
     provision_job=$(echo "$provision_job_variables" | xargs -n 1 printenv | grep . | head -n 1) || :
@@ -59,3 +61,8 @@ elif [ -r "$provision_prefix/pyvenv.cfg" ] && [ -r "$provision_prefix/bin/activa
     . "$provision_prefix/bin/activate"
 fi
 case $PATH in "$provision_prefix/bin":*) ;; *) export PATH="$provision_prefix/bin:$PATH" ;; esac
+if grep -qsE '"(pip|locked|local)": \[[^]]' "${provision_prefix%/env}/record.json" && [ -x "$provision_startup/bin/uv" ]; then
+    export PATH="$provision_startup/bin:$PATH"
+    # A script may put its own uv first on PATH.
+    eval "uv() { '$provision_startup/bin/uv' \"\$@\"; }"
+fi

@@ -24,12 +24,18 @@ def activation_script(cluster: Cluster, existing: str | None, pinned: Selection 
         "provision_default": pinned.default if pinned else None,
         "provision_by_gpu": selection_files(pinned)["by-gpu"] if pinned else None,
     }
+    return around(cluster, values, script(__file__, "activate.sh"))
+
+
+def around(cluster: Cluster, values: dict[str, Value], middle: str) -> str:
+    """The site's set-up before it, and the user's variables after."""
+    env = cluster.settings.playbook.env
     parts = [
         "# Written by provision: change the playbook, not this file. Use it with `source` in bash or zsh.",
-        script(__file__, "library_path.sh", "activate_start.sh", **values),
+        script(__file__, "library_path.sh", "startup.sh", "activate_start.sh", **values),
         *(f"module load {quote(module)} || return 1" for module in env.modules),
         *env.setup,
-        script(__file__, "activate.sh"),
+        middle,
         *variable_lines(cluster),
     ]
     return "\n".join([*parts, script(__file__, "activate_end.sh")])

@@ -10,7 +10,7 @@ from provision.core.errors import TemporaryError, UsageError
 from provision.core.safe_text import slug
 from provision.environments.activation import set_bashrc_line
 from provision.environments.manage import env_names
-from provision.environments.versions import Selection
+from provision.environments.versions import IMAGE_FILE, Selection, image_of
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 
@@ -19,9 +19,11 @@ _JOB = re.compile(r"jobs/((?:probe|proof|install|sources)-\d{6}-\d{6}-[0-9a-f]{4
 _AGENT = re.compile(r"agent/([0-9a-f]{10})")
 _SNAPSHOT = re.compile(r"snapshots/[^/]+/(?:[0-9a-f]{10}|latest)")
 _TOOL = re.compile(r"tools/[a-z]+-[0-9a-f]{10}-[0-9a-f]{6}")
+_WHEEL = re.compile(r"wheels/[0-9a-f]{10}")
+_IMAGE = re.compile(r"images/([0-9a-f]{10})")
 _OF_NODE = re.compile(r"(?:standing|excluded)/[^/]+")
 _TURN = re.compile(r"turns/[^/]+/\d+")
-_ENV_FILES = ("activate", "selection.json", "choices.json", "by-gpu", "current")
+_ENV_FILES = ("activate", "selection.json", "choices.json", IMAGE_FILE, "by-gpu", "current")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
         doomed = [
             path
             for path in inventory.paths
-            if any(p.fullmatch(path) for p in (_VERSION, _JOB, _AGENT, _SNAPSHOT, _TURN, _TOOL, _OF_NODE))
+            if any(
+                p.fullmatch(path)
+                for p in (_VERSION, _JOB, _AGENT, _SNAPSHOT, _TURN, _TOOL, _WHEEL, _IMAGE, _OF_NODE)
+            )
         ]
         doomed += [f"envs/{name}/{file}" for name in env_names(cluster) for file in _ENV_FILES]
         doomed += [
@@ -49,6 +54,7 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
         ]
         doomed += [
             "conda-base",
+            "apptainer",
             "agent/current",
             "jobs/locks",
             *(path for path in inventory.paths if path.endswith("-rules.json")),
@@ -74,6 +80,11 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
 def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
     inventory = _inventory(cluster)
     versions = [path for path in inventory.paths if (found := _VERSION.fullmatch(path)) and found[1] == name]
+    versions += [
+        path
+        for path in inventory.paths
+        if (found := _IMAGE.fullmatch(path)) and _envs_with_image(cluster, found[1]) == [name]
+    ]
     _refuse_if_busy({path for path in inventory.busy if path in versions or _is_install(path)})
     _confirm(cluster, f"Remove the environment {name} from {cluster.settings.name}?")
     own_files = [path for file in _ENV_FILES if (path := f"envs/{name}/{file}") in inventory.paths]
@@ -96,10 +107,16 @@ def _is_spare(cluster: Cluster, path: str, inventory: Inventory) -> bool:
         return job[1] not in {each.id for each in cluster.setup_jobs.by_key.values()}
     if _SNAPSHOT.fullmatch(path):  # a job that has started has a copy of its own
         return True
+    if image := _IMAGE.fullmatch(path):
+        return not _envs_with_image(cluster, image[1])
     if _TOOL.fullmatch(path):
         return path in inventory.stale
     agent = _AGENT.fullmatch(path)
     return agent is not None and agent[1] != cluster.site.agent[0] and not inventory.busy
+
+
+def _envs_with_image(cluster: Cluster, image: str) -> list[str]:
+    return [name for name in env_names(cluster) if image_of(cluster, name).get("id") == image]
 
 
 def _inventory(cluster: Cluster) -> Inventory:
@@ -115,7 +132,8 @@ def _inventory(cluster: Cluster) -> Inventory:
         busy |= {f"jobs/{job.id}", f"snapshots/{project}/{job.record['snapshot']}"}
         if name := job.record["env"]:
             versions = job.record.get("env_versions", Selection.of(cluster, name).versions)
-            busy |= {f"envs/{name}/versions/{version}" for version in versions}
+            top = "images" if image_of(cluster, name) else f"envs/{name}/versions"
+            busy |= {f"{top}/{version}" for version in versions}
     paths = output.section("paths").splitlines()
     cache = [path for path in paths if path.startswith("package-cache/")]
     is_all_ours = cache and len(cache) == len(output.section("cache").splitlines())

@@ -7,7 +7,7 @@ has_installed() { grep -qs '"kind": "install"' jobs/install-*/job.json || grep -
 is_ours() {
     name=${1##*/} above=${1%/*}
     case $1 in
-    conda-base) [ -e "$1/.complete" ] && [ -d "$1/conda-meta" ] ;;
+    conda-base | apptainer) [ -e "$1/.complete" ] && [ -d "$1/conda-meta" ] ;;
     package-cache/uploads) has_installed || [ -d agent/current/provision_agent ] ;;
     package-cache/*) has_installed ;;
     agent/*) [ -e "$1/provision_agent/__main__.py" ] ;;
@@ -24,6 +24,8 @@ is_ours() {
     snapshots/*) is_record "$1/manifest.json" files && [ -d "$1/files" ] ;;
     turns/*) case $(readlink "$1") in "$ROOT"/jobs/*/attempt-*) ;; *) false ;; esac ;;
     tools/*) [ -e "$1/pyvenv.cfg" ] && { [ -e "$1/.complete" ] || has_key "tool-$name"; } ;;
+    images/*) is_record "$1/for.json" digest ;;
+    wheels/*) is_record "$1/for.json" build ;;
     standing/*) [ -d "$1/spool" ] && grep -qs '"interval_s": ' "$1/settings" ;;
     excluded/*) [ -f "$1" ] && head -n 1 "$1" | grep -qE '^[0-9]{10}( |$)' ;;
     esac
@@ -31,13 +33,13 @@ is_ours() {
 section paths
 for path in conda-base [a-z]*-rules.json package-cache/conda package-cache/micromamba package-cache/other package-cache/pip \
     package-cache/tmp package-cache/uploads package-cache/uv agent/* jobs/locks jobs/*-*-*-* tickets/* envs/*/* \
-    envs/*/versions/* snapshots/*/* turns/*/* tools/* standing/* excluded/*; do
+    envs/*/versions/* snapshots/*/* turns/*/* tools/* wheels/* images/* apptainer standing/* excluded/*; do
     if [ -e "$path" ] || [ -L "$path" ] && is_ours "$path"; then printf '%s\n' "$path"; fi
 done
 section cache
 ls -A package-cache 2>/dev/null
 section stale
-for tool in tools/*; do [ -x "$tool/bin/python" ] || printf '%s\n' "$tool"; done
+for tool in tools/*; do [ -x "$tool/bin/python" ] || [ -e "$tool/.in-image" ] || printf '%s\n' "$tool"; done
 section users
 for path in envs/*/versions/*/used-by-*; do printf '%s\n' "$path"; done
 section busy

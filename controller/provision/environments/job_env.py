@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from provision.cluster.cluster import Cluster
 from provision.core.jobs import SECRETS_VARIABLE
 from provision.environments import activation
-from provision.ssh.script import script
+from provision.ssh.script import quote, script
 
 FILE = "surroundings.sh"  # in a job's folder
 
@@ -19,10 +19,20 @@ class JobEnv:
     python: str
     activation: str
     warnings: list[str] = field(default_factory=list)
+    is_container: bool = False  # then $PROVISION_ENTER runs a command in it
 
 
-def job_env_script(cluster: Cluster, env: JobEnv | None, may_be_offline: bool) -> str:
+def job_env_script(
+    cluster: Cluster, env: JobEnv | None, may_be_offline: bool, project: str | None, in_snapshot: bool = False
+) -> str:
+    """`project` is its name on the cluster, if this works on its code."""
     lines = [f'eval "${{{SECRETS_VARIABLE}-}}"', f"unset {SECRETS_VARIABLE}"]
+    if env and project:
+        folder = quote(cluster.layout.project(project))
+        lines.append(
+            f"export PROVISION_PROJECT={folder} PROVISION_CODE="
+            + ('"$PROVISION_WORK"' if in_snapshot else folder)
+        )
     if env:  # in a function, since it gives up with `return`
         lines += [f"provision_activate() {{\n{env.activation}}}", "provision_activate || exit"]
         lines += ["unset -f provision_activate"]

@@ -13,8 +13,16 @@ from provision.core.records import FORMAT
 from provision.environments.activation import selection_files, write_env_files
 from provision.environments.builds.choose import BuildChoice
 from provision.environments.proof import note_status
+from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.model import TORCH_FAMILY
-from provision.environments.versions import EnvCheck, EnvVersion, Selection, examine, finished_versions
+from provision.environments.versions import (
+    EnvCheck,
+    EnvVersion,
+    Selection,
+    examine,
+    finished_versions,
+    image_of,
+)
 
 
 def env_names(cluster: Cluster) -> list[str]:
@@ -44,6 +52,7 @@ def describe(cluster: Cluster, name: str) -> dict[str, Any]:
         "name": name,
         "activate": f"{cluster.layout.env(name)}/activate",
         "current": selection.default,
+        "container": image_of(cluster, name).get("reference"),
         "versions": [
             {
                 "version": version.id,
@@ -68,8 +77,10 @@ def export(cluster: Cluster, name: str, version_id: str | None) -> str:
     """What is there now, so with the user's own additions; from a damaged version, what it was built with."""
     version, found = _examined(cluster, name, version_id)
     report = version.record["examined"] if found.problem else found.report
-    # The header names torch, and what post-install commands compiled is on no index.
-    left_out = {*TORCH_FAMILY[:2], *version.record["compiled"]}
+    # The header names torch. The project's own packages, and what post-install commands compiled, are on no index.
+    contents = version.contents
+    left_out = {*TORCH_FAMILY[:2], *version.record["compiled"]} - {*map(name_of, contents.lines)}
+    left_out |= {name_of(stem.partition("-")[0]) for stem in report.get("from_folders", [])}
     pip = [line for package, line in report["wheels"].items() if package not in left_out]
     lines = [*report["conda"], *version.contents.index_options, *pip]
     if unusual := [str(line) for line in lines if not re.fullmatch(r"\w[\w.+!=-]*", str(line))]:

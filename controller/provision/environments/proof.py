@@ -224,7 +224,7 @@ def failure(proof: Proof) -> ProvisionError:
 def note_status(cluster: Cluster, name: str) -> None:
     if current := current_version(cluster, name):
         note_version(cluster, name, current.build, current.id)
-    elif not cluster.settings.playbook.env.existing:
+    elif not (cluster.settings.playbook.env.existing or cluster.settings.playbook.env.container):
         cluster_state.forget_env(cluster.settings.reference, name)
 
 

@@ -17,7 +17,7 @@ from provision.environments.result import ProvisionOptions, ProvisionResult
 from provision.environments.runtimes.registry import runtime_of
 from provision.environments.saved_flags import SavedFlags
 from provision.environments.target import EnvTarget, InstallStep, StepLog
-from provision.environments.versions import Selection, finished_versions
+from provision.environments.versions import Selection, finished_versions, image_of
 from provision.jobs.setup import SetupRequest
 from provision.metrics.agent import ensure_agent
 from provision.metrics.watching import deliver_metrics
@@ -58,6 +58,14 @@ class _Run:
             self._save_first_flags(hardware)
             targets = self._runtime.ensure(self._installer, hardware)
             agent = self._ensure_extras(targets)
+            for warning in [] if options.is_for_job else self._runtime.check_gpus(hardware):
+                self._ui.tell("warning", warning)
+            if (
+                not options.proof
+                and self._env.container
+                and not any(each.choice.build.cuda for each in targets)
+            ):
+                device = "cpu"
             proven = self._prove(device, proof.proof_requests(cluster, device, targets, hardware, agent))
             if (
                 proven.passed is not False
@@ -68,7 +76,7 @@ class _Run:
             hardware = read_hardware(cluster, wait_s=None)  # the proof saw its node's driver for itself
         if proven.passed is not False:
             self._select(targets)
-        if not options.dry_run:
+        if targets and not options.dry_run:
             self._note_status(targets[0], proven)
         url = deliver_metrics(cluster) if options.monitor and not options.dry_run else None
         error = None
@@ -91,6 +99,9 @@ class _Run:
             url,
             error,
             self._next_command(targets, proven, hardware, error),
+            {name: image[name] for name in ("reference", "digest", "path")}
+            if (image := image_of(cluster, cluster.env_name))
+            else None,
         )
 
     def _next_command(
@@ -101,9 +112,12 @@ class _Run:
         flags = ["--cluster", settings.reference]
         flags += ["--partition", str(playbook.partition)] * (playbook.partition != files.partition)
         flags += ["--env", str(playbook.env.name)] * (playbook.env.name != files.env.name)
+        flags += ["--container", str(playbook.env.container)] * (
+            playbook.env.container != files.env.container
+        )
         if error:
             return f"provision {shlex.join(flags)}"
-        if hardware.gpus and proven.device != "gpu" and targets[0].choice.build.cuda:
+        if hardware.gpus and proven.device != "gpu" and any(each.choice.build.cuda for each in targets[:1]):
             return f"provision {shlex.join(flags)} --proof gpu"
         return f"provision submit {shlex.join(flags)} -- python train.py"
 
@@ -198,13 +212,15 @@ class _Run:
             # A sound environment stays in use until its successor has not failed; with none there is no reason to wait.
             if any(target.repairs for target in targets) or not Selection.of(cluster, name).default:
                 self._select(targets)
-            kept = finished_versions(cluster, name).get(targets[0].version)
+            kept = finished_versions(cluster, name).get(targets[0].version) if targets else None
             base = (
                 kept.record["conda_base"]
                 if kept
                 else self._env.bashrc and self._runtime.is_built and self._installer.conda.base
             )
-            steps = ensure_repos(cluster, self._package_sources, targets[0].prefix, dry_run)
+            steps = ensure_repos(
+                cluster, self._package_sources, targets[0].prefix if targets else "", dry_run
+            )
             for step in steps + ensure_bashrc(cluster, base or None, dry_run):
                 self._steps.note(step, key=step.detail)
         return agent

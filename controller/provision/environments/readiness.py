@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
+from provision.cluster.gpu_probe import read_hardware
 from provision.environments.job_env import JobEnv
 from provision.environments.proof import note_status
 from provision.environments.provisioning import provision
@@ -18,7 +19,7 @@ _UNPROVEN = ProvisionOptions(proof="none", monitor=False, is_for_job=True)
 def ensure_env(given: Cluster, has_gpus: bool, env_spec: EnvSpec, dry_run: bool) -> JobEnv:
     """It is built first if it is missing, or not what the project now asks for."""
     cluster, warnings = _with_env_chosen(given, has_gpus, env_spec), []
-    name, runtime = cluster.env_name, runtime_of(cluster)
+    name, runtime, is_new = cluster.env_name, runtime_of(cluster), False
     if Selection.of(cluster, name).is_rolled_back:
         warnings = [f"the environment {name} is rolled back, until `provision` is run again"]
     elif runtime.is_current(env_spec):
@@ -31,10 +32,13 @@ def ensure_env(given: Cluster, has_gpus: bool, env_spec: EnvSpec, dry_run: bool)
         for note in env_spec.notes:
             cluster.ui.tell("warning", note)
         warnings = provision(cluster, env_spec, _UNPROVEN).as_json()["warnings"]
-        return replace(runtime.wrap(), warnings=warnings)
-    if not dry_run:
+        is_new = True
+    if not dry_run and not is_new:
         note_status(cluster, name)
-    return replace(runtime.wrap(), warnings=warnings)
+    env = runtime.wrap()
+    if has_gpus and env.is_container:
+        warnings += runtime.check_gpus(read_hardware(cluster, wait_s=None))
+    return replace(env, warnings=warnings)
 
 
 def envs_by_age(cluster: Cluster) -> list[str]:

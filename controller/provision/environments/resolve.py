@@ -26,7 +26,9 @@ def resolve(
     **env: str | None,
 ) -> list[BuildChoice]:
     """`env` takes the keys of a playbook's section: torch, python, source and requirements."""
-    env_spec = read_env_spec(checked({key: value for key, value in env.items() if value}, Env))
+    env_spec = read_env_spec(
+        checked({key: value for key, value in env.items() if value}, Env), to_install=False
+    )
     if glibc and not re.fullmatch(r"2\.\d\d?(\.\d+)?", glibc):
         raise UsageError(
             f"'{glibc}' is not a glibc version", "give it as `ldd --version` prints it, such as 2.28"

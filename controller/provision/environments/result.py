@@ -35,18 +35,20 @@ class ProvisionResult:
     prometheus_url: str | None
     error: ProvisionError | None  # a failed or queued proof: the rest of the result still holds
     next_command: str
+    container: dict[str, str | None] | None = None
 
     @property
     def changed(self) -> bool:
         return any(step.changed for step in self.steps) and not self.dry_run
 
     @property
-    def torch(self) -> str:
-        return self.targets[0].choice.build.label
+    def torch(self) -> str | None:
+        """An image may have none."""
+        return self.targets[0].choice.build.label if self.targets else None
 
     @property
-    def env_python(self) -> str:
-        return self.targets[0].python
+    def env_python(self) -> str | None:
+        return self.targets[0].python if self.targets else None
 
     def as_json(self) -> dict[str, Any]:
         document = choices_as_json([target.choice for target in self.targets])
@@ -62,6 +64,7 @@ class ProvisionResult:
             **document,
             "gpus": [gpu.as_json() for gpu in self.gpus],
             "env": self.env,
+            "container": self.container,
             "env_python": self.env_python,
             "activate": self.activate,
             "proof": self.proof.as_json(),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from provision.cluster.cluster import Cluster
@@ -21,6 +21,7 @@ from provision.environments.requirements.spec import PackageSet
 from provision.ssh.script import script
 
 MAX_HISTORY = 10
+IMAGE_FILE = "image.json"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _tuples(value: Any) -> Any:
 
 
 def _recipe(build: Build, python: str, contents: PackageSet) -> str:
-    return fingerprint([build.label, build.source, python, asdict(contents)])
+    return fingerprint([build.label, build.source, python, asdict(replace(contents, lock=None))])
 
 
 def new_version_id(choice: BuildChoice, contents: PackageSet, taken: dict[str, Record]) -> str:
@@ -174,3 +175,8 @@ def examine(cluster: Cluster, prefixes: list[str], as_it_is: bool = False) -> di
 
 def current_version(cluster: Cluster, name: str) -> EnvVersion | None:
     return finished_versions(cluster, name).get(Selection.of(cluster, name).default or "")
+
+
+def image_of(cluster: Cluster, name: str) -> Record:
+    """Empty unless that environment is a container."""
+    return records.decode(cluster.site.env_files.get(f"{name}/{IMAGE_FILE}", ""))

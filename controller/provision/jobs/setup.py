@@ -1,10 +1,10 @@
 """Set-up jobs: probes, installs and proofs. By its idempotency key, a finished one is the cache of its result."""
 
 import json
-import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from secrets import token_hex
 
 from provision.core.errors import ProvisionError, TemporaryError, last_line
 from provision.core.jobs import JobSpec, JobState, NodePool, Resources
@@ -32,12 +32,13 @@ class SetupRequest:
     files: Mapping[str, str] = field(default_factory=dict)
     about: Record = field(default_factory=dict)
     agent: tuple[str, str] | None = None  # a Python, and the folder that holds the agent
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
 
     def spec(self, scheduler: Scheduler) -> JobSpec:
-        job_id = f"{self.kind}-{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+        job_id = f"{self.kind}-{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{token_hex(2)}"
         folder = scheduler.context.layout.job(job_id)
         allocation = scheduler.allocate_setup(self.resources, self.pool, self.stated)
-        return JobSpec(job_id, job_id, folder, folder, allocation)
+        return JobSpec(job_id, job_id, folder, folder, allocation, secrets=self.secrets)
 
 
 def small(minutes: int, memory_mib: int = 1024, cpus: int = 1) -> Resources:

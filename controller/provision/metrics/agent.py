@@ -11,6 +11,8 @@ from provision.core.fingerprint import fingerprint
 from provision.core.records import Record
 from provision.ssh.script import quote
 
+STARTUP = Path(provision_agent.__file__).with_name("startup") / "sitecustomize.py"
+
 
 def agent_files() -> dict[str, bytes]:
     own = Path(provision_agent.__file__).parent
@@ -18,7 +20,8 @@ def agent_files() -> dict[str, bytes]:
     assert nvml and nvml.origin and client and client.origin
     # Inside the package, where it cannot hide a pynvml that the user installs.
     files = {"provision_agent/pynvml.py": Path(nvml.origin).read_bytes()}
-    for path in sorted(own.rglob("*.py")):
+    scripts = [STARTUP.parent / name for name in ("bin/uv", "enter", "unpack.sh")]
+    for path in [*sorted(own.rglob("*.py")), *scripts]:
         files[path.relative_to(own.parent).as_posix()] = path.read_bytes()
     top = Path(client.origin).parent
     for path in sorted(top.rglob("*.py")):
@@ -31,7 +34,8 @@ def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, bool]:
     """Returns the folder to import it from, and whether it was missing."""
     files = agent_files()
     version = fingerprint({name: content.decode("latin-1") for name, content in files.items()})
-    folder, is_deployed = cluster.layout.agent(version), cluster.site.agent == (version, len(files))
+    folder = cluster.layout.agent(version)
+    is_deployed = cluster.site.agent == (version, sum(name.endswith(".py") for name in files))
     if not is_deployed and not dry_run:
         cluster.remote.put(folder, files)
         link = f"ln -sfn {quote(version)} {quote(cluster.layout.agent('current'))}"

@@ -12,6 +12,7 @@ limit_in_seconds, short_time_caution = sbatch.limit_in_seconds, sbatch.short_tim
 resources_of, read_allocation = sbatch.resources_of, sbatch.read_allocation
 read_batch_script = batch_script.read_batch_script
 TASK_LAUNCHERS = ("srun", "mpirun", "mpiexec")  # they start a job's processes on its nodes
+HOST_COMMANDS = (*TASK_LAUNCHERS, "sbatch", "scontrol", "squeue", "scancel", "sacct", "module")
 
 
 def job_name(words: Sequence[str]) -> str | None:

@@ -13,6 +13,7 @@ from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.jobs import Resources
 from provision.environments import job_env
 from provision.environments.job_env import JobEnv
+from provision.environments.offer import settings_with_offer
 from provision.environments.readiness import ensure_env
 from provision.environments.requirements.spec import EnvSpec, read_env_spec
 from provision.jobs import following
@@ -47,7 +48,7 @@ class SessionResult:
 def start_session(
     client: Client,
     request: Request,
-    env: str | None,
+    env: dict[str, Any],
     io: SessionIO | None,
     on: str | None,
     job: str | None,
@@ -63,7 +64,7 @@ def start_session(
         return come_back(*client.find_job(job), request, io)
     if where != "allocation" and (hold or not io):
         raise UsageError("--tmux, --keep and --ssh-entry are for an allocation", "leave out --on")
-    settings = client.settings(env={"name": env})
+    settings = settings_with_offer(client, request.use_env, env=env)
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings, node=None if where == "allocation" else request.resources.node) as cluster:
         if where == "allocation" or not io:
@@ -102,7 +103,7 @@ def on_login_node(
     shares = request.role == "run"
     place = Workspace.prepared(cluster, remote, request, shares)
     setup = "" if env else cluster.setup  # an activation has those lines in it
-    entering = job_env.job_env_script(cluster, env, may_be_offline=False)
+    entering = job_env.job_env_script(cluster, env, may_be_offline=False, project=place.project_name)
     prepare = f"{setup}\n{entering}\ncd {quote(place.start_in)} || exit"
     status = Session(prepare, request.command, request.secret_values(cluster.settings)).run(
         remote, cluster.layout.root, io
@@ -115,7 +116,9 @@ def on_login_node(
 def environment_for(cluster: Cluster, request: Request, env_spec: EnvSpec) -> JobEnv | None:
     """`ls` should not cost an install: the first environment is built only for what looks as if it needs one."""
     env, program = cluster.settings.playbook.env, PurePosixPath([*request.command, ""][0]).name
-    is_asked_for = env.requirements or env.packages or env.conda_packages or env.existing or env.name
+    is_asked_for = (
+        env.requirements or env.packages or env.conda_packages or env.existing or env.container or env.name
+    )
     is_built = any(any(versions.values()) for versions in cluster.site.versions.values())
     if not request.use_env or not (is_built or is_asked_for or re.fullmatch(_NEEDS_ENVIRONMENT, program)):
         return None
@@ -181,9 +184,10 @@ def enter(tracker: Tracker, job: JobInfo, request: Request, io: SessionIO | None
     place, folder, command = JobLocation.of(tracker, job), job.start_in, request.command
     if not io:
         return SessionResult(tracker.name, place.node, folder, None, job)
-    if not command and "tmux" in job.notes:
-        command = ["env", "-u", "TMUX", "tmux", "-S", job.notes["tmux"], "attach-session"]
     prepare = _entering(quote(job.attempt), quote(job.layout.job(job.parent_id)), folder)
+    if not command and "tmux" in job.notes:
+        prepare += "\nunset PROVISION_ENTER"  # tmux is the host's
+        command = ["env", "-u", "TMUX", "tmux", "-S", job.notes["tmux"], "attach-session"]
     session = Session(
         prepare, command, request.secret_values(tracker.connector.settings), f"{job.attempt}/attended"
     )

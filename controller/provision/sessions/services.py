@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from provision.cluster.client import Client
 from provision.cluster.cluster import Cluster
@@ -10,6 +11,7 @@ from provision.core import records
 from provision.core.errors import TemporaryError, UsageError
 from provision.environments.install.tools import TOOLS, ensure_tool
 from provision.environments.job_env import JobEnv
+from provision.environments.offer import settings_with_offer
 from provision.environments.requirements.spec import EnvSpec, read_env_spec
 from provision.jobs.following import cancel
 from provision.jobs.job import JobInfo
@@ -35,10 +37,10 @@ def services(tracker: Tracker) -> list[JobInfo]:
 
 
 def open_service(
-    client: Client, request: Request, env: str | None, port: int | None, wait_s: int | None
+    client: Client, request: Request, env: dict[str, Any], port: int | None, wait_s: int | None
 ) -> tunnels.OpenTunnel:
     """The one that is running already, if there is one."""
-    settings = client.settings(env={"name": env})
+    settings = settings_with_offer(client, request.use_env and request.role == "jupyter", env=env)
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings) as cluster:
         return _open(cluster, request, env_spec, port, wait_s)
@@ -118,7 +120,10 @@ def _start(cluster: Cluster, request: Request, env_spec: EnvSpec) -> JobInfo:
 
 def _as_companion(request: Request, cluster: Cluster, env_spec: EnvSpec) -> tuple[Request, Cluster]:
     """It needs no GPU, and the size that the project gives its jobs is not for it."""
-    asked, uses_env = replace(request.resources, gpus=0), bool(environment_for(cluster, request, env_spec))
+    asked = replace(request.resources, gpus=0)
+    uses_env = not cluster.settings.playbook.env.container and bool(
+        environment_for(cluster, request, env_spec)
+    )
     cluster = replace(cluster, settings=cluster.settings.changed(job=schema.JobSection()))
     if cluster.settings.playbook.services_on == "login":
         cluster, asked = (

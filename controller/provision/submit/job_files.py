@@ -35,7 +35,13 @@ def program_files(plan: Plan, directives: Directives) -> dict[str, str]:
     # A script that sets up its own way out would only be misled by a look taken before it has.
     finds_own_way = batch and re.search("(?i)proxy|HF_ENDPOINT", batch.commands)
     files = plan.program.files | {
-        job_env.FILE: job_env.job_env_script(plan.cluster, plan.env, may_be_offline=not finds_own_way)
+        job_env.FILE: job_env.job_env_script(
+            plan.cluster,
+            plan.env,
+            not finds_own_way,
+            plan.project_name if plan.snapshot or plan.request.role else None,
+            bool(plan.snapshot),
+        )
     }
     if batch and batch.is_shell:
         arguments = _arguments(plan, plan.program.words) if plan.program.words or plan.points else []
@@ -78,11 +84,28 @@ def work_files(plan: Plan) -> dict[str, str]:
 def _preamble(plan: Plan) -> list[str]:
     chdir, about = plan.allocation.chdir, f"activates {plan.env.name}, and " if plan.env else ""
     lines = [f". {quote(f'{plan.folder}/{job_env.FILE}')}  # {about}sets the caches and the offline switches"]
-    if plan.program.batch and plan.program.batch.expects_conda:
+    if (batch := plan.program.batch) and batch.is_shell and _runs_in_image(plan):
+        # Not as a login shell: the home's profile is the host's.
+        shell = [
+            PurePosixPath(word).name for word in batch.shebang[2:].split() if word not in ("-l", "--login")
+        ]
+        lines = [
+            'if [ -z "${PROVISION_IN_IMAGE-}" ]; then',
+            *lines,
+            f'exec "$PROVISION_ENTER" {shlex.join(shell)} "$0" "$@"',
+            "fi",
+        ]
+    elif batch and batch.expects_conda:
         lines.append(script(__file__, "users_conda.sh").partition("\n")[2].rstrip())
     if plan.points and not plan.program.folder and not chdir:
         lines.append(f'cd "$PROVISION_WORK"/{quote(plan.subfolder)} || exit')
     return [*lines, 'export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"']
+
+
+def _runs_in_image(plan: Plan) -> bool:
+    """What holds an allocation stays outside, and each session enters by itself."""
+    is_outside = plan.program.calls_scheduler or plan.request.role in ("run", "shell")
+    return bool(plan.env and plan.env.is_container) and not is_outside
 
 
 def _start(plan: Plan, first: list[str]) -> list[str]:
@@ -95,9 +118,10 @@ def _start(plan: Plan, first: list[str]) -> list[str]:
     lines = (
         [*_FOR_TORCHRUN] if wraps or (is_torchrun and not any("standalone" in word for word in words)) else []
     )
+    start = 'exec "$PROVISION_ENTER"' if _runs_in_image(plan) else "exec"
     if wraps or plan.points:
-        return [*lines, *_arguments(plan, words), *(_TORCHRUN if wraps else ['exec "$@"'])]
-    return [*lines, f"exec {shlex.join(words)}"]
+        return [*lines, *_arguments(plan, words), *(_TORCHRUN if wraps else [f'{start} "$@"'])]
+    return [*lines, f"{start} {shlex.join(words)}"]
 
 
 def _arguments(plan: Plan, words: list[str]) -> list[str]:

@@ -172,7 +172,11 @@ class Plan:
 
     @property
     def needs_env(self) -> bool:
-        return self.request.use_env and not self.program.brings_environment(self.request.resources)
+        return self.request.use_env and not self.brings_environment
+
+    @property
+    def brings_environment(self) -> bool:
+        return self.program.brings_environment(self.request.resources, self.cluster.settings.playbook.env)
 
     @property
     def spec(self) -> JobSpec:
@@ -219,6 +223,7 @@ class Plan:
             "settings": {  # as flags, for the line that submits it again
                 "cluster": settings.reference,
                 "env": settings.playbook.env.name,
+                "container": settings.playbook.env.container,
                 "stop-if-idle": settings.playbook.job.stop_if_idle,
                 "stop-if-diverged": "" if settings.playbook.job.stop_if_diverged else None,
             },

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from provision.cluster.cluster import Cluster
 from provision.config.project_dir import as_typed
+from provision.config.schema import Env
 from provision.config.text_file import MAX_BYTES, is_file, path_from, read_bytes
 from provision.core.errors import UsageError
 from provision.core.jobs import Resources
@@ -61,12 +62,39 @@ class Program:
             )
         )
 
-    def brings_environment(self, asked: Resources) -> bool:
-        if syntax.names_container(asked.extra, self.batch):
+    @property
+    def calls_scheduler(self) -> bool:
+        """Or its modules. Neither is to be had in a container."""
+        text = self.batch.commands if self.batch else self.words[0]
+        return bool(re.search(rf"(?<![\w.-])({'|'.join(syntax.HOST_COMMANDS)})(?![\w.=-])", text)) and not (
+            self.batch and not self.batch.is_shell
+        )
+
+    def brings_environment(self, asked: Resources, env: Env) -> bool:
+        if syntax.names_container(asked.extra, self.batch) or (
+            self.batch and STARTS_CONTAINER.search(self.batch.commands)
+        ):
             return True
-        if self.batch:
-            return self.batch.activates_environment
+        if self.batch:  # it may be the image's environment that it activates, and `uv run` is led to ours
+            commands = (
+                re.sub(r"\buv run\b", "", self.batch.body)
+                if env.requirements or env.packages
+                else self.batch.body
+            )
+            return not env.container and replace(self.batch, body=commands).activates_environment
         return PurePosixPath(self.words[0]).name != "python" and bool(STARTS_CONTAINER.search(self.typed))
+
+
+def has_own_environment(request: Request, workdir: Path) -> bool:
+    """As far as can be told before logging in. A script on the cluster runs none of this project's code."""
+    if not request.script:
+        return Program(request.command or ["true"]).brings_environment(request.resources, Env())
+    if not is_file(path := path_from(workdir, request.script)):
+        return True
+    batch = BatchScript(path.name, body=read_bytes(path).decode(errors="replace"))
+    return path.suffix != ".py" and Program([], batch).brings_environment(
+        request.resources, Env(packages=["."])
+    )
 
 
 def find_program(request: Request, cluster: Cluster) -> Program:
@@ -123,8 +151,10 @@ def snapshot_for(cluster: Cluster, request: Request, program: Program, project_n
 def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: list[str]) -> Snapshot:
     settings = cluster.settings
     datasets, env_files = (*settings.project.datasets,), request.all_env_files(settings)
+    image, top = settings.local_image, settings.checkout.folder
+    apart = [image.relative_to(top).as_posix()] if image and image.is_relative_to(top) else []
     files = read_project(
-        settings.checkout, words, datasets, with_earlier_env_files(settings.checkout, env_files)
+        settings.checkout, words, [*datasets, *apart], with_earlier_env_files(settings.checkout, env_files)
     )
     # One that git ignores was pushed as data, and a program must not run that older copy.
     edited = History(settings).edited_scripts(cluster.layout.project(project_name))

@@ -59,7 +59,14 @@ def with_env(plan: Plan, env_spec: EnvSpec | None, dry_run: bool) -> tuple[Plan,
     warnings = [*cautions(plan), *plan.cluster.scheduler.directives(plan.spec).warnings]
     if not (env_spec and plan.needs_env):
         return plan, warnings
-    env = ensure_env(plan.cluster, bool(plan.allocation.gpus), env_spec, dry_run)
+    env = ensure_env(
+        replace(plan.cluster, secrets=plan.secrets), bool(plan.allocation.gpus), env_spec, dry_run
+    )
+    if env.is_container and plan.program.calls_scheduler:
+        plan.cluster.ui.tell(
+            "note",
+            "It calls the scheduler or `module`, so only its Python programs run in the container.",
+        )
     return replace(plan, env=env), warnings + env.warnings
 
 

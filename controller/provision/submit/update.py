@@ -33,9 +33,12 @@ def update(cluster: Cluster, word: str, news: Request, env_spec: EnvSpec) -> Job
         raise UsageError(f"{job.id} has already {'started' if job.began else 'ended'}", _TOO_LATE)
     plan = _plan_anew(cluster, job, news)
     there = plan.cluster
-    if job.record["env"] and news.use_env and not plan.program.brings_environment(plan.request.resources):
+    if job.record["env"] and news.use_env and not plan.brings_environment:
         env = ensure_env(
-            there.with_env(job.record["env"]), bool(plan.allocation.gpus), env_spec, dry_run=False
+            there.with_env(job.record["env"], job.record.get("settings", {}).get("container")),
+            bool(plan.allocation.gpus),
+            env_spec,
+            dry_run=False,
         )
         plan = replace(plan, env=env)
     code, _ = send_code(plan)

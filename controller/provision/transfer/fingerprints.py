@@ -23,9 +23,10 @@ def digest_of(text: str) -> str:
 class Fingerprints:
     """Each starts with l, p or f, for a link, a program or any other file, and ends with a digest."""
 
-    def __init__(self, folder: Path, names: list[str]) -> None:
+    def __init__(self, folder: Path, names: list[str], purpose: str = "") -> None:
+        """Each `purpose` remembers its own files."""
         self._folder = folder
-        self._cache = home.cache_folder() / "fingerprints" / f"{fingerprint(str(folder))}.json"
+        self._cache = home.cache_folder() / "fingerprints" / f"{fingerprint(f'{folder}{purpose}')}.json"
         self._known: dict[str, list[str]] = records.load(self._cache).get("files", {})
         self._looked_ns = time.time_ns()
         self.stats = {name: self._stat(name) for name in names}

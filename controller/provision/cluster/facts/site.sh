@@ -46,7 +46,7 @@ describe_node
 
 for env in "$root"/envs/*/; do
     name=$(basename "$env")
-    for file in selection.json choices.json by-gpu activate; do
+    for file in selection.json choices.json image.json by-gpu activate; do
         section "env-file $name/$file"
         cat "$env$file" 2>/dev/null
     done

@@ -61,6 +61,7 @@ def parse_smi(text: str) -> SmiReading:
         rf"(?m)(?:^|,) *({_DRIVER}) *(?:,|$)", text
     )
     cards = _table_cards(text) or _query_cards(lines) or _listed_cards(text)
+    cards = [card for card in cards if not re.fullmatch(r"ERR!|Unknown Error", card.name)]  # a broken one
     reading = SmiReading(driver[1] if driver else None, tuple(cards))
     for fault, fragment in _FAULTS.items():
         if line := next((line for line in lines if fragment in line), None):

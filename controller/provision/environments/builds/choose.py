@@ -46,7 +46,7 @@ class BuildChoice:
 def choices_as_json(choices: list[BuildChoice]) -> dict[str, Any]:
     builds = [choice.as_json() for choice in choices]
     return {
-        "build": builds[0],
+        "build": next(iter(builds), None),
         "builds": builds,
         "gpus": [gpu.as_json() for choice in choices for gpu in choice.gpus],
         "why": [*dict.fromkeys(reason for choice in choices for reason in choice.why)],
@@ -77,7 +77,7 @@ def choose(request: BuildRequest) -> list[BuildChoice]:
 
 def choose_widest(request: BuildRequest) -> list[BuildChoice]:
     """The choice that is most likely to run on GPUs whose driver, or even model, is not known yet."""
-    for guess in _DRIVER_GUESSES:
+    for guess in () if request.constraints.locked else _DRIVER_GUESSES:
         gpus = [known for gpu in request.gpus for known in ([gpu] if gpu.capability else _COMMON_GPUS)]
         assumed = replace(request, gpus=tuple(replace(gpu, driver=gpu.driver or guess) for gpu in gpus))
         build = best(assumed)
@@ -93,13 +93,18 @@ def choose_widest(request: BuildRequest) -> list[BuildChoice]:
 def keep(build: Build, python: str, request: BuildRequest) -> BuildChoice:
     """The choice of a build that is installed and still fits."""
     newer = best(request)
-    if newer and newer.version > build.version:
+    if newer and newer.version > build.version and not request.constraints.locked:
         why = explain.reasons(build, python, request, [])[:1]
         why.append(f"It is installed and still fits; --upgrade would move to torch {newer.label}.")
     else:
         why = explain.reasons(build, python, request, candidates(request))
-    return BuildChoice(
-        build, python, request.gpus, tuple(why), tuple(explain.warnings(build, python, request.gpus))
+    return BuildChoice(build, python, request.gpus, tuple(why), _warnings(build, python, request))
+
+
+def _warnings(build: Build, python: str, request: BuildRequest) -> tuple[str, ...]:
+    return (
+        *explain.departures_from_lock(build, request),
+        *explain.warnings(build, python, request.gpus),
     )
 
 
@@ -139,7 +144,7 @@ def _named_by_user(builds: list[Build], request: BuildRequest) -> list[Build]:
     constraints = request.constraints
     named = next(
         (pin.version for pin in constraints.torch if pin.operator == "==" and "*" not in pin.version),
-        None,
+        constraints.locked and Version(constraints.locked).public,
     )
     newest = max((b for b in builds if b.source == "pypi"), key=lambda b: b.version, default=None)
     if not (named and newest) or Version(named) < newest.version:
@@ -164,11 +169,16 @@ def _named_by_user(builds: list[Build], request: BuildRequest) -> list[Build]:
 def _rank(build: Build, request: BuildRequest) -> tuple[object, ...]:
     # Without a GPU a CUDA wheel runs too, but it is gigabytes of dead weight.
     right_kind = bool(build.cuda) == bool(request.gpus)
+    is_sound, locked = not risks(build, request.gpus), Version(request.constraints.locked or "0")
     return (
+        is_sound and build.torch == locked.public,
         right_kind,
-        not risks(build, request.gpus),
+        is_sound,
         build.source != "conda-forge",
+        -abs((build.version.major - locked.major) * 100 + build.version.minor - locked.minor)
+        * bool(locked.major),
         build.version,
+        build.variant == locked.local,
         build.evidence != "inferred",
         build.source == "pypi",
         build.cuda or (),
@@ -176,10 +186,15 @@ def _rank(build: Build, request: BuildRequest) -> tuple[object, ...]:
 
 
 def choose_python(build: Build, request: BuildRequest) -> str:
-    def distance(python: str) -> tuple[bool, bool, int]:
+    def distance(python: str) -> tuple[bool, bool, bool, int]:
         version = numbers(python)
         gap = version[1] - PREFERRED_PYTHON[1]
-        return not explain.compiles_on(build, python), gap > 0, abs(gap)
+        return (
+            python not in request.constraints.preferred_pythons,
+            not explain.compiles_on(build, python),
+            gap > 0,
+            abs(gap),
+        )
 
     return min(usable_pythons(build, request.constraints.python), key=distance)
 
@@ -190,6 +205,4 @@ def _choice(request: BuildRequest) -> BuildChoice:
         raise explain.impossible(request, candidates, best)
     python = choose_python(build, request)
     why = explain.reasons(build, python, request, candidates(request))
-    return BuildChoice(
-        build, python, request.gpus, tuple(why), tuple(explain.warnings(build, python, request.gpus))
-    )
+    return BuildChoice(build, python, request.gpus, tuple(why), _warnings(build, python, request))

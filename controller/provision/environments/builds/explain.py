@@ -1,6 +1,6 @@
 """Putting a choice, or the lack of one, into words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -9,7 +9,7 @@ from provision.core.errors import ProvisionError, UsageError
 from provision.core.hardware import Gpu
 from provision.core.sources import SOURCES
 from provision.core.versions import dotted, numbers
-from provision.environments.builds.catalogue import Build
+from provision.environments.builds.catalogue import Build, catalogue
 from provision.environments.builds.request import BuildRequest, TorchConstraints
 from provision.environments.builds.rules import SOURCE_NAMES, driver_runs, min_driver, obstacles, risks
 
@@ -33,7 +33,10 @@ def reasons(build: Build, python: str, request: BuildRequest, rivals: list[Build
     else:
         why = [f"{name} is a CPU build: {'one was asked for' if request.gpus else 'there is no GPU'}."]
     newer = [each for each in rivals if each.version > build.version and bool(each.cuda) == bool(build.cuda)]
-    why += _held_back(newer, request) if newer else ["It is the newest release in the catalogue."]
+    if locked := request.constraints.locked:
+        why += ["It is the release in the lock file."] * (build.torch == locked.partition("+")[0])
+    else:
+        why += _held_back(newer, request) if newer else ["It is the newest release in the catalogue."]
     if not request.constraints.python:
         why.append(f"Python {python} is chosen from the {', '.join(build.pythons)} that it is built for.")
     if build.pins:
@@ -56,6 +59,28 @@ def _held_back(newer: list[Build], request: BuildRequest) -> list[str]:
 
 def _sentence(build: Build, request: BuildRequest) -> str:
     return f"torch {build.label} {' and '.join(obstacles(build, request).values()) or 'is not a wheel'}"
+
+
+def departures_from_lock(build: Build, request: BuildRequest) -> list[str]:
+    release, _, variant = (locked := request.constraints.locked or build.torch).partition("+")
+    if build.torch == release and (
+        build.variant == variant
+        or (not variant and (build.source == "pypi" or not request.constraints.locked))
+    ):
+        return []
+    asked = [
+        each
+        for each in catalogue()
+        if (each.torch, each.os, each.arch) == (release, build.os, build.arch)
+        and (each.variant == variant if variant else each.source == "pypi")
+    ]
+    found = [reason for each in asked[:1] for reason in obstacles(each, request).values()]
+    reason = " and ".join(found) or (
+        "cannot use the GPUs" if variant == "cpu" else "is not the best fit for this hardware"
+    )
+    return [
+        f"the lock file has torch {locked}, which {reason}: torch {build.label} and what it needs are used instead"
+    ]
 
 
 def warnings(build: Build, python: str, gpus: tuple[Gpu, ...]) -> list[str]:
@@ -93,16 +118,25 @@ def impossible(
             f"the catalogue has no {kind} of torch for {machine.os} on {machine.arch}",
             "point env.existing at an environment that the site provides",
         )
+    nearby = TorchConstraints(python=constraints.python)
     for relaxed in (
-        replace(request, constraints=replace(constraints, variant=None)),
-        replace(request, constraints=replace(constraints, python=SpecifierSet())),
+        *(
+            replace(request, constraints=each)
+            for each in (
+                replace(constraints, variant=None),
+                replace(constraints, python=SpecifierSet()),
+                nearby,
+                TorchConstraints(),
+            )
+        ),
         replace(request, sources=SOURCES),
-        replace(request, constraints=TorchConstraints(python=constraints.python)),
-        replace(request, constraints=TorchConstraints()),
         replace(request, constraints=TorchConstraints(), sources=SOURCES),
     ):
         if alternative := best(relaxed):
-            return _conflict(request, builds, _closest_version(alternative, relaxed, constraints, builds))
+            elsewhere = best(replace(request, sources=SOURCES))
+            return _conflict(
+                request, builds, _closest_version(alternative, relaxed, constraints, builds), elsewhere
+            )
     return _hardware_conflict(request, builds, best)
 
 
@@ -117,7 +151,10 @@ def _closest_version(
     return min((b for b in sound if b.version > max(wanted)), key=lambda b: b.version, default=newest)
 
 
-def _conflict(request: BuildRequest, builds: list[Build], alternative: Build) -> ProvisionError:
+def _conflict(
+    request: BuildRequest, builds: list[Build], alternative: Build, elsewhere: Build | None
+) -> ProvisionError:
+    """`elsewhere` is what would fit, if every source could be used."""
     asked_for = [build for build in builds if "torch" not in obstacles(build, request)]
     if asked_for:
         nearest = min(reversed(asked_for), key=lambda build: len(obstacles(build, request)))
@@ -125,9 +162,28 @@ def _conflict(request: BuildRequest, builds: list[Build], alternative: Build) ->
     else:
         variant = f"+{request.constraints.variant}" if request.constraints.variant else ""
         cause = f"there is no build of torch{request.constraints.torch}{variant} for this machine in the catalogue"
-    pythons = f"Python {alternative.pythons[0]} to {alternative.pythons[-1]}"
-    hint = f"the nearest that works is --torch {alternative.label}"
-    return UsageError(cause, f"{hint} ({pythons}, from {SOURCE_NAMES[alternative.source]})")
+    return UsageError(cause, "; or ".join(_remedies(request, alternative, elsewhere)))
+
+
+def _remedies(request: BuildRequest, alternative: Build, elsewhere: Build | None) -> Iterator[str]:
+    """Each names what has to change, so that none is the request that has just been refused."""
+    broken, pythons = (
+        obstacles(alternative, request),
+        f"Python {alternative.pythons[0]} to {alternative.pythons[-1]}",
+    )
+    source = SOURCE_NAMES[alternative.source]
+    if "torch" in broken:
+        yield (
+            f"the nearest that works is --torch {alternative.label} ({pythons}, from {source})"
+            ", in place of any pin in your files"
+        )
+    elif "companions" in broken:
+        yield f"pin neither torchvision nor torchaudio: torch {alternative.torch} comes with its own"
+    elif "python" in broken:
+        yield f"ask for {pythons}, which that torch is built for"
+    if needed := elsewhere or ("source" in broken and alternative):
+        mirror = f"mirrors.{needed.source.replace('-', '_')}"
+        yield f"let it use {SOURCE_NAMES[needed.source]}: drop any --source, or if it is out of reach, set {mirror}"
 
 
 def _hardware_conflict(

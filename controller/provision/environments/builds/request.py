@@ -15,6 +15,9 @@ class TorchConstraints:
     python: SpecifierSet = field(default_factory=SpecifierSet)
     torchvision: SpecifierSet = field(default_factory=SpecifierSet)
     torchaudio: SpecifierSet | None = None  # None: not wanted
+    # What a lock file has. Unlike the rest, these give way to the hardware.
+    locked: str | None = None
+    preferred_pythons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

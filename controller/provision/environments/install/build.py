@@ -3,22 +3,27 @@
 import json
 import re
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.disk import GIB
 from provision.core import records
 from provision.core.errors import ProvisionError
-from provision.core.versions import dotted
+from provision.core.formatting import some
 from provision.environments.install import package_lists
 from provision.environments.install.conda import Conda
 from provision.environments.install.install_job import run_install
+from provision.environments.install.locked_files import LockedFiles
 from provision.environments.install.package_sources import PackageSources
-from provision.environments.payloads import EXAMINE
+from provision.environments.install.source_builds import SourceBuilds
+from provision.environments.payloads import EXAMINE, RELOCATE
+from provision.environments.requirements.build_system import name_of
 from provision.environments.target import EnvTarget
-from provision.environments.versions import EnvCheck, finished_versions
+from provision.environments.versions import EnvCheck, EnvVersion, current_version, finished_versions
 from provision.jobs.job import JobInfo
 from provision.jobs.setup import setup_failure
+from provision.metrics.agent import STARTUP
 from provision.ssh.script import Value, key_values
 
 _NETWORK_TROUBLE = re.compile(
@@ -53,12 +58,16 @@ def require_room(cluster: Cluster, targets: list[EnvTarget], carried: bool) -> N
 def build_version(
     cluster: Cluster,
     package_sources: PackageSources,
-    conda: Conda | None,
+    get_conda: Callable[[], Conda],
     target: EnvTarget,
     from_flag: bool,
     queue_wait_s: float,
 ) -> EnvTarget:
     build, contents = target.choice.build, target.contents
+    conda = get_conda() if contents.manager == "conda" else None
+    builds = SourceBuilds(cluster, package_sources, target)
+    lists = package_lists.for_target(builds)
+    conda = conda or (get_conda() if lists.values["TOOLKIT_SPECS"] else None)
     record = {
         "build": asdict(build),
         "python": target.choice.python,
@@ -68,7 +77,6 @@ def build_version(
         "sources": sorted({*package_sources.direct, build.source}),
         "created": time.time(),
     }
-    lists = package_lists.for_target(cluster, package_sources, target)
     values: dict[str, Value] = {
         "VERSION": target.prefix.rpartition("/")[0],
         "CONDA": conda.command if conda else None,
@@ -77,22 +85,37 @@ def build_version(
         "SITE_PACKAGES": contents.site_packages,
         "HAS_POST_INSTALL": bool(contents.post_install),
         "CLEAN_CACHE": cluster.settings.playbook.env.clean_cache,
-        "ARCHITECTURES": ";".join(
-            sorted({dotted(gpu.capability) for gpu in target.choice.gpus if gpu.capability})
-        ),
+        "AWAITS_COMPILER": False,
+        "FRESH_CACHE": False,
+        **_base_values(cluster, target),
         **lists.values,
+        **builds.values,
     }
-    files = {"examine.py": EXAMINE, "record.json": records.encode(record), **lists.files}
+    files = {
+        "examine.py": EXAMINE,
+        "startup.py": STARTUP.read_text(encoding="utf-8"),
+        "relocate.py": RELOCATE,
+        "record.json": records.encode(record),
+        **lists.files,
+        **builds.files,
+    }
 
     def run(name: str, **more: Value) -> JobInfo:
-        key, compiles = f"{name}-{cluster.env_name}-{target.version}", name == "post_install"
-        scripts = ["seal.sh", f"{name}.sh"]
+        key, compiles = f"{name}-{cluster.env_name}-{target.version}", name != "environment"
+        scripts = ["../startup.sh", "seal.sh", "is_built.sh", "builds.sh", f"{name}.sh"]
         return run_install(cluster, key, scripts, values | more, files, queue_wait_s, compiles)
 
-    job = run("environment", FRESH_CACHE=False)
-    if not job.succeeded and (_DAMAGED_CACHE.search(job.log_tail) or (target.repairs and job.has_exited)):
+    job = run("environment", AWAITS_COMPILER=bool(builds.to_compile))
+    is_damaged = _DAMAGED_CACHE.search(job.log_tail) or (target.repairs and job.has_exited)
+    if not job.succeeded and is_damaged and "stage=build" not in job.result:
         cluster.ui.tell("note", "The package cache may be damaged too: fetching everything afresh.")
-        job = run("environment", FRESH_CACHE=True)
+        job = run("environment", AWAITS_COMPILER=bool(builds.to_compile), FRESH_CACHE=True)
+    if job.succeeded and builds.to_compile:
+        cluster.ui.tell(
+            "note", f"Compiling {some(builds.to_compile)} in a CPU job; later versions reuse the result."
+        )
+        job = run("compile")
+        job = run("environment") if job.succeeded else job
     if job.succeeded and contents.post_install:
         files["post-install.sh"] = "\n".join(contents.post_install)
         job = run("post_install")
@@ -101,7 +124,51 @@ def build_version(
     found = EnvCheck(json.loads(job.result)["examined"])
     if problem := found.misfit(target.choice.gpus if build.cuda else ()):
         raise BuildFailed(f"the installed build does not fit: {problem}", "name another with --torch")
+    for warning in LockedFiles(package_sources, target).departures(found):
+        cluster.ui.tell("warning", warning)
     return replace(target, check=found)
+
+
+def _base_values(cluster: Cluster, target: EnvTarget) -> dict[str, Value]:
+    """The version in use, if a copy of it needs only its locked and built packages changed."""
+    base, contents = current_version(cluster, cluster.env_name), target.contents
+    if (
+        not base
+        or target.repairs
+        or not contents.lock
+        or contents.post_install
+        or contents.pip
+        or contents.manager != "conda"
+    ):
+        return {"BASE": None}
+    is_alike = base.is_made_of(
+        target.choice, replace(contents, locked=base.contents.locked, local=base.contents.local)
+    )
+    if not (is_alike and (digest := base.record["examined"].get("digest"))):
+        return {"BASE": None}
+    dropped = {*map(name_of, base.contents.locked)} - {*map(name_of, contents.locked)}
+    if dropped - {*base.record["examined"]["wheels"]}:  # it may have replaced one of conda's
+        return {"BASE": None}
+    return {
+        "BASE": cluster.layout.prefix(cluster.env_name, base.id),
+        "BASE_DIGEST": digest,
+        "LOADS_AS_BASE": _loads_as(base, target),
+        "DROPPED": sorted({*dropped, *base.record["compiled"]}),
+    }
+
+
+def _loads_as(base: EnvVersion, target: EnvTarget) -> bool:
+    """Whether only releases of what torch did not import differ. Importing it takes longer than all the rest."""
+    old, new, found = base.contents, target.contents, base.record["examined"]
+    loaded = {name_of(stem.partition("-")[0]) for stem in found.get("loaded", [])}
+    is_same = (old.local, {*map(name_of, old.locked)}) == (new.local, {*map(name_of, new.locked)})
+    is_locked_torch = (new.locked_torch or "").partition("+")[0] == base.build.torch
+    return (
+        is_same
+        and is_locked_torch
+        and bool(loaded)
+        and loaded.isdisjoint(map(name_of, {*old.locked} ^ {*new.locked}))
+    )
 
 
 def _failure(cluster: Cluster, job: JobInfo, target: EnvTarget) -> ProvisionError:
@@ -110,10 +177,15 @@ def _failure(cluster: Cluster, job: JobInfo, target: EnvTarget) -> ProvisionErro
         "python": "could not create the environment",
         "torch": f"could not install torch {build.label}",
         "requirements": f"could not install the requirements beside torch {build.label}",
-        "toolkit": "could not install the CUDA toolkit",
+        "toolkit": "could not install the CUDA toolkit or the compilers",
         "post_install": "a post-install command failed",
     }.get(stage or "", f"torch {build.label} was not installed whole")
-    error = setup_failure(replace(job, log_tail=_gist(job.log_tail)), what)
+    name = (stage or "").partition("build ")[2]
+    is_the_project = any(each["name"] == name and each["path"] == "." for each in target.contents.local)
+    hint = "if the project is no package, set `package = false` under [tool.uv]" if is_the_project else None
+    error = setup_failure(
+        replace(job, log_tail=_gist(job.log_tail)), f"could not build {name}" if name else what, hint
+    )
     if stage in ("torch", "import") and error.stage != "disk" and job.has_exited:
         unreachable = bool(_NETWORK_TROUBLE.search(job.log_tail))
         if unreachable or _NO_SUCH_BUILD.search(job.log_tail):

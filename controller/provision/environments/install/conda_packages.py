@@ -55,7 +55,10 @@ def solve(
         return in_background(lambda: asyncio.run(asyncio.wait_for(solving, SOLVE_TIMEOUT_S))).result()
     except (SolverError, InvalidMatchSpecError) as error:
         cause = f"conda-forge cannot provide these packages: {' '.join(str(error).split())[:400]}"
-        raise UsageError(cause, "loosen their versions, or list them for pip") from error
+        raise UsageError(
+            cause,
+            "loosen their versions, or list them for pip, under the names that their own documentation gives for it",
+        ) from error
     except (GatewayError, asyncio.TimeoutError) as error:
         hint = "check its network, or set mirrors.conda_forge"
         raise TemporaryError("this machine cannot reach conda-forge", hint) from error

@@ -13,7 +13,7 @@ def accepted_torch(
     choice: BuildChoice, contents: PackageSet, package_sources: PackageSources, ui: UI
 ) -> Version | None:
     """None if the chosen torch will do; else the older one that the requirements ask for."""
-    if not contents.pip or contents.exact or choice.build.evidence == "user":
+    if not contents.pip or contents.exact or contents.lock or choice.build.evidence == "user":
         return None
     ui.tell("activity", "checking the requirements against torch")
     try:
@@ -64,5 +64,7 @@ def _resolve(
     choice: BuildChoice, contents: PackageSet, package_sources: PackageSources, limits: list[str]
 ) -> Version | None:
     lines = [*contents.index_options, *contents.pip]
-    packages = package_sources.laptop.resolver(choice.python).resolve(lines, [*contents.constraints, *limits])
+    packages = package_sources.laptop.resolver(choice.python).resolve(
+        lines, [*contents.constraints, *limits], [each["name"] for each in contents.local if each["name"]]
+    )
     return Version(Version(packages["torch"]["version"]).public) if "torch" in packages else None

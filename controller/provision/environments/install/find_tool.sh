@@ -13,6 +13,6 @@ if sys.version_info >= (3, 8):
         printf '%s\n' "$line"
         folder=${line#folder=}
     done
-    [ ! -e "${folder-}/.complete" ] || ! "$folder/bin/python" -Ic "import $MODULE" >/dev/null 2>&1 || echo works=yes
+    [ ! -e "${folder-}/.complete" ] || ! ${ENTER:+bash -c "$ENTER" "$ACTIVATE"} "$folder/bin/python" -Ic "import $MODULE" >/dev/null 2>&1 || echo works=yes
 }
 [ ! -x "${python%/*}/uv" ] || echo "uv=${python%/*}/uv"

@@ -22,6 +22,7 @@ def run_install(
     files: Mapping[str, str],
     queue_wait_s: float,
     compiles: bool = False,
+    secrets: Mapping[str, str] | None = None,
 ) -> JobInfo:
     """Run the scripts of these names, after install.sh. What compiles never does so on a login node."""
     sources = cluster.sources
@@ -39,5 +40,13 @@ def run_install(
     defaults = cluster.settings.job_defaults
     stated = Resources(cpus=defaults.cpus, memory_mib=defaults.memory_mib) if compiles else Resources()
     size = small(240, stated.memory_mib or 16384, stated.cpus or 4) if compiles else small(120, 6144, 2)
-    request = SetupRequest("install", key, f"{job_setup(cluster)}\n{body}", size, stated=stated, files=files)
+    request = SetupRequest(
+        "install",
+        key,
+        f"{job_setup(cluster)}\n{body}",
+        size,
+        stated=stated,
+        files=files,
+        secrets={**(secrets or {})},
+    )
     return cluster.setup_jobs.run(request, cluster.scheduler if compiles else cluster.installer, queue_wait_s)

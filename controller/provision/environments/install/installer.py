@@ -29,8 +29,8 @@ class Installer:
         package_sources: PackageSources,
         steps: StepLog,
     ) -> None:
-        self._cluster, self.env_spec, self._options = cluster, env_spec, options
-        self._ui, self._package_sources, self._steps = cluster.ui, package_sources, steps
+        self._cluster, self.env_spec, self.options = cluster, env_spec, options
+        self._ui, self.package_sources, self.steps = cluster.ui, package_sources, steps
         self._planner = Planner(cluster, env_spec, package_sources, options.upgrade, options.dry_run)
         self._selection = Selection.of(cluster, cluster.env_name)
         self._current = current_version(cluster, cluster.env_name)
@@ -40,9 +40,9 @@ class Installer:
     def conda(self) -> Conda:
         with self._ui.step("Finding or installing conda"):
             conda = ensure_conda(
-                self._cluster, self._package_sources, self._options.dry_run, self._options.wait_s
+                self._cluster, self.package_sources, self.options.dry_run, self.options.wait_s
             )
-        self._steps.note(conda.step)
+        self.steps.note(conda.step)
         return conda
 
     def ensure_versions(self, hardware: Hardware) -> list[EnvTarget]:
@@ -64,13 +64,13 @@ class Installer:
                 if len(failures) == MAX_BUILDS_TRIED:
                     raise
                 self._ui.tell("warning", f"{failure.cause}; trying the next best")
-                if failure.source_failed and target.choice.build.source in self._package_sources.direct:
-                    self._package_sources.give_up_on(target.choice.build.source)
+                if failure.source_failed and target.choice.build.source in self.package_sources.direct:
+                    self.package_sources.give_up_on(target.choice.build.source)
                 else:
                     self.failed_now |= {target.choice.build.label}
 
     def plan(self, hardware: Hardware) -> list[EnvTarget]:
-        remembered = frozenset() if self._options.refresh else proof.failed_builds(self._cluster, hardware)
+        remembered = frozenset() if self.options.refresh else proof.failed_builds(self._cluster, hardware)
         try:
             return self._planner.plan(hardware, remembered | self.failed_now)
         except ProvisionError:
@@ -81,19 +81,19 @@ class Installer:
         return targets
 
     def _carry_over(self, target: EnvTarget) -> None:
-        cluster, options = self._cluster, self._options
+        cluster, options = self._cluster, self.options
         if not self._current or options.dry_run or target.version in self._selection.versions:
             return
         if step := carry_over(cluster, self._current, target, lambda: self.conda, options.wait_s):
-            self._steps.note(step, key=target.version)
+            self.steps.note(step, key=target.version)
 
     def _ensure_room(self, targets: list[EnvTarget]) -> None:
         if new := [target for target in targets if not target.check]:
-            carried = any(package_lists.is_carried(target, self._package_sources) for target in new)
+            carried = any(package_lists.is_carried(target, self.package_sources) for target in new)
             building.require_room(self._cluster, new, carried)
 
     def keep(self, target: EnvTarget) -> EnvTarget:
-        self._steps.note(InstallStep("environment", False, str(target)), key=target.version)
+        self.steps.note(InstallStep("environment", False, str(target)), key=target.version)
         return target
 
     def _ensure_version(self, target: EnvTarget, hardware: Hardware) -> EnvTarget:
@@ -108,14 +108,20 @@ class Installer:
             if current.build.label != build.label and (misfit := self._planner.misfit(current, hardware)):
                 why += f"; {current.build.label} {misfit}"
             self._ui.tell("note", f"The environment {self._cluster.env_name} needs a new version: {why}.")
-        conda = self.conda if contents.manager == "conda" or (contents.cuda_toolkit and build.cuda) else None
-        if package_lists.is_carried(target, self._package_sources):
+        if contents.manager == "conda" or (contents.cuda_toolkit and build.cuda):
+            _ = self.conda  # a step of its own, in a dry run too
+        if package_lists.is_carried(target, self.package_sources):
             detail += " (downloaded here and uploaded, since the cluster cannot fetch it)"
-        if not self._options.dry_run:
-            from_flag = self._options.requirements_from_flag or contents != self.env_spec.contents
+        if not self.options.dry_run:
+            from_flag = self.options.requirements_from_flag or contents != self.env_spec.contents
             with self._ui.step(f"Installing torch {build.label}"):
                 target = building.build_version(
-                    self._cluster, self._package_sources, conda, target, from_flag, self._options.wait_s
+                    self._cluster,
+                    self.package_sources,
+                    lambda: self.conda,
+                    target,
+                    from_flag,
+                    self.options.wait_s,
                 )
-        self._steps.note(InstallStep("environment", True, detail), key=target.version)
+        self.steps.note(InstallStep("environment", True, detail), key=target.version)
         return target

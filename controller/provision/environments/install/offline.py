@@ -1,5 +1,6 @@
 """Fetching on the laptop what a cluster cannot, and carrying it there."""
 
+import re
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -14,12 +15,13 @@ from provision.cluster.cluster import Cluster
 from provision.cluster.facts.reach import package_urls
 from provision.core import downloads
 from provision.core.downloads import Download
-from provision.core.errors import TemporaryError
+from provision.core.errors import TemporaryError, UsageError
 from provision.core.hardware import Machine
 from provision.core.sources import SOURCES, Sources
 from provision.core.threads import in_background
 from provision.environments.install import conda_packages, own_requirements
-from provision.environments.install.wheels import Resolver
+from provision.environments.install.wheels import Resolver, has_release
+from provision.environments.requirements.build_system import name_of
 from provision.transfer.upload import upload
 
 
@@ -73,8 +75,26 @@ class OfflineFetcher:
         paths = self.carry(conda_packages.downloads_of(self.solve(specs, cuda)))
         return "\n".join(["@EXPLICIT", *(f"file://{quote(path)}" for path in paths), ""])
 
-    def needing_torch(self, specs: Sequence[str]) -> set[str]:
-        return conda_packages.dependents_of("pytorch", self.solve(specs))
+    def needing_torch(self, specs: Sequence[str]) -> dict[str, str]:
+        """Those of them that would bring conda's torch, with the name that each has on PyPI."""
+        found, asked = self.solve(specs), {re.split(r"[=<>!~ ]", spec)[0] for spec in specs}
+        needy = conda_packages.dependents_of("pytorch", found) & asked
+        return {
+            each.name.normalized: self._name_on_pypi(each) for each in found if each.name.normalized in needy
+        }
+
+    def _name_on_pypi(self, record: RepoDataRecord) -> str:
+        """By the metadata that the package itself installs, if PyPI has that release under that name."""
+        (download,) = conda_packages.downloads_of([record])
+        with tempfile.TemporaryDirectory() as folder:
+            extract(downloads.fetch(download, self._cluster.ui), Path(folder))
+            stems = [path.stem.split("-") for path in Path(folder).glob("**/site-packages/*.*-info")]
+        if len(stems) == 1 and has_release(self.sources_for("pypi").pypi, *stems[0][:2]):
+            return name_of(stems[0][0])
+        raise UsageError(
+            f"conda's {record.name.normalized} would bring a second torch, and is not known to be on PyPI",
+            "list it for pip as its own documentation says, or take torch from conda too with --source conda-forge",
+        )
 
     def micromamba(self) -> str:
         """One program that can make a conda where there is none."""

@@ -17,6 +17,7 @@ from provision.environments.builds.request import BuildRequest
 from provision.environments.builds.rules import admits_python, obstacles
 from provision.environments.install import conflicts, own_requirements
 from provision.environments.install.package_sources import PackageSources
+from provision.environments.requirements.local_packages import as_it_is_now
 from provision.environments.requirements.spec import EnvSpec, PackageSet
 from provision.environments.target import EnvTarget
 from provision.environments.versions import (
@@ -86,6 +87,7 @@ class Planner:
         self._package_sources.unverified = own_requirements.strangers_among(
             {*current.contents.lines} - {*contents.lines}
         )
+        project = self._cluster.settings.checkout.folder if self._cluster.settings.place else None
         lists = ("pip", "constraints", "index_options", "conda")
         joined = {
             name: [*dict.fromkeys(getattr(current.contents, name) + getattr(contents, name))]
@@ -94,11 +96,18 @@ class Planner:
         flags = {
             "torchaudio": contents.torchaudio or current.contents.torchaudio,
             "exact": current.contents.exact,
+            **{name: getattr(current.contents, name) for name in ("lock", "locked", "locked_torch")},
+            "local": [
+                *{
+                    each["path"]: (project and as_it_is_now(project, each)) or each
+                    for each in (*current.contents.local, *contents.local)
+                }.values()
+            ],
         }
         return replace(contents, **joined, **flags)  # type: ignore[arg-type]
 
     def _request(self, hardware: Hardware, failed: frozenset[str]) -> BuildRequest:
-        constraints = self._env_spec.constraints
+        constraints = replace(self._env_spec.constraints, locked=self._contents.locked_torch)
         sources = tuple(source for source in SOURCES if self._env_spec.source in (None, source))
         python = constraints.python & SpecifierSet(f">=3.{OLDEST_PYTHON}")
         if not any(admits_python(python, f"3.{minor}") for minor in range(OLDEST_PYTHON, 30)):
@@ -128,6 +137,7 @@ class Planner:
             if (
                 not version
                 or obstacles(version.build, own)
+                or own.constraints.locked not in (None, version.contents.locked_torch)
                 or not admits_python(own.constraints.python, version.python)
             ):
                 return []
@@ -244,7 +254,10 @@ def differences(current: EnvVersion, target: EnvTarget) -> list[str]:
         "post_install",
         "post_install_sources",
         "cuda_toolkit",
+        "locked_torch",
     )
+    if rebuilt := [each["name"] or each["path"] for each in new.local if each not in old.local]:
+        found.append(f"{some(rebuilt)} has to be built")
     if changed := [name for name in settings if asdict(old)[name] != asdict(new)[name]]:
         found.append(f"{some(changed)} changed")
     return found or ["its requirements have been rearranged"]

@@ -20,14 +20,20 @@ examine() {
 }
 
 seal() {
-    stage import "checking that torch loads"
-    examine "$TMPDIR/final.json"
-    "$PREFIX/bin/python" -I - "$JOB_FOLDER/record.json" "$TMPDIR/final.json" "$VERSION/installed.json" \
+    if [ -n "${is_copy-}" ] && [ -n "$LOADS_AS_BASE" ]; then
+        "$PREFIX/bin/python" -I "$JOB_FOLDER/examine.py" files >"$TMPDIR/final.json" || exit
+    else
+        stage import "checking that torch loads"
+        examine "$TMPDIR/final.json"
+    fi
+    "$PREFIX/bin/python" -I - "$JOB_FOLDER/record.json" "$TMPDIR/final.json" "$VERSION/installed.json" "${BASE%/env}/record.json" \
         >"$VERSION/record.part" <<'PYTHON' || exit
 import json, os, sys
 record, final = (json.load(open(path)) for path in sys.argv[1:3])
+if "torch" not in final:
+    final = dict(json.load(open(sys.argv[4]))["examined"], **final)
 before = json.load(open(sys.argv[3])) if os.path.exists(sys.argv[3]) else final
-if (before["torch"], before["cuda"]) != (final["torch"], final["cuda"]):
+if "torch" in before and (before["torch"], before["cuda"]) != (final["torch"], final["cuda"]):
     sys.exit("a post-install command replaced torch {} with {}".format(before["torch"], final["torch"]))
 print(json.dumps(dict(record, examined=final, compiled=sorted(set(final["wheels"]) - set(before["wheels"])))))
 PYTHON

@@ -9,8 +9,9 @@ from provision.core.fingerprint import fingerprint
 from provision.core.sources import OLD_SETUPTOOLS
 from provision.environments.install.install_job import run_install
 from provision.environments.install.package_sources import PackageSources
+from provision.environments.versions import image_of
 from provision.jobs.setup import setup_failure
-from provision.ssh.script import key_values, script
+from provision.ssh.script import Value, key_values, script
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,20 @@ TOOLS = {
 def ensure_tool(cluster: Cluster, name: str, env: str | None, queue_wait_s: float) -> str:
     """Returns its Python, which is the environment's own, so that a notebook's kernel can load both."""
     tool = TOOLS[name]
-    stem = f"{cluster.layout.tools}/{name}-{fingerprint([tool.packages, tool.source])}"
+    image = image_of(cluster, env).get("id") if env else None
+    stem = (
+        f"{cluster.layout.tools}/{name}-{fingerprint([tool.packages, tool.source, *filter(None, [image])])}"
+    )
+    place: dict[str, Value] = {
+        "ACTIVATE": env and f"{cluster.layout.env(env)}/activate",
+        "ENTER": image and '. "$0" && exec "$PROVISION_ENTER" "$@"',
+    }
     body = script(
         __file__,
         "find_tool.sh",
         STEM=stem,
         MODULE=tool.module,
-        ACTIVATE=env and f"{cluster.layout.env(env)}/activate",
+        **place,
     )
     with cluster.ui.step(f"Looking for {name}"):
         found = key_values(cluster.remote.run(with_setup(cluster.setup, body), 600).section("tool"))
@@ -51,11 +59,13 @@ def ensure_tool(cluster: Cluster, name: str, env: str | None, queue_wait_s: floa
         raise UsageError(f"{name} needs Python 3.8 or later", "set env.python, and leave out --no-env")
     if "works" not in found:
         with cluster.ui.step(f"Installing {name}"):
-            _install(cluster, name, found, queue_wait_s)
+            _install(cluster, name, found, place, queue_wait_s)
     return f"{found['folder']}/bin/python"
 
 
-def _install(cluster: Cluster, name: str, found: dict[str, str], queue_wait_s: float) -> None:
+def _install(
+    cluster: Cluster, name: str, found: dict[str, str], place: dict[str, Value], queue_wait_s: float
+) -> None:
     tool, package_sources = (
         TOOLS[name],
         PackageSources(cluster, cluster.site.login.machine, False, queue_wait_s),
@@ -77,6 +87,6 @@ def _install(cluster: Cluster, name: str, found: dict[str, str], queue_wait_s: f
     }
     key = f"tool-{found['folder'].rpartition('/')[2]}"
     lists = {"PACKAGES": packages, "SOURCES": sources, "MODULE": tool.module}
-    job = run_install(cluster, key, ["tool.sh"], {**values, **lists}, {}, queue_wait_s)
+    job = run_install(cluster, key, ["tool.sh"], {**values, **lists, **place}, {}, queue_wait_s)
     if not job.succeeded:
         raise setup_failure(job, f"{name} could not be installed")

@@ -70,7 +70,11 @@ def obstacle(name: str, old: Prefix, new: Prefix) -> Optional[str]:
     if not files or not all(old.prefix in path.parents and path.exists() for path in files):
         return "its files are missing"
     if name in new.packages:
-        listed = {canonical(re.split(r"[^\w.-]", line)[0]) for line in new.record["contents"]["pip"]}
+        contents = new.record["contents"]
+        listed = {
+            canonical(re.split(r"[^\w.-]", line)[0])
+            for line in [*contents["pip"], *contents.get("locked", []), *new.record["compiled"]]
+        }
         is_unmoved = old.built["wheels"].get(name) == new.built["wheels"].get(name)
         if name in listed or name not in new.by_pip or not is_unmoved:
             return f"the environment has its own, {release(new.packages[name])}"

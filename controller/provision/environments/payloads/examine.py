@@ -19,6 +19,7 @@ from typing import Any
 
 PREFIX = Path(sys.prefix)
 SITE = Path(sysconfig.get_paths()["purelib"])
+_ADDED_LATER = {"__pycache__", "_provision_startup.py", "~provision.pth"}
 
 
 def conda_packages() -> list[dict[str, Any]]:
@@ -50,7 +51,7 @@ def listed_files(conda: list[dict[str, Any]]) -> list[str]:
 def survey(paths: list[str]) -> tuple[list[str], str]:
     """The files that are missing, and a digest of all that decides whether torch loads."""
     missing, seen = [], [os.environ.get(name, "") for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
-    seen += [sys.version, *platform.libc_ver(), *sorted(set(os.listdir(SITE)) - {"__pycache__"})]  # noqa: PTH208
+    seen += [sys.version, *platform.libc_ver(), *sorted(set(os.listdir(SITE)) - _ADDED_LATER)]  # noqa: PTH208
     for path in paths:
         try:
             status = os.lstat(path)
@@ -98,10 +99,26 @@ def describe_torch() -> dict[str, Any]:
 
     flags = getattr(torch._C, "_cuda_getArchFlags", None)  # works without a GPU; absent before 1.6
     facts = {"torch": torch.__version__, "cuda": torch.version.cuda, "arch_flags": flags() if flags else None}
+    metadata = {
+        path.parent.stem: path.read_text("utf-8", "replace") for path in SITE.glob("*.dist-info/METADATA")
+    }
+    wanted = {
+        name: re.search(r"(?m)^Requires-Dist: torch *\(?([<>=~!][^;)\n]*)\)?$", text)
+        for name, text in metadata.items()
+    }
+    facts["torch_wanted"] = {name: found[1] for name, found in wanted.items() if found}
     for companion in ("torchvision", "torchaudio"):
         if companion in sys.argv:
             facts[companion] = __import__(companion).__version__
+    facts["loaded"] = [
+        path.parent.stem for path in SITE.glob("*.dist-info/RECORD") if _has_loaded_module(path)
+    ]
     return facts
+
+
+def _has_loaded_module(record: Path) -> bool:
+    tops = re.findall(r"(?m)^\w+(?=/|\.py,|\.[\w.-]*so,)", record.read_text("utf-8", "replace"))
+    return not sys.modules.keys().isdisjoint(tops)
 
 
 def main() -> int:
@@ -110,6 +127,8 @@ def main() -> int:
         conda = conda_packages()
         report["conda"] = ["{name}={version}={build}".format(**package) for package in conda]
         report["wheels"] = wheels(conda)
+        origins = SITE.glob("*.dist-info/direct_url.json")
+        report["from_folders"] = [each.parent.stem for each in origins if b'"dir_info"' in each.read_bytes()]
         missing, report["digest"] = ([], None) if "as-it-is" in sys.argv else survey(listed_files(conda))
         if missing:
             report["problem"] = f"{len(missing)} of its files are missing, such as {missing[0]}"

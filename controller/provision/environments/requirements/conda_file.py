@@ -20,9 +20,14 @@ _CUDA_SELECTORS = re.compile(
 )
 # An export lists the plumbing of the system that it was made on, which the solver chooses anew.
 _PLUMBING = re.compile(
-    r"_.*|lib(?!rosa$|sndfile$).*|cuda-.*|(ld_impl|m2w64|msys2|vs20|vc\d|mkl|intel|llvm|xorg|tbb).*|vc|ucrt|blas|bzip2"
-    r"|ca-certificates|expat|ncurses|openssl|readline|sqlite|tk|tzdata|xz|zlib|zstd|python_abi|pip|wheel"
-    r"|setuptools|certifi|wincertstore|win_inet_pton|pywin32|pywinpty|winpty|appnope|.*-base"
+    r"_.*|lib(?!rosa$|sndfile$).*|cuda-.*|(ld_impl|m2w64|msys2|vs20|vc\d|mkl|intel|llvm|xorg|tbb|aws-|azure-|xcb|font|qt).*"
+    r"|.*-(cpp|devel)|.*_(linux|osx|win)-\w+|(numpy|blas|gst-plugins|pyqt)-base|vc|ucrt|blas|bzip2|ca-certificates|expat"
+    r"|ncurses|openssl|readline|sqlite|tk|tzdata|xz|zlib(-ng)?|zstd|python_abi|pip|wheel|certifi|wincertstore"
+    r"|win_inet_pton|pywin32|pywinpty|winpty|appnope|alsa-lib|aom|attr|blosc|brotli(-bin)?|c-ares|cairo|cyrus-sasl|dav1d|dbus"
+    r"|freetype|fribidi|gdk-pixbuf|gettext.*|gflags|giflib|glib.*|glog|gmp|gnutls|graphite2|gstreamer|harfbuzz|icc_rt|icu"
+    r"|jbig|jpeg|keyutils|krb5|lame|lcms2|lerc|lz4-c|lzo|mpc|mpfr|mpg123|mysql.*|nccl|nettle|nspr|nss|ocl-icd|openh264"
+    r"|openjpeg|openldap|orc|p11-kit|pango|pcre2?|pixman|pthread.*|pugixml|pulseaudio.*|re2|s2n|sleef|snappy|svt-av1"
+    r"|utf8proc|wayland.*|x26[45]|xkeyboard-config|yaml|zeromq"
 )
 _SPEC = re.compile(r"(?:[\w./:-]+::)?([\w.-]+)\s*(.*)")
 
@@ -47,11 +52,18 @@ def read_environment_yml(path: Path, into: Requirements) -> None:
     exported = sum(
         isinstance(each, str) and bool(re.match(r"ca-certificates=|openssl=", each)) for each in dependencies
     )
+    entries = [each for each in dependencies if isinstance(each, str)]
+    kept = (
+        _asked_for(entries, path.name, into.notes)
+        if exported and not into.exact
+        else {each: each for each in entries}
+    )
     pip = PipReader(into)
     for index, entry in enumerate(dependencies):
         place = f"{path.name}:{file.lines.get(('dependencies', index), 1)}"
         if isinstance(entry, str):
-            add_conda(entry, place, into, is_export=exported > 0)
+            if entry in kept:
+                add_conda(kept[entry], place, into)
             continue
         lines = entry.get("pip", []) if isinstance(entry, dict) and set(entry) <= {"pip"} else None
         if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
@@ -62,7 +74,18 @@ def read_environment_yml(path: Path, into: Requirements) -> None:
             )
 
 
-def add_conda(text: str, place: str, into: Requirements, is_export: bool = False) -> None:
+def _asked_for(entries: list[str], name: str, notes: list[str]) -> dict[str, str]:
+    kept = {entry: spec for entry in entries if (spec := _from_export(entry))}
+    if left_out := [re.split(r"[=<>~! ]", entry)[0] for entry in entries if entry not in kept]:
+        notes.append(
+            f"{name}: leaving out system libraries, which the solver chooses anew: {', '.join(left_out)}"
+        )
+    if loosened := [spec for entry, spec in kept.items() if spec != entry]:
+        notes.append(f"{name}: keeping only the major version of its programs: {', '.join(loosened)}")
+    return kept
+
+
+def add_conda(text: str, place: str, into: Requirements) -> None:
     into.admit(text, place)
     spec = _SPEC.fullmatch(text.strip())
     if not spec or text.startswith("-") or not re.fullmatch(r"[\w.*+!=<>~,| ]*", spec[2]):
@@ -81,12 +104,20 @@ def add_conda(text: str, place: str, into: Requirements, is_export: bool = False
         into.version_constraints.append(VersionConstraint(_TORCH_NAMES[name], wanted, None, origin))
     elif _CUDA_SELECTORS.fullmatch(name):
         into.notes.append(f"{place}: leaving out {text}; CUDA comes with the torch that fits the hardware")
-    elif name != "pip" and not (is_export and _is_plumbing(name, with_build[2] if with_build else None)):
+    elif name != "pip":
         into.conda.append(name + (f"={versions}" if versions[:1].isdigit() else versions))
 
 
-def _is_plumbing(name: str, build: str | None) -> bool:
-    return bool(_PLUMBING.fullmatch(name)) or (build is not None and "py" not in build)
+def _from_export(entry: str) -> str | None:
+    """What a user would have asked for. A program's exact build needs the very libraries that are left out."""
+    name, version, build = [*entry.rpartition("::")[2].lower().split("="), "", ""][:3]
+    if _PLUMBING.fullmatch(re.split(r"[<>~! ]", name)[0]) and not _CUDA_SELECTORS.fullmatch(name):
+        return None
+    is_program = (
+        version and build and not re.search(r"py|cuda|cpu", build) and name not in ("python", *_TORCH_NAMES)
+    )
+    major = re.match(r"(0\.)*\d+", version)
+    return f"{name}={major[0]}" if is_program and major and not _CUDA_SELECTORS.fullmatch(name) else entry
 
 
 def _read_export_header(export: object, path: Path, into: Requirements) -> None:

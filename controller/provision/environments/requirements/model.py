@@ -2,13 +2,16 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote
 
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from provision.core.errors import UsageError
+from provision.environments.requirements.local_packages import LocalPackage
 
 MAX_LINES, MAX_LENGTH = 5000, 2000
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
@@ -16,6 +19,9 @@ TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 _PARTS_OF_TORCH = re.compile(
     r"nvidia-(cublas|cuda-(cupti|nvrtc|runtime|cccl)|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?|nccl"
     r"|nvjitlink|nvshmem|nvtx)(-cu\d+)?|(pytorch-)?triton|cuda-(toolkit|bindings)"
+)
+_TORCH_INDEX = re.compile(
+    r"/whl/(torch_stable\.html|(nightly/|lts/[\d.]+/)?(cpu|cu\d+|rocm[\d.]+)(/|/torch\S*)?)$"
 )
 _HASH = re.compile(r"\s--hash[= ]\w{1,20}:\w{1,128}")
 _OTHER_SYSTEMS_ONLY = {"pywin32", "pypiwin32", "pywinpty", "wincertstore", "appnope", "pkg-resources"}
@@ -48,6 +54,16 @@ class Requirements:
     source: str | None = None  # an export names it
     exact: bool = False  # an export: every line is meant
     lines: int = 0
+    project: Path = Path()  # all that is sent to the cluster is in this folder
+    is_project_sent: bool = True  # a whole home is not
+    extras: list[str] = field(default_factory=list)
+    groups: list[str] | None = None  # None leaves it to the lock's tool
+    local: dict[str, LocalPackage] = field(default_factory=dict)  # by path
+    missing: list[str] = field(default_factory=list)  # paths that name no package, and where they stand
+    lock: str | None = None  # its digest
+    locked: list[str] = field(default_factory=list)
+    locked_torch: str | None = None
+    preferred_pythons: list[str] = field(default_factory=list)
 
     def admit(self, line: str, place: str) -> None:
         """Every line comes by here before it is parsed."""
@@ -80,7 +96,7 @@ class Requirements:
             target.append(name)
         elif name in _OTHER_SYSTEMS_ONLY and not requirement.marker:
             self.notes.append(f"{place}: leaving out {name}, which does not exist for Linux")
-        elif self.exact or not (_PARTS_OF_TORCH.fullmatch(name) and "==" in str(requirement.specifier)):
+        elif self.exact or not (is_part_of_torch(name) and "==" in str(requirement.specifier)):
             target.append(" ".join([str(requirement), *"".join(hashes).split()]))
 
     def _add_torch(self, name: str, requirement: Requirement, origin: str) -> None:
@@ -97,6 +113,23 @@ class Requirements:
         self.version_constraints.append(
             VersionConstraint(name, SpecifierSet(re.sub(r"\+[\w.]+", "", versions)), variant, origin)
         )
+
+
+def applies_on_cluster(marker: str, place: str) -> bool:
+    try:
+        return not marker.strip() or Marker(marker).evaluate(_CLUSTER)
+    except (ValueError, KeyError, RecursionError) as error:
+        raise UsageError(
+            f"{place}: the marker '{marker.strip()[:200]}' cannot be read", "correct it"
+        ) from error
+
+
+def is_torchs_index(url: str) -> bool:
+    return "pytorch" in url and bool(_TORCH_INDEX.search(url))
+
+
+def is_part_of_torch(name: str) -> bool:
+    return bool(_PARTS_OF_TORCH.fullmatch(name))
 
 
 def _parse(spec: str, place: str) -> Requirement:

@@ -34,6 +34,10 @@ class Runtime(ABC):
         """Has later jobs use them. Returns whether that changed anything."""
         return False
 
+    def check_gpus(self, hardware: Hardware) -> list[str]:
+        """For one that `ensure` takes as it is. Raises if it fits none of them, and returns warnings."""
+        return []
+
     @abstractmethod
     def verify(self) -> dict[str | None, EnvCheck]:
         """What is in use, by version."""

@@ -47,30 +47,34 @@ def _target(cluster: Cluster, folder: str, gpus: tuple[Gpu, ...], env_spec: EnvS
     hint = "point env.existing at an environment with a fitting torch, or remove it"
     if problem := found.problem or (env_spec.constraints.variant != "cpu" and found.misfit(gpus)):
         raise ProvisionError(f"the environment {prefix} cannot be used: {problem}", hint)
-    python, machine = found.report["python"], cluster.site.login.machine
     if not env_spec.constraints.torch.contains(found.torch):
         raise UsageError(
             f"{prefix} has torch {found.torch}, and torch{env_spec.constraints.torch} is wanted", hint
         )
-    build = Build(
-        source="existing",
-        torch=found.torch,
-        variant=found.variant,
-        os=machine.os,
-        arch=machine.arch,
-        min_system=(),
-        pythons=(python,),
-        kernels=found.kernels,
-        doubtful_kernels=(),
-        torchvision=None,
-        torchaudio=None,
-        evidence="package",
-    )
-    why = (f"torch {build.label} is what {prefix} holds; it is used as it is.",)
+    choice = as_found(cluster, found, gpus, "existing", prefix)
     return EnvTarget(
-        f"existing-{fingerprint([prefix, build.label])}",
-        prefix,
-        BuildChoice(build, python, gpus, why),
-        env_spec.contents,
-        found,
+        f"existing-{fingerprint([prefix, choice.build.label])}", prefix, choice, env_spec.contents, found
+    )
+
+
+def as_found(
+    cluster: Cluster, found: EnvCheck, gpus: tuple[Gpu, ...], source: str, place: str
+) -> BuildChoice:
+    python, machine = found.report["python"], cluster.site.login.machine
+    build = Build(
+        source,
+        found.torch,
+        found.variant,
+        machine.os,
+        machine.arch,
+        (),
+        (python,),
+        found.kernels,
+        (),
+        None,
+        None,
+        "package",
+    )
+    return BuildChoice(
+        build, python, gpus, (f"torch {build.label} is what {place} holds; it is used as it is.",)
     )

@@ -31,7 +31,7 @@ def check_environment(cluster: Cluster, snapshot: ClusterSnapshot) -> Iterator[C
     name, found = runtime.name, runtime.verify()
     if problem := next((each.problem for each in found.values() if each.problem), None):
         advice = "repair it, or leave out `env.existing`"
-        if runtime.is_built:
+        if not cluster.settings.playbook.env.existing:
             advice = "run `provision`, which repairs it"
         yield Check("environment", "critical", f"{name} is damaged: {problem}", advice)
     elif found:

@@ -28,7 +28,8 @@ _SWITCHES = frozenset(
     """contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable
     propagate quiet reboot requeue spread-job test-only use-min-nodes verbose wait""".split()  # noqa: SIM905
 )
-_LONG_ONLY = """acctg-freq bb bbf comment container cores-per-socket cpu-freq cpus-per-gpu deadline export
+_LONG_ONLY = """acctg-freq bb bbf comment container container-id
+    cores-per-socket cpu-freq cpus-per-gpu deadline export
     export-file gpu-freq mem-bind network ntasks-per-core ntasks-per-socket prefer priority profile sockets-per-node
     switches wait-all-nodes wckey
     gpu-bind gpus-per-node gpus-per-socket

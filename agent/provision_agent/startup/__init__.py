@@ -1,0 +1,1 @@
+"""What an environment runs as Python starts, and what stands before its programs."""

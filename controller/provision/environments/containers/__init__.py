@@ -1,0 +1,1 @@
+"""Apptainer, and getting an image to the cluster."""

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+use_compilers
+each_build build_wheel

@@ -1,0 +1,100 @@
+"""The very files that a lock names, for one Python and machine."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_version
+
+from provision.core import downloads
+from provision.core.downloads import Download
+from provision.core.errors import ProvisionError, UsageError
+from provision.environments.install import source_archives
+from provision.environments.install.package_sources import PackageSources
+from provision.environments.install.source_builds import SourceBuilds
+from provision.environments.install.wheels import best_wheel, url_of
+from provision.environments.requirements.build_system import name_of
+from provision.environments.requirements.lock import Lock, LockedPackage, target_name
+from provision.environments.requirements.lock_file import is_installed_as_locked
+from provision.environments.requirements.pyproject import Table
+from provision.environments.target import EnvTarget
+from provision.environments.versions import EnvCheck
+
+
+@dataclass(frozen=True)
+class LockedFiles:
+    package_sources: PackageSources
+    target: EnvTarget
+
+    @property
+    def packages(self) -> list[LockedPackage]:
+        digest, python = self.target.contents.lock, self.target.choice.python
+        found = Lock.stored(digest).on(target_name(python, self.package_sources.machine)) if digest else []
+        return [*filter(is_installed_as_locked, found)]
+
+    def set_aside_sources(self, builds: SourceBuilds, is_carried: bool) -> None:
+        """Those that the cluster could not build by itself."""
+        for package in (each for each in self.packages if not self._wheel(each)):
+            try:
+                file = None if package.url else downloads.fetch(self.download(package), builds.cluster.ui)
+                archive = (
+                    source_archives.SourceArchive.read(file)
+                    if file
+                    else source_archives.from_git(str(package.url))
+                )
+            except ProvisionError:
+                if is_carried:
+                    raise
+                continue  # the cluster may reach what this machine does not
+            if is_carried or archive.system.insists_on_torch:
+                builds.add_archive(package.name, archive, archive.system.insists_on_torch)
+
+    def line(self, package: LockedPackage) -> str:
+        """For the cluster to fetch. One from another index goes by its address, so that PyPI is never asked."""
+        hashes = "".join(f" --hash=sha256:{each['sha256']}" for each in package.files if each["sha256"])
+        if package.url or package.index is None or not package.files:
+            return package.line + hashes
+        file = self.download(package)
+        return f"{package.name} @ {file.url}" + f" --hash=sha256:{file.sha256}" * bool(file.sha256)
+
+    def download(self, package: LockedPackage) -> Download:
+        file = self._wheel(package) or next(
+            (each for each in package.files if not each["name"].endswith(".whl")), None
+        )
+        if not file:
+            cause = (
+                f"the lock file has no file of {package.line} for Python {self.target.choice.python} there"
+            )
+            raise UsageError(cause, "name another Python with env.python, or lock a release that has one")
+        mirror = None if package.index is not None else self.package_sources.laptop.sources_for("pypi").pypi
+        url = (
+            file["url"]
+            if file["url"] and not mirror
+            else url_of(package.index or mirror, package.name, file["name"])
+        )
+        return Download(url, file["name"], file["sha256"] or "")
+
+    def departures(self, found: EnvCheck) -> Iterator[str]:
+        """What has come of taking another torch."""
+        installed, torch = found.report["wheels"], self.target.choice.build.label
+        pinned = {each.name: each for each in self.packages if each.version and not each.url}
+        releases = {name: installed[name].partition("==")[2] for name in pinned.keys() & installed.keys()}
+        if moved := [
+            f"{name} {release}, not {pinned[name].version}"
+            for name, release in sorted(releases.items())
+            if canonicalize_version(release) != canonicalize_version(str(pinned[name].version))
+        ]:
+            yield f"torch {torch} needs other releases than the lock file's: {'; '.join(moved)}"
+        for stem, wanted in found.report.get("torch_wanted", {}).items():
+            with suppress(InvalidSpecifier):
+                if name_of(stem.partition("-")[0]) in pinned and found.report["torch"] not in SpecifierSet(
+                    wanted, True
+                ):
+                    yield f"the lock file's {stem} asks for torch{wanted}, and may not work with {torch}"
+
+    def _wheel(self, package: LockedPackage) -> Table | None:
+        wheels = {each["name"]: each for each in package.files if each["name"].endswith(".whl")}
+        return wheels.get(
+            best_wheel([*wheels], self.target.choice.python, self.package_sources.machine) or ""
+        )
