@@ -94,6 +94,8 @@ def test_from_an_empty_home_to_a_watched_run(lab, user, monitored, registry, is_
         "grep", "-rlF", containers.PASSWORD[:9], user.home / ".provision/jobs", laptop.home, check=False
     ).stdout
 
+    assert laptop.json("env", "show")["shown"] == digest
+    assert "has no versions" in laptop.run("env", "rollback", expect=2).error()
     laptop.run("clean", "--all", "--yes")
     assert not {"images", "apptainer"} & {each.name for each in (user.home / ".provision").iterdir()}
 

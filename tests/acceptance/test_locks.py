@@ -130,6 +130,10 @@ def test_poetry(write, release):
         "lock",
     )
     assert "wcwidth" in names(check_choices("poetry.lock"))
+    assert "iniconfig" not in names(contents("poetry.lock", groups=["main"]))
+    write("libs/helper/pyproject.toml", HELPER.replace("==0.6.2", "==0.6.1"))
+    with pytest.raises(UsageError, match=r"out of date: helper asks for docopt==0\.6\.1"):
+        contents("poetry.lock")
     write("pyproject.toml", POETRY.replace("0.8.10", "^0.9"))
     with pytest.raises(UsageError, match="out of date") as raised:
         contents("pyproject.toml")

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from provision.config.schema import Env
+from provision.environments.requirements.spec import read_env_spec
 from tests.acceptance.first_install import add_playbook
 from tests.acceptance.jobs import Submitter
 from tests.acceptance.projects import MAIN, THESIS, uv, write_thesis
@@ -97,9 +99,10 @@ def test_every_way_in_runs_its_own_code_with_no_rebuild(provisioned, veteran):
     veteran.run("open", "stop", "all")
     jobs.release("go")
     assert "one first" in jobs.output(held) and versions(veteran, "thesis") == 1
-    assert not {"thesis", "helper"} & {
-        *veteran.run("env", "export").stdout.partition("pip:")[2].replace("==", " ").split()
-    }
+    exported = veteran.run("env", "export").stdout
+    assert not {"thesis", "helper"} & {*exported.partition("pip:")[2].replace("==", " ").split()}
+    rebuilt = read_env_spec(Env(requirements=str(veteran.write("exact.yml", exported))), veteran.cwd)
+    assert {each["name"] for each in rebuilt.contents.local} == {"thesis", "helper"}
 
     veteran.write("pyproject.toml", THESIS.replace('"tabulate"', '"tabulate>=0.9"'))
     assert "uv lock" in veteran.run(*jobs.arguments("--", "train"), expect=2).error()
@@ -129,6 +132,31 @@ def test_a_hand_made_editable_install_follows_the_job(provisioned, veteran, layo
     assert jobs.output(jobs.submit("--", "say")) == "new\n"
 
 
+def test_scripts_and_a_repository_that_only_the_laptop_can_clone(provisioned, veteran):
+    add_playbook(veteran)
+    veteran.write("upstream/theirs.py", "WORD = 'private'")
+    remote = veteran.write("upstream/setup.py", "import setuptools; setuptools.setup(name='theirs')").parent
+    commit(remote)
+    veteran.work_in("thesis")
+    veteran.write(
+        "setup.py", "import setuptools; setuptools.setup(name='mine', scripts=['bin/a.py', 'bin/b'])"
+    )
+    veteran.write("requirements.txt", f"-e .\ntheirs @ git+file://{remote}\n")
+    veteran.write("provision.yaml", "cluster: lab\nenv: {requirements: requirements.txt}\n")
+    jobs = submitter(veteran, "lab")
+    for word in ("old", "new"):
+        veteran.write("bin/a.py", f"#!/usr/bin/env python\nimport theirs; print('{word}', theirs.WORD)")
+        veteran.write("bin/b", f'#!/bin/bash\necho {word} "$1"')
+        assert jobs.output(jobs.shell("a.py; b 'x y'")) == f"{word} private\n{word} x y\n"
+    assert versions(veteran, "thesis") == 1
+
+
+def commit(folder):
+    git = ["git", "-C", folder, "-c", "user.name=n", "-c", "user.email=e@example.edu"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "One"]):
+        run(*git, *words)
+
+
 def write_extension(laptop, folder, name, answer, kind="CppExtension", source="ext.cpp"):
     laptop.write(f"{folder}/setup.py", SETUP.format(name=name, kind=kind, source=source))
     laptop.write(f"{folder}/{source}", EXTENSION % answer)
@@ -141,9 +169,7 @@ def write_extension(laptop, folder, name, answer, kind="CppExtension", source="e
 def test_what_needs_torch_to_build_is_compiled_once_in_a_cpu_job(lab, provisioned, veteran):
     add_playbook(veteran)
     remote = write_extension(veteran, "upstream", "theirs", 7)
-    git = ["git", "-C", remote, "-c", "user.name=n", "-c", "user.email=e@example.edu"]
-    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "One"]):
-        run(*git, *words)
+    commit(remote)
     veteran.work_in("thesis")
     write_extension(veteran, "submodules/raster", "raster", 1)
     lines = f"submodules/raster\ntheirs @ git+file://{remote}\n"

@@ -289,13 +289,13 @@ def test_a_locked_package_comes_from_its_own_index_and_file(write):
         wheel = f'{{ url = "https://files.example/{name}-1.0-{tag}.whl", hashes = {{ sha256 = "ab" }} }}'
         return f'[[packages]]\nname = "{name}"\nversion = "1.0"\nindex = "{index}"\nwheels = [{wheel}]\n'
 
-    text = package("ours", "https://index.example/simple", "cp310-cp310-manylinux2014_x86_64")
+    text = package("ours", "https://index.example/simple", "cp311-cp311-manylinux2014_x86_64")
     found = wanted(write("pylock.toml", text + package("six", f"{PYTORCH_INDEX}/cu126")))
     (choice,) = choose(BuildRequest(constraints=found.constraints))
     files = LockedFiles(SimpleNamespace(machine=Machine()), EnvTarget("", "", choice, found.contents, None))
-    assert choice.python == "3.10"
+    assert choice.python == "3.11"
     assert [*map(files.line, files.packages)] == [
-        "ours @ https://files.example/ours-1.0-cp310-cp310-manylinux2014_x86_64.whl --hash=sha256:ab",
+        "ours @ https://files.example/ours-1.0-cp311-cp311-manylinux2014_x86_64.whl --hash=sha256:ab",
         "six==1.0 --hash=sha256:ab",
     ]
 

@@ -7,11 +7,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
-from provision.api.flags import Duration, JobName, PathName, SubmitFlags, TransferFlags, as_seconds, as_words
+from provision.api.flags import (
+    Duration,
+    JobName,
+    PathName,
+    SubmitFlags,
+    TransferFlags,
+    as_seconds,
+    as_text,
+    as_words,
+)
 from provision.api.job import Job
 from provision.api.requests import env_choice, job_to_update, options_from, request_from, settings_flags
 from provision.cluster.client import Client
-from provision.config.text_file import path_from
+from provision.config.text_file import is_file, path_from
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.ui import UI
 from provision.jobs.finding import NoSuchJob
@@ -105,8 +114,8 @@ class Connection:
         path = str(path_from(client.workdir, str(requirements))) if requirements else None
         wanted = {
             **env_choice(env, container),
-            "torch": torch,
-            "python": python,
+            "torch": as_text(torch, "torch"),
+            "python": as_text(python, "python"),
             "source": source,
             "requirements": path,
         }
@@ -117,8 +126,13 @@ class Connection:
             partition=partition,
             env=wanted,
             gpu=as_words(gpu) or None,
-            driver=driver,
+            driver=as_text(driver, "driver"),
         )
+        if settings.playbook.env.container and (unused := sorted(settings.flags.keys() - {"gpu", "driver"})):
+            raise UsageError(
+                f"--{unused[0]} cannot change a container, which is used as it is",
+                "leave it out, or give `--container none` to build an environment",
+            )
         env_spec = read_env_spec(settings.playbook.env, client.workdir)  # a typo should not cost a login
         for note in env_spec.notes:
             client.ui.tell("warning", note)
@@ -165,6 +179,13 @@ class Connection:
         from provision.submit import smoke, submit, update
         from provision.submit.program import has_own_environment
 
+        if (
+            isinstance(command, str)
+            and " " in command
+            and not is_file(path_from(self._client.workdir, command))
+            and command[0] not in "/~"
+        ):
+            raise UsageError(f"there is no script '{command}'", "give a command as a list of words")
         if isinstance(command, str | os.PathLike):
             flags["script"], command = command, ()
         client = self._client

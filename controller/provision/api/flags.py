@@ -66,6 +66,13 @@ def as_words(value: object) -> list[str]:
     return [str(getattr(each, "id", each)) for each in values]
 
 
+def as_text(value: object, name: str) -> str | None:
+    """A number will not do, since 2.10 is 2.1."""
+    if value is not None and not isinstance(value, str):
+        raise UsageError(f"{name} cannot be {value!r}", "give it as a string")
+    return value
+
+
 def as_duration(value: Duration) -> str:
     return f"{value.total_seconds():.0f}s" if isinstance(value, timedelta) else str(value)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from provision.api.flags import Duration, PathName, TransferFlags, as_seconds
 from provision.api.requests import options_from
 from provision.cluster.client import Client
+from provision.config.text_file import path_from
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.jobs import JobState
 from provision.jobs import following
@@ -114,6 +116,8 @@ class Job:
 
     def iter_logs(self, lines: int | None = None, follow: bool = False) -> Iterator[str]:
         """Its output piece by piece, and with `follow`, until it ends."""
+        if lines is not None and lines < 1:
+            raise UsageError(f"lines cannot be {lines}", "give 1 or more, or leave it out")
         with self._current() as (tracker, info):
             reader = LogReader(tracker, info, lines)
             yield from reader.follow() if follow else reader.read()
@@ -143,10 +147,15 @@ class Job:
 
         return curves_of(self._streams(), resources)
 
-    def write_csv(self, file: TextIO, resources: bool = False) -> None:
+    def write_csv(self, file: TextIO | PathName, resources: bool = False) -> None:
         from provision.metrics.exporting import write_csv
 
-        write_csv(self._streams(), resources, file)
+        streams = self._streams()
+        if isinstance(file, str | os.PathLike):
+            with path_from(self._client.workdir, str(file)).open("w", encoding="utf-8", newline="") as opened:
+                write_csv(streams, resources, opened)
+        else:
+            write_csv(streams, resources, file)
 
     def report(self) -> Report:
         from provision.metrics.reports.report import Report

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from provision.api.flags import PathName, SubmitFlags, TransferFlags, as_duration, as_seconds, as_words
+from provision.api.flags import (
+    PathName,
+    SubmitFlags,
+    TransferFlags,
+    as_duration,
+    as_seconds,
+    as_text,
+    as_words,
+)
 from provision.config.text_file import path_from
 from provision.core import units
 from provision.core.errors import UsageError, nearest, suggest
@@ -36,9 +44,13 @@ def request_from(
         raise UsageError(f"there is no option '{unknown}'", hint)
     if flags.get("container") and (flags.get("no_env") or flags.get("env")):
         raise UsageError("--container takes the place of an environment", "leave out --env and --no-env")
+    if None in (words := [*command]):
+        raise UsageError(
+            f"word {words.index(None) + 1} of the command is None", "give a value, or leave it out"
+        )
     resources, signal = _resources(flags, ui), flags.get("warn_signal")
     request = Request(
-        [*map(str, command)],
+        [*map(str, words)],
         _one(flags.get("script")),
         syntax.job_name(
             [*resources.extra, *(f"--job-name={each}" for each in as_words(flags.get("name") or None))]
@@ -74,7 +86,9 @@ def settings_flags(flags: SubmitFlags) -> dict[str, Any]:
 
 def env_choice(name: str | None, container: PathName | None) -> dict[str, Any]:
     """An environment that is named outranks a container in the project's file."""
-    return {"name": name, "container": str(container) if container else name and "none"}
+    if isinstance(name, Mapping):
+        raise UsageError("env names an environment", "variables go in env.vars, or in env_file or secret")
+    return {"name": as_text(name, "env"), "container": str(container) if container else name and "none"}
 
 
 def _resources(flags: SubmitFlags, ui: UI) -> Resources:
@@ -86,6 +100,8 @@ def _resources(flags: SubmitFlags, ui: UI) -> Resources:
         memory_mib = None if memory is None else units.mebibytes(str(memory))
     except ValueError as error:
         raise UsageError(f"--mem: {error}", "write it so") from error
+    if memory_mib and memory_mib <= 512 and str(memory).isdecimal():
+        ui.tell("warning", f"--mem {memory} is in megabytes; gigabytes are written {memory}G")
     count = units.whole_number(nodes or "") or None
     return Resources(
         _count(flags, "gpus", 0),

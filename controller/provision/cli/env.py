@@ -152,7 +152,9 @@ def resolve(shared: Shared, /, gpu: tuple[str, ...], more_gpus: tuple[str, ...],
     if more_gpus and not gpu:
         raise click.UsageError(f"'{more_gpus[0]}' needs --gpu before it")
     flags["requirements"] = flags["requirements"] and str(flags["requirements"])
-    choices, lines = resolve.resolve(gpu + more_gpus, **flags), []
+    (choices, notes), lines = resolve.resolve(gpu + more_gpus, **flags), []
+    for note in notes:
+        shared.ui.tell("warning", note)
     for choice in choices:
         build = choice.build
         others = {"torchvision": build.torchvision, "torchaudio": build.torchaudio, "Python": choice.python}

@@ -7,6 +7,7 @@ from typing import Any
 from provision.cluster.cluster import Cluster
 from provision.core import cluster_state
 from provision.core.errors import TemporaryError, UsageError
+from provision.core.formatting import some
 from provision.core.safe_text import slug
 from provision.environments.activation import set_bashrc_line
 from provision.environments.manage import env_names
@@ -85,7 +86,11 @@ def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
         for path in inventory.paths
         if (found := _IMAGE.fullmatch(path)) and _envs_with_image(cluster, found[1]) == [name]
     ]
-    _refuse_if_busy({path for path in inventory.busy if path in versions or _is_install(path)})
+    _refuse_if_busy({path for path in inventory.busy if _is_install(path)})
+    if inventory.busy & {*versions}:
+        jobs = [job.id for job in cluster.tracker.read() if not job.is_over and job.record["env"] == name]
+        cause = f"the environment {name} is in use" + f" by {some(jobs)}" * bool(jobs)
+        raise TemporaryError(cause, "run this again when the jobs that use it have ended")
     _confirm(cluster, f"Remove the environment {name} from {cluster.settings.name}?")
     own_files = [path for file in _ENV_FILES if (path := f"envs/{name}/{file}") in inventory.paths]
     removed = _remove(cluster, [*own_files, *versions], dry_run=False)

@@ -12,6 +12,7 @@ from provision.core.formatting import some
 from provision.core.records import FORMAT
 from provision.environments.activation import selection_files, write_env_files
 from provision.environments.builds.choose import BuildChoice
+from provision.environments.containers import pull
 from provision.environments.proof import note_status
 from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.model import TORCH_FAMILY
@@ -68,6 +69,14 @@ def describe(cluster: Cluster, name: str) -> dict[str, Any]:
 
 
 def show(cluster: Cluster, name: str, version_id: str | None) -> dict[str, Any]:
+    if image := image_of(cluster, name):
+        problem = None if pull.is_there(cluster, image["id"]) else "its image is missing"
+        shown = image["digest"] or image["path"]
+        return describe(cluster, name) | {
+            "shown": shown,
+            "problem": problem,
+            "packages": {"conda": [], "pip": []},
+        }
     version, found = _examined(cluster, name, version_id)
     packages = {"conda": found.report.get("conda", []), "pip": [*found.report.get("wheels", {}).values()]}
     return describe(cluster, name) | {"shown": version.id, "problem": found.problem, "packages": packages}
@@ -91,6 +100,7 @@ def export(cluster: Cluster, name: str, version_id: str | None) -> str:
         "torch": version.build.label,
         "python": version.python,
         "source": version.build.source,
+        **({"own_packages": [each["path"] for each in contents.local]} if contents.local else {}),
     }
     document = {
         "name": name,
@@ -107,6 +117,7 @@ def export(cluster: Cluster, name: str, version_id: str | None) -> str:
 
 
 def roll_back(cluster: Cluster, name: str) -> dict[str, Any]:
+    _refuse_container(cluster, name)
     selection, versions = Selection.of(cluster, name), finished_versions(cluster, name)
     for index, earlier in enumerate(selection.history):
         restored = Selection(earlier["default"], earlier["by_gpu"], selection.history[index + 1 :], True)
@@ -120,6 +131,7 @@ def roll_back(cluster: Cluster, name: str) -> dict[str, Any]:
 
 
 def _examined(cluster: Cluster, name: str, version_id: str | None) -> tuple[EnvVersion, EnvCheck]:
+    _refuse_container(cluster, name)
     versions = finished_versions(cluster, name)
     version_id = version_id or Selection.of(cluster, name).default
     if version_id not in versions:
@@ -127,3 +139,11 @@ def _examined(cluster: Cluster, name: str, version_id: str | None) -> tuple[EnvV
         raise UsageError(f"{name} has no version '{version_id or 'current'}'", hint)
     prefix = cluster.layout.prefix(name, version_id)
     return versions[version_id], examine(cluster, [prefix])[prefix]
+
+
+def _refuse_container(cluster: Cluster, name: str) -> None:
+    if image := image_of(cluster, name):
+        hint = "name the image that you want with --container" + f"; this one is {image['digest']}" * bool(
+            image["digest"]
+        )
+        raise UsageError(f"{name} is the container {image['reference']}, which has no versions", hint)

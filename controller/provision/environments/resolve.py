@@ -24,8 +24,8 @@ def resolve(
     glibc: str | None = None,
     arch: str = "x86_64",
     **env: str | None,
-) -> list[BuildChoice]:
-    """`env` takes the keys of a playbook's section: torch, python, source and requirements."""
+) -> tuple[list[BuildChoice], list[str]]:
+    """With notes on the requirements. `env` takes torch, python, source and requirements, as a playbook does."""
     env_spec = read_env_spec(
         checked({key: value for key, value in env.items() if value}, Env), to_install=False
     )
@@ -41,9 +41,8 @@ def resolve(
         if gpus or smi or env_spec.constraints.variant != "cpu"
         else ()
     )
-    return choose(
-        BuildRequest(machine, found, env_spec.constraints, (env_spec.source,) if env_spec.source else SOURCES)
-    )
+    sources = (env_spec.source,) if env_spec.source else SOURCES
+    return choose(BuildRequest(machine, found, env_spec.constraints, sources)), env_spec.notes
 
 
 def _gpus(names: Sequence[str], driver: str | None, smi: Path | None) -> tuple[Gpu, ...]:

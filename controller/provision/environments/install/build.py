@@ -62,10 +62,11 @@ def build_version(
     target: EnvTarget,
     from_flag: bool,
     queue_wait_s: float,
+    carries_git: bool = False,
 ) -> EnvTarget:
     build, contents = target.choice.build, target.contents
     conda = get_conda() if contents.manager == "conda" else None
-    builds = SourceBuilds(cluster, package_sources, target)
+    builds = SourceBuilds(cluster, package_sources, target, carries_git)
     lists = package_lists.for_target(builds)
     conda = conda or (get_conda() if lists.values["TOOLKIT_SPECS"] else None)
     record = {
@@ -106,6 +107,9 @@ def build_version(
         return run_install(cluster, key, scripts, values | more, files, queue_wait_s, compiles)
 
     job = run("environment", AWAITS_COMPILER=bool(builds.to_compile))
+    if not job.succeeded and not carries_git and "Git operation failed" in job.log_tail:
+        cluster.ui.tell("note", "The cluster cannot clone a requirement: fetching it on this machine.")
+        return build_version(cluster, package_sources, get_conda, target, from_flag, queue_wait_s, True)
     is_damaged = _DAMAGED_CACHE.search(job.log_tail) or (target.repairs and job.has_exited)
     if not job.succeeded and is_damaged and "stage=build" not in job.result:
         cluster.ui.tell("note", "The package cache may be damaged too: fetching everything afresh.")
@@ -204,4 +208,7 @@ def _gist(log: str) -> str:
     explanation = re.split(
         r"\n\s*(?:hint|help):|\nCurrent channels", log[starts[-1] :].strip().removeprefix("error: ")
     )[0]
-    return f"{log}\n{' '.join(re.sub(r'[^ -~]', ' ', explanation).split())[:500]}"
+    line = " ".join(re.sub(r"[^ -~]", " ", explanation).split())
+    return (
+        f"{log}\n{line if len(line) <= 500 else f'{line[:250]} ... {line[-245:]}'}"  # the first cause is last
+    )

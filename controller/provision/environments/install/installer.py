@@ -5,6 +5,7 @@ from functools import cached_property
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
 from provision.core.errors import ProvisionError
+from provision.core.formatting import some
 from provision.environments import proof
 from provision.environments.install import build as building
 from provision.environments.install import package_lists
@@ -104,7 +105,7 @@ class Installer:
         if target.repairs:
             self._ui.tell("warning", f"the environment is damaged, and is built anew: {target.repairs}")
         elif current := self._current:
-            why = "; ".join(differences(current, target))
+            why = "; ".join(differences(current, target, hardware.machine))
             if current.build.label != build.label and (misfit := self._planner.misfit(current, hardware)):
                 why += f"; {current.build.label} {misfit}"
             self._ui.tell("note", f"The environment {self._cluster.env_name} needs a new version: {why}.")
@@ -112,6 +113,8 @@ class Installer:
             _ = self.conda  # a step of its own, in a dry run too
         if package_lists.is_carried(target, self.package_sources):
             detail += " (downloaded here and uploaded, since the cluster cannot fetch it)"
+        if compiled := [each["name"] or each["path"] for each in contents.local if each["against_torch"]]:
+            detail += f"; {some(compiled)} compiled against that torch in a CPU job, once"
         if not self.options.dry_run:
             from_flag = self.options.requirements_from_flag or contents != self.env_spec.contents
             with self._ui.step(f"Installing torch {build.label}"):

@@ -36,6 +36,7 @@ class LockedFiles:
     def set_aside_sources(self, builds: SourceBuilds, is_carried: bool) -> None:
         """Those that the cluster could not build by itself."""
         for package in (each for each in self.packages if not self._wheel(each)):
+            must_carry = is_carried or bool(package.url and builds.carries_git)
             try:
                 file = None if package.url else downloads.fetch(self.download(package), builds.cluster.ui)
                 archive = (
@@ -44,10 +45,10 @@ class LockedFiles:
                     else source_archives.from_git(str(package.url))
                 )
             except ProvisionError:
-                if is_carried:
+                if must_carry:
                     raise
                 continue  # the cluster may reach what this machine does not
-            if is_carried or archive.system.insists_on_torch:
+            if must_carry or archive.system.insists_on_torch:
                 builds.add_archive(package.name, archive, archive.system.insists_on_torch)
 
     def line(self, package: LockedPackage) -> str:

@@ -147,7 +147,7 @@ def _without_sources(builds: SourceBuilds, pip: list[str], limits: list[str], is
         return [*pip]
     needs = []
     for name, package in found.items():
-        if resolver.has_wheel(package) or ("vcs" in package and not is_carried):
+        if resolver.has_wheel(package) or ("vcs" in package and not (is_carried or builds.carries_git)):
             continue
         is_ours = "requirement" in package or "vcs" in package
         try:

@@ -9,7 +9,7 @@ from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
 from provision.core.errors import ProvisionError, UsageError
 from provision.core.formatting import some
-from provision.core.hardware import Gpu
+from provision.core.hardware import Gpu, Machine
 from provision.core.sources import SOURCES
 from provision.environments.builds import choose as chooser
 from provision.environments.builds.choose import BuildChoice
@@ -18,6 +18,7 @@ from provision.environments.builds.rules import admits_python, obstacles
 from provision.environments.install import conflicts, own_requirements
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.requirements.local_packages import as_it_is_now
+from provision.environments.requirements.lock import Lock, target_name
 from provision.environments.requirements.spec import EnvSpec, PackageSet
 from provision.environments.target import EnvTarget
 from provision.environments.versions import (
@@ -236,7 +237,7 @@ class Planner:
         return f"it has lost {', '.join(sorted(lost)[:5])}" if lost else None
 
 
-def differences(current: EnvVersion, target: EnvTarget) -> list[str]:
+def differences(current: EnvVersion, target: EnvTarget, machine: Machine) -> list[str]:
     old, new, build = current.contents, target.contents, target.choice.build
     found = []
     if (current.build.label, current.build.source) != (build.label, build.source):
@@ -244,8 +245,9 @@ def differences(current: EnvVersion, target: EnvTarget) -> list[str]:
         found.append(f"torch {current.build.label} becomes {build.label}{source}")
     if current.python != target.choice.python:
         found.append(f"Python {current.python} becomes {target.choice.python}")
-    for verb, here, there in (("adds", new, old), ("drops", old, new)):
-        if lines := [line.partition(" --hash")[0] for line in here.lines if line not in there.lines]:
+    before, after = _listed(old, current.python, machine), _listed(new, target.choice.python, machine)
+    for verb, here, there in (("adds", after, before), ("drops", before, after)):
+        if lines := [line for line in here if line not in there]:
             found.append(f"it {verb} {some(lines)}")
     settings = (
         "torchaudio",
@@ -254,10 +256,22 @@ def differences(current: EnvVersion, target: EnvTarget) -> list[str]:
         "post_install",
         "post_install_sources",
         "cuda_toolkit",
-        "locked_torch",
     )
+    if old.lock and new.lock and old.locked_torch != new.locked_torch:
+        found.append(f"the lock file now has torch {new.locked_torch or 'no more'}")
+    if left := {each["path"] for each in old.local} - {each["path"] for each in new.local}:
+        found.append(f"it drops the project's package in {some(sorted(left))}")
     if rebuilt := [each["name"] or each["path"] for each in new.local if each not in old.local]:
         found.append(f"{some(rebuilt)} has to be built")
     if changed := [name for name in settings if asdict(old)[name] != asdict(new)[name]]:
         found.append(f"{some(changed)} changed")
     return found or ["its requirements have been rearranged"]
+
+
+def _listed(contents: PackageSet, python: str, machine: Machine) -> list[str]:
+    """A lock also has packages for other machines and Pythons."""
+    elsewhere: set[str] = set()
+    with suppress(ProvisionError):
+        here = Lock.stored(contents.lock).on(target_name(python, machine)) if contents.lock else []
+        elsewhere = {*contents.locked} - {each.line for each in here}
+    return [line.partition(" --hash")[0] for line in contents.lines if line not in elsewhere]

@@ -46,6 +46,7 @@ class SourceBuilds:
     cluster: Cluster
     package_sources: PackageSources
     target: EnvTarget
+    carries_git: bool = False  # the cluster has failed to clone
     _builds: dict[str, _Build] = field(default_factory=dict)  # by key
 
     def __post_init__(self) -> None:

@@ -14,9 +14,6 @@ from packaging.utils import canonicalize_name
 from provision.core.sources import OLD_SETUPTOOLS
 
 MARKS = ("pyproject.toml", "setup.py", "setup.cfg")  # of a package's folder
-COMPILED_FROM = re.compile(
-    r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inl|pyx|pxd|rs|f90|cmake)$|(^|/)(CMakeLists\.txt|Cargo\.(toml|lock))$"
-)
 _COMPILES = re.compile(r"Extension\b|ext[_-]modules|cythonize|maturin|scikit.build|mesonpy")
 _IMPORTS_TORCH = re.compile(r"(?m)^([ \t]*)(?:import|from) +torch\b")
 # These do not compile in place, so an editable install would need its build folder.
@@ -80,19 +77,25 @@ def setup_keywords(setup_py: str, setup_cfg: str) -> dict[str, Any]:
         if cfg.has_section("options.extras_require"):
             found["extras_require"] = dict(cfg["options.extras_require"])
     try:
-        nodes = [*ast.walk(ast.parse(setup_py))]
+        arguments = setup_arguments(setup_py)
     except (SyntaxError, ValueError, RecursionError):
         return {**found, "install_requires": None}
-    calls = [
-        each for each in nodes if isinstance(each, ast.Call) and ast.unparse(each.func).endswith("setup")
-    ]
-    for keyword in (keyword for call in calls for keyword in call.keywords):
-        found[keyword.arg or "install_requires"] = _literal(keyword.value, nodes) if keyword.arg else None
+    for name, value in arguments:
+        found[name or "install_requires"] = _literal(value) if name else None
     return found
 
 
-def _literal(value: ast.expr, nodes: list[ast.AST]) -> Any:
-    """Also through a variable that is set once and used once."""
+def setup_arguments(setup_py: str) -> list[tuple[str | None, ast.expr]]:
+    """`**options` has no name."""
+    nodes = [*ast.walk(ast.parse(setup_py))]
+    calls = [
+        each for each in nodes if isinstance(each, ast.Call) and ast.unparse(each.func).endswith("setup")
+    ]
+    return [(each.arg, _assigned(each.value, nodes)) for call in calls for each in call.keywords]
+
+
+def _assigned(value: ast.expr, nodes: list[ast.AST]) -> ast.expr:
+    """Sees through a variable that is set once and used once."""
     if (
         isinstance(value, ast.Name)
         and sum(isinstance(each, ast.Name) and each.id == value.id for each in nodes) == 2
@@ -103,7 +106,11 @@ def _literal(value: ast.expr, nodes: list[ast.AST]) -> Any:
             for each in nodes
             if isinstance(each, ast.Assign) and ast.unparse(each.targets[0]) == name
         )
-        value = next(assigned, value)
+        return next(assigned, value)
+    return value
+
+
+def _literal(value: ast.expr) -> Any:
     with suppress(ValueError, TypeError):
         return ast.literal_eval(value)
     return None

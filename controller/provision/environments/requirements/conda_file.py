@@ -9,6 +9,7 @@ from provision.core.errors import UsageError, nearest, suggest
 from provision.core.records import FORMAT
 from provision.core.sources import SOURCES
 from provision.core.units import whole_number
+from provision.environments.requirements.local_packages import is_package
 from provision.environments.requirements.model import Requirements, VersionConstraint
 from provision.environments.requirements.pip_file import PipReader
 
@@ -132,5 +133,11 @@ def _read_export_header(export: object, path: Path, into: Requirements) -> None:
         )
     into.exact, into.source = True, export["source"]
     origin = f"the export {path.name}"
+    own = export.get("own_packages", [])
+    for name in map(str, own if isinstance(own, list) else [own]):
+        if is_package(into.project / name):
+            PipReader(into).add_package(into.project / name, None, path.name)
+        else:
+            into.notes.append(f"{path.name}: leaving out the project's package in {name}, which is not here")
     into.version_constraints.append(VersionConstraint("torch", *parse_torch(export["torch"]), origin))
     into.version_constraints.append(VersionConstraint("python", parse_python(export["python"]), None, origin))

@@ -11,15 +11,14 @@ from provision.config.project_dir import ProjectDir
 from provision.config.text_file import is_file, read_text
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
+from provision.environments.requirements import build_inputs as inputs
 from provision.environments.requirements.build_system import (
-    COMPILED_FROM,
     MARKS,
     BuildSystem,
     name_of,
     setup_keywords,
 )
 from provision.environments.requirements.pyproject import Pyproject, checking_form
-from provision.transfer.fingerprints import Fingerprints
 from provision.transfer.project_files import read_project
 
 ARCHIVES = (".whl", ".tar.gz")
@@ -72,7 +71,7 @@ def describe(project: Path, path: str) -> LocalPackage:
         return LocalPackage(
             name=name_of(name),
             path=path,
-            digest=_digest(project, [path]),
+            digest=inputs.digest_of(project, [path]),
             against_torch=not path.endswith(".whl"),
             has_dynamic_needs=True,
         )
@@ -87,17 +86,25 @@ def describe(project: Path, path: str) -> LocalPackage:
     top = sorted(each.parent.name for each in folder.glob("*/__init__.py")) * system.backend.startswith(
         "setuptools"
     )
-    sources = (
-        [name for name in files_of(project, path) if COMPILED_FROM.search(name) or not system.is_editable]
-        if system.compiles
-        else []
-    )
-    digest = fingerprint(
-        [str([pyproject.table("project"), tables]), setup, top, _digest(project, sources) if sources else ""]
-    )
     keywords = setup_keywords(*setup)
     is_dynamic = not pyproject.lists_dependencies and (
         keywords.get("install_requires", "") is None or not keywords
+    )
+    copied, scripts = inputs.copied_patterns(pyproject, *setup), inputs.script_patterns(pyproject, setup[0])
+    names = files_of(project, path) if system.compiles or is_dynamic or copied or scripts else []
+    read = [
+        inputs.compiled(project, names) if system.compiles else [],
+        names if not system.is_editable else inputs.matching(names, path, copied),
+        inputs.lists_of_needs(names, path, " ".join([*setup, str(tables)])) if is_dynamic else [],
+    ]
+    digest = fingerprint(
+        [
+            str([pyproject.table("project"), tables]),
+            setup,
+            top,
+            inputs.matching(names, path, scripts),
+            inputs.digest_of(project, sorted({name for each in read for name in each})),
+        ]
     )
     name = pyproject.name or name_of(str(keywords.get("name") or ""))
     return LocalPackage(
@@ -110,7 +117,3 @@ def as_it_is_now(project: Path, package: LocalPackage) -> LocalPackage | None:
     path = path_in(project, project / package["path"])
     found = describe(project, path) if path and is_package(project / path) else None
     return found if found and found["name"] == package["name"] else None
-
-
-def _digest(project: Path, names: list[str]) -> str:
-    return fingerprint(Fingerprints(project, names, purpose=names[0]).read_all())

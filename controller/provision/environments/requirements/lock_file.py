@@ -13,7 +13,7 @@ from provision.core.errors import ProvisionError, UsageError, suggest
 from provision.core.fingerprint import fingerprint, sha256_of
 from provision.environments.requirements import lock as locks
 from provision.environments.requirements import uv_lock
-from provision.environments.requirements.build_system import name_of
+from provision.environments.requirements.build_system import MARKS, name_of, setup_keywords
 from provision.environments.requirements.local_packages import text_in
 from provision.environments.requirements.lock import (
     PYTHONS,
@@ -106,7 +106,7 @@ def _with_projects(digest: str, lock: Lock, path: Path, own: Pyproject | None) -
         *((own.path if own else path).parent / each.path for each in lock.packages if each.path),
     ]
     folders += [each.path.parent for each in (own, *own.members)] if own else []
-    return fingerprint([digest, *(text_in(folder, "pyproject.toml") for folder in folders)])
+    return fingerprint([digest, *(text_in(folder, name) for folder in folders for name in MARKS)])
 
 
 def _read(path: Path, own: Pyproject | None, into: Requirements) -> Lock:
@@ -135,12 +135,25 @@ def _read(path: Path, own: Pyproject | None, into: Requirements) -> Lock:
                     suggest(unknown, known) if known else "make the lock with it, and leave it out here",
                 )
         lock = from_pylock(path.name, data, into.extras, into.groups)
-    if own and not is_checked and (stale := _unmet(lock, _roots(path, own, into), own)):
-        raise UsageError(
-            f"{path} is out of date: {stale}",
-            _REFRESH.get(path.name, _EXPORT_AGAIN),
-        )
+    if own and not is_checked:
+        asked = {each.name: _needs_of(own.path.parent / each.path) for each in lock.packages if each.path}
+        for asker, roots in {own.path.name: _roots(path, own, into), **asked}.items():
+            if asker != own.name and (stale := _unmet(lock, roots, own)):
+                raise UsageError(
+                    f"{path} is out of date: {asker} {stale}", _REFRESH.get(path.name, _EXPORT_AGAIN)
+                )
     return lock
+
+
+def _needs_of(folder: Path) -> list[Requirement]:
+    """As far as a path dependency states them."""
+    if is_file(folder / MARKS[0]) and (own := Pyproject.at(folder / MARKS[0])).lists_dependencies:
+        return [Requirement(each.line) for each in own.dependencies()]
+    listed = setup_keywords(*(text_in(folder, name) for name in MARKS[1:])).get("install_requires") or []
+    lines = (
+        each.partition("#")[0].strip() for each in (listed.split("\n") if isinstance(listed, str) else listed)
+    )
+    return [*map(Requirement, filter(None, lines))]
 
 
 def _roots(path: Path, own: Pyproject, into: Requirements) -> list[Requirement]:
@@ -168,7 +181,7 @@ def _unmet(lock: Lock, roots: list[Requirement], own: Pyproject) -> str | None:
         *map(name_of, own.table("tool.uv").get("override-dependencies", [])),
         *own.table("tool.uv").get("exclude-dependencies", []),
     }
-    for root in (each for each in roots if name_of(each.name) not in overridden):
+    for root in (each for each in roots if name_of(each.name) not in {*overridden, own.name}):
         wanted_on = {
             name for name, values in targets.items() if not root.marker or root.marker.evaluate(values)
         }
@@ -178,9 +191,7 @@ def _unmet(lock: Lock, roots: list[Requirement], own: Pyproject) -> str | None:
         if wanted_on and not any(
             not each.version or root.specifier.contains(each.version, prereleases=True) for each in found
         ):
-            return (
-                f"pyproject.toml asks for {root}, and it has {found[0].line if found else 'none that fits'}"
-            )
+            return f"asks for {root}, and it has {found[0].line if found else 'none that fits'}"
     return None
 
 

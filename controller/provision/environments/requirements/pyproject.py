@@ -119,7 +119,9 @@ class Pyproject:
         listed = [
             *listed,
             *self._chosen("extra", optional, extras),
-            *self._chosen("group", self._groups(), groups),
+            *self._chosen(
+                "group", ({"main": []} if self.table("tool.poetry") else {}) | self._groups(), groups
+            ),
         ]
         return [
             self._located(each, workspace or self)

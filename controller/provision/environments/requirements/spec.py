@@ -118,6 +118,7 @@ def read_env_spec(env: Env, workdir: Path = Path(), to_install: bool = True) -> 
         raise UsageError(
             needs.missing[0], "correct the path; for a submodule, run `git submodule update --init`"
         )
+    needs.notes += [] if to_install else needs.missing
     constraints = replace(
         _constraints([_as_published(each, needs.notes) for each in needs.version_constraints]),
         locked=needs.locked_torch,
