@@ -1,9 +1,11 @@
 """The Python API against a real cluster, in a process of its own as a user's script is."""
 
+import base64
 import json
 import re
 import subprocess
 import sys
+from array import array
 from pathlib import Path
 
 from tests.acceptance.first_install import add_playbook
@@ -56,7 +58,8 @@ def test_the_manuals_examples_run_as_written(veteran, program):
     assert printed[5] == "there is no partition 'nowhere' that you can use" and "gtx1060" in printed[6]
     assert printed[7:] == ["['0', '1', '2']"]
     assert (thesis / "results/model.txt").read_text() == "trained"
-    assert "0.5905" in (thesis / "sweep.html").read_text(encoding="utf-8")
+    losses = base64.b64encode(array("f", [0.9, 0.81, 0.729, 0.6561, 0.5905])).decode()
+    assert losses in (thesis / "sweep.html").read_text(encoding="utf-8")
     assert len(veteran.json("jobs")["jobs"]) == 6
 
 
