@@ -9,7 +9,18 @@ groups:
         expr: min by (cluster, node, gpu) (last_over_time(provision_gpu_up[15m])) == 0
         labels: {severity: critical, check: gpu_present}
         annotations:
-          summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} has fallen off the bus"
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} has fallen off the bus, or does not answer"
+      - alert: GpuDriverFailed
+        # A node with no GPU has no driver loaded either.
+        expr: |
+          max by (cluster, node, reason) (
+            last_over_time(provision_node_driver_error{reason=~".*mismatch.*"}[15m])
+            or last_over_time(provision_node_driver_error[15m])
+              and on (cluster, node, job_id) last_over_time(provision_job_gpus[15m]) > 0
+          )
+        labels: {severity: critical, check: gpu_present}
+        annotations:
+          summary: "The driver on {{ $labels.node }} does not load: {{ $labels.reason }}"
       - alert: GpuMissing
         expr: |
           max by (cluster, node) (

@@ -1,7 +1,7 @@
 """Every metric that the agent reports, without its `provision_`. Those that end in _total are counters."""
 
 METRICS = {
-    "gpu_up": "1 if the GPU answers, 0 if the driver has lost it",
+    "gpu_up": "1 if the GPU answers, 0 if the driver has lost it or it fails every call",
     "gpu_info": "Always 1; its labels are the model and the driver",
     "gpu_utilization_ratio": "The share of time in which a kernel was running",
     "gpu_memory_bandwidth_ratio": "The share of time in which its memory was read or written",
@@ -9,7 +9,7 @@ METRICS = {
     "gpu_sm_occupancy_ratio": "The share of possible warps that were active",
     "gpu_tensor_active_ratio": "The share of time in which tensor cores were at work",
     "gpu_idle_seconds": "How long it has been since the GPU was busy",
-    "gpu_memory_used_bytes": "Memory in use",
+    "gpu_memory_used_bytes": "Memory in use, without what the driver reserves",
     "gpu_memory_total_bytes": "Memory installed",
     "gpu_process_memory_bytes": "Memory held by the processes of each name and owner",
     "gpu_power_watts": "Power drawn",
@@ -48,6 +48,7 @@ METRICS = {
     "job_memory_limit_bytes": "Memory allotted on this node",
     "job_disk_read_bytes_total": "Read from block devices",
     "job_disk_written_bytes_total": "Written to block devices",
+    "node_driver_error": "1 while the GPU driver does not load; its label is the reason",
     "node_cpus": "The node's CPUs",
     "node_cpu_seconds_total": "CPU time used by all",
     "node_memory_used_bytes": "Memory that is not available",

@@ -30,6 +30,11 @@ def faults_of(latest: Iterable[Row], earlier: Iterable[Row] = ()) -> list[Fault]
     if seen is not None and seen < asked:
         detail = f"the driver shows {seen:.0f} of the job's {asked:.0f} GPUs"
         found.append(Fault("gpu_present", "critical", None, detail))
+    for name, _, reason in (key.partition(" ") for key in node):
+        if name == "node_driver_error":
+            # A node with no GPU has no driver loaded either. Only one that has a driver can have a mismatch.
+            status = "critical" if asked or "mismatch" in reason else "warn"
+            found.append(Fault("gpu_present", status, None, f"the driver does not load: {reason}"))
     return found
 
 
@@ -56,7 +61,7 @@ def _card_faults(gpu: str | None, card: dict[str, float], before: dict[str, floa
     slowdowns = ", ".join(reason for reason in HARDWARE_SLOWDOWNS if now(f"throttled {reason}"))
     heat = f"is at {celsius:.0f} C, and slows itself at {limit:.0f} C"
     signs = [
-        (not now("up", 1), "gpu_present", "critical", "has fallen off the bus"),
+        (not now("up", 1), "gpu_present", "critical", "has fallen off the bus, or does not answer"),
         (errors, "gpu_ecc", "critical", f"has had {errors:.0f} uncorrected ECC errors"),
         (now("remap_failed"), "gpu_row_remap", "critical", "has a memory row that could not be remapped"),
         (now("remap_pending"), "gpu_row_remap", "warn", "needs a reset to remap a memory row"),

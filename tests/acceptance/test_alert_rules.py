@@ -81,6 +81,15 @@ CASES = {
     "lost, and the job died of it": (given(gpu_up="1+0x20 0 stale"), ["GpuLost"]),
     "lost, and back": (given(gpu_up="0+0x25 1+0x4"), []),
     "missing": (given(job_gpus=2, job_visible_gpus=1), ["GpuMissing"]),
+    "mismatch": (
+        [series("node_driver_error", 1, reason="Driver/library version mismatch")],
+        ["GpuDriverFailed"],
+    ),
+    "no driver": (
+        [series("node_driver_error", 1, reason="Not Loaded"), *given(job_gpus=1)],
+        ["GpuDriverFailed"],
+    ),
+    "no driver, and no GPU": ([series("node_driver_error", 1, reason="Not Loaded"), *given(job_gpus=0)], []),
     "ECC, seen by two agents": (
         [series("gpu_ecc_uncorrected_errors_total", 2, job_id=job) for job in ("j", "")],
         ["GpuUncorrectedEcc"],

@@ -17,7 +17,7 @@ class Card:
     pci_id: str
     memory_mib: int
     driver: str = "580.95.05"
-    fault: str = "none"  # or mismatch, hang, unsupported
+    fault: str = "none"  # or mismatch, unloaded, hang, unsupported
     utilization: int = 37
     used_mib: int = 512
     celsius: int = 54

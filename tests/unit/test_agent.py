@@ -151,6 +151,11 @@ def test_which_gpus_are_the_jobs(shown, visible, expected):
             "total_rss 5\ntotal_shmem 2\ntotal_cache 9",
         ),
         ("0::/slurmstepd.scope/job_7/step_0/user\n", "slurmstepd.scope/job_7", "anon 5\nfile 9\nshmem 2"),
+        (
+            "0::/system.slice/slurmstepd.scope/s8FXJQ2M7KD100/step_batch/user/task_0\n",
+            "system.slice/slurmstepd.scope/s8FXJQ2M7KD100",
+            "anon 5\nfile 9\nshmem 2",
+        ),
     ],
 )
 def test_a_jobs_cgroup_gives_its_memory_without_the_cache(write, tmp_path, listing, folder, stat):

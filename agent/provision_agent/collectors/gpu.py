@@ -78,14 +78,14 @@ def _compile_elsewhere() -> None:
 
 def _answer(requests: int, answers: BinaryIO) -> None:
     _compile_elsewhere()
-    from provision_agent.collectors.nvml import Nvml
+    from provision_agent.collectors.nvml import Nvml, driver_error
 
     try:
         source: Any = Nvml()
-    except Exception:
+    except Exception as error:
         from provision_agent.collectors.smi import Smi
 
-        source = Smi()
+        source = Smi(driver_error(error))
     for request in iter(lambda: os.read(requests, 1), b""):
         try:
             answer = source.read(thorough=request == b"t").tables()
@@ -104,6 +104,9 @@ class GpuCollector:
         self.tables = []
         try:
             self.tables = self._driver.read(thorough=is_last) or []
+            for label_sets, columns in self.tables:
+                if "node_driver_error" in columns:
+                    raise OSError(label_sets[0]["reason"])
         finally:
             into.add_tables(self.tables)
             self.activity.note(self.tables, time.time(), into)
@@ -121,8 +124,9 @@ class Activity:
         self.idle_s = 0.0  # of them all; no reading is no evidence
 
     def note(self, tables: list[Any], now: float, into: Readings) -> None:
-        idle = []
+        idle, answering = [], 0
         for label_sets, columns in tables:
+            answering += sum(columns.get("gpu_up", ()))
             for labels, ratio in zip(label_sets, columns.get("gpu_utilization_ratio", ())):
                 if ratio >= BUSY_RATIO or labels["gpu"] not in self._busy_at:
                     self._busy_at[labels["gpu"]] = now
@@ -130,9 +134,9 @@ class Activity:
                 idle.append(now - self._busy_at[labels["gpu"]])
                 into.add("gpu_idle_seconds", round(idle[-1]), tuple(labels.items()))
             for labels, size in zip(label_sets, columns.get("gpu_memory_used_bytes", ())):
-                growth = size - self._least_memory.setdefault(labels["gpu"], size)
+                growth = size - self._least_memory.setdefault(labels.get("uuid") or labels["gpu"], size)
                 self._is_used |= growth > CUDA_CONTEXT_BYTES
         self._count += bool(idle)
-        self.idle_s = min(idle, default=0)
+        self.idle_s = min(idle, default=0) if len(idle) >= answering else 0
         if idle and (self._is_used or self._count >= FEWEST_READINGS):
             into.add("job_gpu_used", int(self._is_used))

@@ -14,13 +14,15 @@ from provision_agent.supervisor.schedulers import told
 
 MIB = 1 << 20
 MEASURE_EVERY_S, NODE_EVERY_S = 120, 15
+# Named by the job's number, or from Slurm 26.05 by its SLUID: an s and 13 digits of Crockford's base 32.
+_JOB_CGROUP = r"((?:.*?/)??(?:job_\d+|s[0-9A-HJKMNP-TV-Z]{13}))(?:/|$)"
 _DISK = re.compile(rb" (?:[shv]d[a-z]+|xvd[a-z]+|nvme\d+n\d+) \d+ \d+ (\d+) \d+ \d+ \d+ (\d+)")
 _INTERFACE = re.compile(rb"(?m)^ *(?!lo:|veth|docker|bond|br)[\w.-]+: *(\d+)(?: +\d+){7} +(\d+)")
 
 
 def memory_cgroup(listing: str, top: Path = Path("/sys/fs/cgroup")) -> Path | None:
     """The one that the scheduler made for the job, if it did."""
-    mounts = {r"(?m)^\d+:memory:/(.*?/job_\d+)": top / "memory", r"(?m)^0::/(.*?/job_\d+)": top}
+    mounts = {rf"(?m)^\d+:memory:/{_JOB_CGROUP}": top / "memory", rf"(?m)^0::/{_JOB_CGROUP}": top}
     for pattern, mount in mounts.items():
         found = re.search(pattern, listing)
         if found and (mount / found[1] / "memory.stat").exists():

@@ -8,7 +8,7 @@ def listed_gpus(visible: str) -> list[str]:
 
 
 def job_gpus(uuids: dict[int, str], visible: str | None) -> list[int]:
-    """Which of the GPUs that the driver shows are this job's."""
+    """Which of the GPUs that the driver shows are this job's, if CUDA counts them as the driver does."""
     if visible is None:
         return list(uuids)
     wanted = listed_gpus(visible)

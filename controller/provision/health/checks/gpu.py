@@ -47,7 +47,8 @@ def check_gpus(snapshot: ClusterSnapshot) -> Iterator[Check]:
 
 def _mute_driver(view: NodeView) -> list[Fault]:
     is_mute = view.value("agent_collector_success", collector="gpu") == 0
-    return [Fault("gpu_present", "warn", None, "the driver hangs, or cannot be loaded")] if is_mute else []
+    is_mute &= not view.values("node_driver_error")  # which is a fault of its own
+    return [Fault("gpu_present", "warn", None, "the driver hangs, or cannot be asked")] if is_mute else []
 
 
 def _of_node(node: str, faults: dict[Fault, str], read: set[str]) -> Iterator[Check]:
