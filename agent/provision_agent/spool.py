@@ -8,7 +8,7 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Iterable
+from typing import AbstractSet, Any, Iterable, Iterator
 
 from provision_agent.supervisor.schedulers import node_name
 
@@ -82,29 +82,52 @@ class SystemSpool:
 class TrainingSpool:
     """Every step of one source. It is never cut short."""
 
-    def __init__(self, folder: str, source: str, rank: int = 0, stream: int = 0) -> None:
-        node = node_name()
+    def __init__(
+        self,
+        folder: str,
+        source: str,
+        rank: int = 0,
+        stream: int = 0,
+        node: str | None = None,
+        pid: int | None = None,
+    ) -> None:
+        """With the node and the process of a writer that has ended, it goes on with that one's file."""
+        node = node or node_name()
         self._stem = f"training-{source}{stream or ''}-{node}-"
-        self._file = _File(Path(folder, f"{self._stem}{os.getpid()}.jsonl"))
+        self._file = _File(Path(folder, f"{self._stem}{pid or os.getpid()}.jsonl"))
         self._about = _encode({"node": node, "source": source, **({"rank": rank} if rank else {})})[1:-1]
         self._names: set[str] = set()
         self.last_ms = 0
 
-    def write(self, steps: Iterable[tuple[float, dict[str, float], dict[str, float]]]) -> None:
-        """Each step is a time, values, and the totals that any counters among them go up to."""
-        self._file.append("".join([self._line(*step) for step in steps]))
+    def write(
+        self,
+        steps: Iterable[tuple[float, dict[str, float], dict[str, float]]],
+        superseded: AbstractSet[str] = frozenset(),
+    ) -> None:
+        """Each step is a time, values, and the totals that any counters among them go up to.
 
-    def count_earlier(self) -> int:
-        """The steps that an agent wrote before it was killed. This one's times go on from theirs."""
-        count = 0
+        A superseded name is one that a better source reports too. It is kept, but not sent to Prometheus.
+        """
+        self._file.append("".join([self._line(*step, superseded) for step in steps]))
+
+    def earlier(self) -> Iterator[dict[str, Any]]:
+        """The steps that an agent wrote before it was killed."""
         for path in self._file.path.parent.glob(f"{self._stem}*.jsonl"):
             with path.open("rb") as lines:
                 for line in lines:
                     with suppress(ValueError):
-                        self.last_ms, count = max(self.last_ms, json.loads(line)["time_ms"]), count + 1
+                        yield json.loads(line)
+
+    def count_earlier(self) -> int:
+        """This agent's times go on from theirs."""
+        count = 0
+        for record in self.earlier():
+            self.last_ms, count = max(self.last_ms, record["time_ms"]), count + 1
         return count
 
-    def _line(self, moment: float, values: dict[str, float], totals: dict[str, float]) -> str:
+    def _line(
+        self, moment: float, values: dict[str, float], totals: dict[str, float], superseded: AbstractSet[str]
+    ) -> str:
         now_ms, more = int(moment * 1000), f',"totals":{_encode(totals)}' if totals else ""
         # Prometheus takes one value for each millisecond. Steps that come faster for long are only kept here.
         if self.last_ms - now_ms < MAX_AHEAD_MS:
@@ -116,6 +139,8 @@ class TrainingSpool:
             new = [name for name in values if name not in self._names]
             self._names.update(new[: MAX_NAMES - len(self._names)])
             values = {name: value for name, value in values.items() if name in self._names}
+        if superseded and not superseded.isdisjoint(values):
+            more += f',"superseded":{_encode([name for name in values if name in superseded])}'
         is_finite = math.isfinite(sum(values.values()))
         text = _encode(values if is_finite else {name: plain(value) for name, value in values.items()})
         return f'{{"format":{FORMAT},"time_ms":{self.last_ms},{self._about},"values":{text}{more}}}\n'

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 from provision_agent.collectors.gpu import Activity, GpuCollector
 from provision_agent.collectors.host import JobCollector, NodeCollector
@@ -21,10 +21,15 @@ from provision_agent.readings import Readings, rows
 from provision_agent.spool import SystemSpool
 from provision_agent.supervisor.schedulers import node_name
 from provision_agent.training.collector import TrainingCollector
+from provision_agent.training.files import JobFiles
+from provision_agent.training.huggingface import HuggingFaceReader
+from provision_agent.training.lightning import LightningReader
 from provision_agent.training.logged import LoggedReader
+from provision_agent.training.mlflow import MlflowReader
 from provision_agent.training.printed import PrintedReader
 from provision_agent.training.reader import Reader, Tail
 from provision_agent.training.tensorboard import TensorBoardReader
+from provision_agent.training.wandb import WandbReader
 
 if TYPE_CHECKING:
     from provision_agent.collectors import Collector
@@ -96,7 +101,12 @@ class NodeAgent:
 
 class JobAgent(NodeAgent):
     def __init__(
-        self, folder: str, settings: dict[str, Any], head: int, logs: list[Tail], work: str | None
+        self,
+        folder: str,
+        settings: dict[str, Any],
+        head: int,
+        logs: Sequence[Reader | Tail],
+        work: str | None,
     ) -> None:
         """`head` is the supervisor's process. Only one node's agent is given the logs and the job's folder."""
         super().__init__(folder, settings)
@@ -106,17 +116,24 @@ class JobAgent(NodeAgent):
         self._gpus = min(settings["gpus"], len(given))
         tree = ProcessTree(head)
         readers: list[Reader] = [LoggedReader(folder)]
-        if work:
-            folders = [str(Path(work, each)) for each in ("", *settings.get("tensorboard", []))]
-            is_ours = tree.ever.__contains__ if settings.get("shares_folder") or folders[1:] else None
-            readers.append(TensorBoardReader(folders, self._began - 5, is_ours))
-        readers += [PrintedReader(tail, settings.get("patterns", [])) for tail in logs]
+        patterns = settings.get("patterns", [])
+        printed = [PrintedReader(each, patterns) if isinstance(each, Tail) else each for each in logs]
+        self._lightning: LightningReader | None = None
+        if work:  # in their order of precedence
+            files = self._job_files(work, tree)
+            self._lightning = LightningReader(files)
+            readers += [self._lightning, MlflowReader(files), WandbReader(files, tree.members)]
+            readers += [TensorBoardReader(files), *printed, HuggingFaceReader(files)]
         self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._awaits_preflight = bool(settings.get("preflight"))
 
     def between_readings(self, is_last: bool) -> float:
         readers, deadline = self.training.readers, time.monotonic() + CATCH_UP_S
+        with suppress(OSError):
+            told = self._lightning and self._lightning.heed_trainer(self._attempt_folder)
+            if told:
+                self.training.note_done(*told)
         while readers:
             for reader in readers:
                 self.attempt(reader.source, partial(self.training.take, reader, is_last))
@@ -135,6 +152,17 @@ class JobAgent(NodeAgent):
         if self._gpu and settings.get("stages") and staging.exists():
             self._gpu.activity = Activity()  # the program has not begun, so its GPUs are not idle yet
         self._apply_rules(self._gpu.tables if self._gpu else [])
+
+    def _job_files(self, work: str, tree: ProcessTree) -> JobFiles:
+        prepared = self._began
+        with suppress(
+            OSError
+        ):  # the supervisor writes it after the job's code, and before its program starts
+            prepared = (self._attempt_folder / "variables").stat().st_mtime
+        since = min(max(prepared, self._began - 5), self._began)
+        others = [os.path.normpath(Path(work, each)) for each in self.settings.get("tensorboard", [])]
+        own, shared = ([], [work, *others]) if self.settings.get("shares_folder") else ([work], others)
+        return JobFiles(own, since, shared, tree.ever, prepared)
 
     def _apply_rules(self, gpu_tables: list[Any]) -> None:
         """The agent only says what it finds. The supervisor acts on it."""

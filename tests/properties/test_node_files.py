@@ -15,6 +15,7 @@ from provision_agent.collectors import host
 from provision_agent.collectors.host import cgroup_memory, memory_cgroup
 from provision_agent.collectors.smi import Smi
 from provision_agent.readings import Readings, rows
+from provision_agent.training.files import JobFiles
 from provision_agent.training.tensorboard import TensorBoardReader, scalars_of
 from tests.properties.damage import SQUARED, as_bytes, damaged
 
@@ -53,7 +54,7 @@ def test_a_damaged_event_costs_only_itself(at, cut, insertion):
     with tempfile.TemporaryDirectory() as folder:
         framed = (struct.pack("<QI", len(each), 0) + each + bytes(4) for each in events)
         Path(folder, "events.out.tfevents.1").write_bytes(b"".join(framed))
-        steps = [values for _, values, _ in TensorBoardReader([folder], 0, None).read(is_last=True)]
+        steps = [values for _, values, _ in TensorBoardReader(JobFiles([folder], 0)).read(is_last=True)]
     assert any(values.get("b") == 0.25 for values in steps)
     assert all(isinstance(value, int | float) for values in steps for value in values.values())
 

@@ -3,45 +3,61 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 
 from provision_agent.readings import Readings
 from provision_agent.spool import TrainingSpool
+from provision_agent.training.files import FileReader
+from provision_agent.training.precedence import LIVE_ORDER, Precedence
 from provision_agent.training.progress import Progress
-from provision_agent.training.reader import SOURCES, Reader
+from provision_agent.training.reader import COUNTERS, Reader, TimedStep
+
+# wandb flushes every 15 seconds. What is printed first waits that long, so as not to begin a second series.
+AWAIT_FILE_S = 20
 
 
 class TrainingCollector:
     def __init__(self, folder: str, readers: list[Reader]) -> None:
         self.readers, sources = readers, [each.source for each in readers]
-        self._spools = {
-            reader: TrainingSpool(folder, reader.source, stream=sources[:at].count(reader.source))
+        self._outputs = {
+            reader: _Output(TrainingSpool(folder, reader.source, stream=sources[:at].count(reader.source)))
             for at, reader in enumerate(readers)
             if not reader.is_spooled
         }
-        # A source is read from its start, so an agent that follows a killed one passes over what that one wrote.
-        self._recorded = {reader: spool.count_earlier() for reader, spool in self._spools.items()}
-        self._progress = {source: Progress(source == "printed") for source in SOURCES}
+        self._progress = {source: Progress(source == "printed") for source in LIVE_ORDER}
+        self._told = Progress(False)
+        self._precedence = Precedence()
         self._latest: dict[tuple[str, str], float] = {}
-        self.heard_at = max((spool.last_ms for spool in self._spools.values()), default=0) / 1000 or None
+        self.heard_at = max((each.spool.last_ms for each in self._outputs.values()), default=0) / 1000 or None
         self._longest_pause = 0.0
+        self._awaits_until: float | None = None
 
     def take(self, reader: Reader, is_last: bool) -> None:
-        steps, old = reader.read(is_last), self._recorded.get(reader, 0)
-        steps, self._recorded[reader] = steps[old:], max(0, old - len(steps))
+        steps, output = reader.read(is_last), self._outputs.get(reader)
+        self._precedence.note(reader.source, (values for _, values, _ in steps))
+        if output:
+            steps = output.new_values(steps) if isinstance(reader, FileReader) else output.new_steps(steps)
+            output.waiting += steps
         for step in steps:
             self._note(reader.source, *step)
-        if reader in self._spools:
-            self._spools[reader].write(steps)
+        if output and (is_last or reader.source != "printed" or not self._awaits_file(bool(steps))):
+            steps, output.waiting = output.waiting, []
+            output.spool.write(steps, self._precedence.superseded[reader.source])
+
+    def note_done(self, moment: float, share: float) -> None:
+        """As the trainer itself counts it."""
+        self._told.note(moment, {"step": share}, {"step": 1})
 
     def has_diverged(self, now: float) -> bool:
         return any(progress.has_diverged(now) for progress in self._progress.values())
 
     def collect(self, into: Readings, is_last: bool) -> None:
-        now, ranked = time.time(), [self._progress[source] for source in SOURCES]
+        now, ranked = time.time(), [*self._progress.values()]
+        with_told = [ranked[0], self._told, *ranked[1:]]
         derived = {
             "training_steps_per_second": [each.rate(now) for each in ranked],
-            "training_progress_ratio": [each.fraction for each in ranked],
-            "training_remaining_seconds": [each.remaining_s() for each in ranked],
+            "training_progress_ratio": [each.fraction for each in with_told],
+            "training_remaining_seconds": [each.remaining_s() for each in with_told],
         }
         for name, estimates in derived.items():
             for value in [each for each in estimates if each is not None][:1]:
@@ -54,7 +70,13 @@ class TrainingCollector:
 
     def latest(self) -> dict[tuple[str, str], float]:
         """By source and name."""
-        return dict(self._latest)
+        superseded, latest = self._precedence.superseded, dict(self._latest)  # another thread asks
+        return {key: value for key, value in latest.items() if key[1] not in superseded[key[0]]}
+
+    def _awaits_file(self, has_printed: bool) -> bool:
+        if has_printed and self._awaits_until is None:
+            self._awaits_until = time.monotonic() + AWAIT_FILE_S
+        return time.monotonic() < (self._awaits_until or 0) and any(each.is_expected for each in self.readers)
 
     def _note(self, source: str, moment: float, values: dict[str, float], totals: dict[str, float]) -> None:
         self._progress[source].note(moment, values, totals)
@@ -62,3 +84,30 @@ class TrainingCollector:
         self.heard_at = max(moment, self.heard_at or 0)
         if len(self._latest) < 1000:
             self._latest.update(((source, name), value) for name, value in values.items())
+
+
+class _Output:
+    """A source is read from its start, so an agent that follows a killed one passes over what that one wrote."""
+
+    def __init__(self, spool: TrainingSpool) -> None:
+        self.spool = spool
+        self.waiting: list[TimedStep] = []
+        self._steps = spool.count_earlier()
+        self._values = Counter(name for each in spool.earlier() for name in each["values"] if name != "step")
+
+    def new_steps(self, steps: list[TimedStep]) -> list[TimedStep]:
+        old, self._steps = self._steps, max(0, self._steps - len(steps))
+        return steps[old:]
+
+    def new_values(self, steps: list[TimedStep]) -> list[TimedStep]:
+        """By name, since how files' values fall into steps depends on when they are read."""
+        if not self._values:
+            return steps
+        new = []
+        for moment, values, totals in steps:
+            old = Counter(name for name in values if name in self._values)
+            self._values -= old
+            values = {name: value for name, value in values.items() if name not in old}
+            if values.keys() - {*COUNTERS} or not old:
+                new.append((moment, values, totals))
+        return new

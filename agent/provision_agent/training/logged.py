@@ -28,7 +28,8 @@ class LoggedReader(Reader):
             while tail.is_behind:
                 held[:] = held[-1000:] + tail.read()
             *lines, held[:] = held.split(b"\n")
-            for line in lines[:-50][:1] + lines[-50:]:
+            earlier = {line.count(b":"): at for at, line in enumerate(lines[:-50])}  # one of each shape
+            for line in [lines[at] for at in sorted({0, *earlier.values()}) if earlier] + lines[-50:]:
                 with suppress(ValueError, KeyError, TypeError, AttributeError):
                     record = json.loads(line)
                     values = {name: float(value) for name, value in record["values"].items()}

@@ -6,7 +6,9 @@ import os
 from pathlib import Path
 from typing import Dict, Tuple
 
-SOURCES = ("log", "tensorboard", "printed")  # the most deliberate first
+# The best first: what is deliberate, then what is written soonest and most exactly.
+SOURCES = ("log", "lightning", "mlflow", "wandb", "tensorboard", "huggingface", "printed")
+COUNTERS = ("step", "step_in_epoch", "epoch")
 READ_BYTES = 1 << 20  # at a time
 
 # Its time, its values, and what its counters go up to.
@@ -17,6 +19,7 @@ class Reader:
     source: str
     is_spooled = False  # by whoever wrote it
     is_behind = False  # it has more to read at once
+    is_expected = False  # its trainer has begun a file, and has yet to flush a step to it
 
     def read(self, is_last: bool) -> list[TimedStep]:
         """The steps since the last call."""

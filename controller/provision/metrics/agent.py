@@ -1,5 +1,7 @@
 """Deploying the agent. Each version has its own folder, so that a running job keeps the one it started with."""
 
+import io
+import zipfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from provision.core import units
 from provision.core.fingerprint import fingerprint
 from provision.core.records import Record
 from provision.ssh.script import quote
+from provision_agent import entry_points
 
 STARTUP = Path(provision_agent.__file__).with_name("startup") / "sitecustomize.py"
 
@@ -27,7 +30,17 @@ def agent_files() -> dict[str, bytes]:
     for path in sorted(top.rglob("*.py")):
         name = path.relative_to(top.parent).as_posix()
         files[f"provision_agent/bundled/{name}"] = path.read_bytes() or b"\n"
-    return files
+    return files | {entry_points.ARCHIVE: _archive(entry_points.FILES)}
+
+
+def _archive(texts: dict[str, str]) -> bytes:
+    """The same bytes on every laptop, since they go into the agent's version."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in texts.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = 3  # Unix
+            archive.writestr(entry, text)
+    return content.getvalue()
 
 
 def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, bool]:
