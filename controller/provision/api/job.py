@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from provision.metrics.cache import MetricStream
-    from provision.metrics.history import Curve
+    from provision.metrics.curves import Curve
     from provision.metrics.reports.report import Report
     from provision.submit.submission import Submission
     from provision.transfer.push_pull import TransferResult

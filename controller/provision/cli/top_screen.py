@@ -9,6 +9,7 @@ from rich.text import Text
 
 from provision.core.formatting import span
 from provision.core.safe_text import printable
+from provision.metrics.notices import as_lines
 
 Document = dict[str, Any]
 BAR_WIDTH, GIB = 20, 1 << 30
@@ -99,7 +100,8 @@ def _job(job: Document, alerts: list[Document], glyphs: Glyphs, now: float) -> I
     yield _line((f"  {job['job']}", "bold"), state, place, (took, ""), _age(job["heard_at"], now))
     if remark:
         yield _line((f"    {remark}", "dim"))
-    yield from _alerts(alerts, "    ")
+    yield from _alerts([each for each in alerts if each["name"] != "job_rules"], "    ")  # it is a notice too
+    yield from (_line((f"    {line}", "yellow")) for line in as_lines(job["notices"]))
     yield from _training(job, glyphs)
     several = len({gpu["node"] for gpu in job["readings"]}) > 1
     yield from (_gpu(gpu, several, glyphs) for gpu in job["readings"])

@@ -120,6 +120,7 @@ def report(shared: Shared, words: tuple[str, ...], html: str | None) -> None:
 
 def _report_lines(found: "Report") -> list[str]:
     from provision.cli.top_screen import bar
+    from provision.metrics.notices import as_lines
 
     rows = [
         (each.name, "" if each.share is None else bar(each.share, _glyphs()), each.text)
@@ -129,6 +130,7 @@ def _report_lines(found: "Report") -> list[str]:
     for advice in found.advice:
         lines += [f"  * {advice.finding}", f"    {advice.remedy}"]
     lines += [] if found.advice else [f"  {found.summary}"]
+    lines += [f"  {line}" for line in as_lines(found.notices)]
     if dropped := found.dropped_series:
         lines.append(f"  {dropped:,} of its series were over the limit, and are not in Prometheus.")
     return lines + (["", f"  {found.submit_line}"] if found.submit_line else [])

@@ -12,12 +12,13 @@ from provision.core.jobs import JobState
 from provision.core.records import Record
 from provision.core.ui import UI
 from provision.health.checks.gpu import check_gpus
-from provision.health.checks.job import check_jobs
+from provision.health.checks.job import check_jobs, rules_without_readings
 from provision.health.journal import Journal
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker, open_tracker
 from provision.metrics.cache import SILENT_S
 from provision.metrics.history import training_curves
+from provision.metrics.notices import PATIENCE_S, nothing_read
 from provision.metrics.snapshot import TAIL_BYTES, ClusterSnapshot, NodeView, first_value
 from provision_agent.spool import plain
 from provision_agent.training.progress import main_loss
@@ -108,7 +109,7 @@ def described(snapshot: ClusterSnapshot, configuration: Configuration) -> Record
 def _job(snapshot: ClusterSnapshot, job: JobInfo) -> Record:
     is_running = job.state == JobState.RUNNING and not job.tasks
     views = snapshot.views_of_job(job) if is_running else []
-    curves = training_curves(snapshot.streams(job)[-1:], TAIL_BYTES) if is_running else {}
+    curves = training_curves(snapshot.streams(job)[-1:], TAIL_BYTES, is_live=True) if is_running else {}
     name, last = main_loss(curves), {name: plain(curve.values[-1]) for name, curve in curves.items()}
     document = {key: value for key, value in job.as_json().items() if key != "tasks"}
     if job.tasks:
@@ -124,6 +125,12 @@ def _job(snapshot: ClusterSnapshot, job: JobInfo) -> Record:
     for key in ("steps_per_second", "progress_ratio", "remaining_seconds"):
         document[key] = first_value(views, f"training_{key}")
     loss = _thinned([*curves[name].values]) if name else []
+    notices = []
+    if views and snapshot.running_s(job) >= PATIENCE_S:
+        # The curves have only the latest records, which may all be a bar's.
+        has_loss = first_value(views, "training_diverged") is not None
+        notices = [*(() if has_loss else nothing_read(job, curves)), *rules_without_readings(job, views)]
+    document["notices"] = [each._asdict() for each in notices]
     return document | {"last": last, "loss_name": name, "loss": loss}
 
 

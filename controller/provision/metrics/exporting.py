@@ -1,17 +1,22 @@
 """`provision metrics export`: a job's series as CSV or JSON."""
 
 import csv
+import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from typing import TextIO
 
+from provision.core.records import Record
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.metrics import history
 from provision.metrics.cache import MetricStream, SpoolCache
+from provision.metrics.curves import Curve, Track, quantities
 from provision.metrics.fetching import fetch
 from provision_agent.spool import plain
+from provision_agent.training.reader import COUNTERS
 
 SeriesJson = dict[str, list[float | str]]
 _ABOUT_A_STEP = ("timestamp", "node", "attempt", "source", "rank")
@@ -25,7 +30,7 @@ def recorded(tracker: Tracker, jobs: Sequence[JobInfo]) -> dict[str, list[Metric
     return {job.id: SpoolCache(tracker.name, job.layout.root).of_job(job.id) for job in jobs}
 
 
-def curves_of(streams: list[MetricStream], resources: bool) -> dict[str, history.Curve]:
+def curves_of(streams: list[MetricStream], resources: bool) -> dict[str, Curve]:
     curves = history.training_curves(streams)
     if resources:
         for series, curve in history.system_curves(streams).items():
@@ -34,7 +39,7 @@ def curves_of(streams: list[MetricStream], resources: bool) -> dict[str, history
     return curves
 
 
-def as_json(curves: dict[str, history.Curve]) -> dict[str, SeriesJson]:
+def as_json(curves: dict[str, Curve]) -> dict[str, SeriesJson]:
     return {
         "series": {name: [*map(plain, curve.values)] for name, curve in curves.items()},
         "steps": {name: [*curve.steps] for name, curve in curves.items() if curve.steps},
@@ -48,12 +53,44 @@ def write_csv(streams: list[MetricStream], resources: bool, file: TextIO) -> Non
 
 
 def _step_rows(streams: list[MetricStream]) -> Iterator[list[object]]:
-    names = [*{name: None for record in history.training_records(streams) for name in record["values"]}]
-    names.sort(key=lambda name: name not in history.COUNTERS)
-    yield [*_ABOUT_A_STEP, *(f"{name} (value)" if name in _ABOUT_A_STEP else name for name in names)]
-    for record in history.training_records(streams):
-        about = [_iso(record["time_ms"] / 1000), record["node"], record["attempt"], record["source"]]
-        yield [*about, record.get("rank", 0), *(record["values"].get(name, "") for name in names)]
+    """A record keeps its counters, and those of its values that are in a curve. Other ranks' records are whole."""
+    names: dict[str, None] = {}
+    chosen: dict[tuple[str, str], tuple[str, Track]] = {}
+    for name, quantity in quantities(_noting_names(history.training_records(streams), names)).items():
+        for part in quantity:
+            key = part.source, part.name
+            chosen[key] = name, chosen[key][1].followed_by(part) if key in chosen else part
+            names.update({name: None} | ({"step": None} if part.has_steps else {}))
+    columns = sorted(names, key=lambda name: name not in COUNTERS)
+    yield [*_ABOUT_A_STEP, *(f"{name} (value)" if name in _ABOUT_A_STEP else name for name in columns)]
+    for row, record in enumerate(history.training_records(streams)):
+        values = record["values"] if record.get("rank") else _chosen_values(row, record, chosen)
+        if values:
+            about = [_iso(record["time_ms"] / 1000), record["node"], record["attempt"], record["source"]]
+            yield [*about, record.get("rank", 0), *(values.get(name, "") for name in columns)]
+
+
+def _noting_names(records: Iterator[Record], names: dict[str, None]) -> Iterator[Record]:
+    """Those of other ranks, which no curve has."""
+    for record in records:
+        names.update(dict.fromkeys(record["values"]) if record.get("rank") else {})
+        yield record
+
+
+def _chosen_values(
+    row: int, record: Record, chosen: dict[tuple[str, str], tuple[str, Track]]
+) -> dict[str, float]:
+    values, counters = {}, {name: value for name, value in record["values"].items() if name in COUNTERS}
+    is_counters_only = len(counters) == len(record["values"])
+    for own_name, value in record["values"].items():
+        name, track = chosen.get((record["source"], own_name), ("", None))
+        if track and (own_name not in COUNTERS or is_counters_only):
+            at = bisect_left(track.rows, row)
+            if at < len(track.rows) and track.rows[at] == row:
+                values[name] = value
+                if track.has_steps and math.isfinite(track.curve.steps[at]):
+                    counters["step"] = track.curve.steps[at]
+    return values and values | counters
 
 
 def _resource_rows(streams: list[MetricStream]) -> Iterator[list[object]]:

@@ -1,11 +1,9 @@
 """A job's recorded numbers, read from the laptop's cache. Prometheus is not needed."""
 
 import heapq
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -13,18 +11,9 @@ from provision.core import records
 from provision.core.records import Record
 from provision.metrics import spool
 from provision.metrics.cache import MetricStream
+from provision.metrics.curves import Curve, curve_of, quantities
 from provision_agent.readings import rows
-from provision_agent.training.progress import StepCounter
 from provision_agent.training.reader import SOURCES
-
-COUNTERS = ("step", "step_in_epoch", "epoch")
-
-
-@dataclass
-class Curve:
-    times: "array[float]" = field(default_factory=lambda: array("d"))
-    values: "array[float]" = field(default_factory=lambda: array("d"))
-    steps: "array[float]" = field(default_factory=lambda: array("d"))  # of training only
 
 
 class Series(NamedTuple):
@@ -37,34 +26,30 @@ class Series(NamedTuple):
 
 
 def training_records(streams: Iterable[MetricStream], last_bytes: int | None = None) -> Iterator[Record]:
-    """With their values as numbers, and their attempt."""
     for stream in streams:
         files = [stream.records(path, last_bytes) for path in stream.files("training-")]
-        for record in heapq.merge(*files, key=itemgetter("time_ms")):
-            with suppress(*spool.MALFORMED):
-                if record["source"] in SOURCES:
-                    record["values"] = {name: float(value) for name, value in record["values"].items()}
-                    record["totals"] = {
-                        name: float(value) for name, value in record.get("totals", {}).items()
-                    }
-                    record["attempt"] = stream.attempt
-                    yield record
+        yield from as_training(heapq.merge(*files, key=itemgetter("time_ms")), stream.attempt)
 
 
-def training_curves(streams: Iterable[MetricStream], last_bytes: int | None = None) -> dict[str, Curve]:
-    """A name that came several ways is taken from the most deliberate. Without steps, values are counted."""
-    by_source: dict[str, dict[str, Curve]] = {source: defaultdict(Curve) for source in SOURCES}
-    counters = {source: StepCounter(source == "printed") for source in SOURCES}
-    for record in training_records(streams, last_bytes):
-        if not record.get("rank"):
-            curves, counter = by_source[record["source"]], counters[record["source"]]
-            counter.note(record["values"], record["totals"])
-            for name, value in record["values"].items():
-                curve = curves[name]
-                curve.steps.append(len(curve.steps) if counter.step is None else counter.step)
-                curve.times.append(record["time_ms"] / 1000)
-                curve.values.append(value)
-    return {name: curve for source in reversed(SOURCES) for name, curve in by_source[source].items()}
+def as_training(found: Iterable[Record], attempt: int) -> Iterator[Record]:
+    """With their values as numbers, and their attempt."""
+    for record in found:
+        with suppress(*spool.MALFORMED):
+            if record["source"] in SOURCES:
+                values = record["values"] = {name: float(value) for name, value in record["values"].items()}
+                record["totals"] = {name: float(value) for name, value in record.get("totals", {}).items()}
+                if "superseded" in record:
+                    record["superseded"] = [name for name in record["superseded"] if name in values]
+                record["attempt"] = attempt
+                yield record
+
+
+def training_curves(
+    streams: Iterable[MetricStream], last_bytes: int | None = None, is_live: bool = False
+) -> dict[str, Curve]:
+    """Each quantity once, from its best source."""
+    found = quantities(training_records(streams, last_bytes), is_live)
+    return {name: curve_of(quantity) for name, quantity in found.items()}
 
 
 def system_rows(

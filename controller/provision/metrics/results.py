@@ -1,16 +1,18 @@
 """The last value of each number that a job's tasks recorded or printed."""
 
 import re
-from contextlib import suppress
+from operator import itemgetter
 
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.metrics import spool
-from provision.metrics.history import COUNTERS
+from provision.metrics.curves import quantities
+from provision.metrics.history import as_training
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 from provision_agent.spool import plain
-from provision_agent.training.reader import SOURCES
+from provision_agent.training.named_numbers import is_measure
+from provision_agent.training.reader import COUNTERS, SOURCES
 
 MAX_NAMES = 8
 Results = dict[str, float | str]
@@ -32,15 +34,19 @@ def read_results(tracker: Tracker, job: JobInfo) -> dict[str, Results]:
 
 
 def last_recorded(lines: str) -> Results:
-    """From the most deliberate source that there is."""
-    found: dict[str, Results] = {source: {} for source in SOURCES}
-    for record in spool.records_in(lines.encode()):
-        with suppress(*spool.MALFORMED):
-            if not record.get("rank"):
-                values = {name: plain(float(value)) for name, value in record["values"].items()}
-                found[record["source"]] |= values
-    found["printed"] = {name: value for name, value in found["printed"].items() if name not in COUNTERS}
-    return dict([*next(filter(None, found.values()), {}).items()][-MAX_NAMES:])
+    """Each quantity once, from its best source. Where there are too many, losses and scores come first."""
+    records = sorted(spool.records_in(lines.encode()), key=itemgetter("time_ms"))
+    found = quantities(as_training(records, 0))
+    ends = {name: quantity[-1] for name, quantity in found.items()}
+    names = [
+        name for name, quantity in found.items() if quantity[0].source != "printed" or name not in COUNTERS
+    ]
+
+    def priority(name: str) -> tuple[bool, int, int]:
+        return not is_measure(name), SOURCES.index(found[name][0].source), -ends[name].rows[-1]
+
+    shown = sorted(names, key=priority)[:MAX_NAMES]
+    return {name: plain(ends[name].curve.values[-1]) for name in names if name in shown}
 
 
 def last_printed(log: str) -> Results:

@@ -1,9 +1,23 @@
 # shellcheck shell=sh
 # TASKS holds each task's folder and log: what it last recorded, and what it last printed.
+
+# The last line with each set of names, so that a rare value is not lost, and the last lines of all.
+last_values() {
+    awk -v recent=40 '
+        { names = $0; gsub(/":[^,{}]*/, "", names); ring[NR % recent] = $0 }
+        (names in at) || kinds++ < 300 { at[names] = NR; line[names] = $0 }
+        END {
+            for (names in at) if (at[names] <= NR - recent) print line[names]
+            for (n = NR - recent + 1; n <= NR; n++) if (n > 0) print ring[n % recent]
+        }'
+}
+
 eval "set -- $TASKS"
 while [ $# -gt 0 ]; do
     section "recorded ${1##*/}"
-    tail -qc 8000 "$(latest_attempt "$1")"/spool/training-*.jsonl 2>/dev/null | tail -c 24000
+    for file in "$(latest_attempt "$1")"/spool/training-*.jsonl; do
+        [ ! -f "$file" ] || last_values <"$file"
+    done
     section "printed ${1##*/}"
     tail -c 1000 "$2" 2>/dev/null
     shift 2

@@ -74,6 +74,7 @@ class _Feed:
             job = self.stream.job
             labels = {"cluster": self._cache.cluster} | ({"job_id": job} if job else {})
             self._loaded = SeriesEncoder(labels, records.load(self._series_file).get("series", []))
+            self._loaded.superseded.update(map(tuple, self._state.get("superseded", [])))
         return self._loaded
 
     def send_live(self) -> None:
@@ -147,7 +148,7 @@ class _Feed:
         if len(series.known) > count:
             records.save(self._series_file, {"series": [*series.known.values()]})
         self._sent.refused += self._destination.send(batch, now_ms)
-        self._save(cursors=self._state["cursors"] | {path.name: cursor})
+        self._save(cursors=self._state["cursors"] | {path.name: cursor}, superseded=[*series.superseded])
 
     def _report_cap(self, batch: Batch) -> None:
         count = len(self._series.dropped)

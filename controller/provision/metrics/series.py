@@ -9,7 +9,7 @@ from typing import Any
 
 from provision.core.records import Record
 from provision.metrics import spool
-from provision.metrics.remote_write import Batch, encode_labels
+from provision.metrics.remote_write import STALE, Batch, encode_labels
 
 MAX_SERIES = 5000  # for each attempt: about 60 GPUs
 MAX_LABEL_LENGTH = 200
@@ -21,15 +21,20 @@ class SeriesEncoder:
     def __init__(self, labels: dict[str, str], known: list[dict[str, str]], limit: int = MAX_SERIES) -> None:
         self._labels, self._limit = labels, limit
         self.known = {encode_labels(each): each for each in known}
+        self.superseded: set[tuple[str, str]] = set()  # by source and name: a better source reports it too
         self.dropped: set[bytes] = set()
         self._columns: dict[object, dict[str, list[bytes | None]]] = defaultdict(dict)
 
     def batch(self, records: Iterable[Record], earliest_ms: int, latest_ms: int) -> Batch:
         batch: Batch = defaultdict(list)
+        records = [*records]
+        for record in records:
+            with suppress(*spool.MALFORMED):
+                self._end_superseded(batch, record, earliest_ms < record["time_ms"] < latest_ms)
         for record in records:
             if earliest_ms < record["time_ms"] < latest_ms and not record.get("crowded"):
                 with suppress(*spool.MALFORMED):
-                    for label_sets, columns in record.get("tables") or _as_tables(record):
+                    for label_sets, columns in record.get("tables") or self._as_tables(record):
                         self._add(batch, record, label_sets, columns)
         batch.pop(None, None)  # type: ignore[call-overload]
         return batch
@@ -62,8 +67,17 @@ class SeriesEncoder:
                 except spool.MALFORMED:
                     continue
 
+    def _end_superseded(self, batch: Batch, record: Record, is_in_time: bool) -> None:
+        for name in record.get("superseded", ()):
+            if (record["source"], name) not in self.superseded and len(self.superseded) < self._limit:
+                self.superseded.add((record["source"], name))
+                for key, labels in self.known.items() if is_in_time else ():
+                    if (labels.get("source"), labels.get("name")) == (record["source"], name):
+                        batch[key].append((record["time_ms"], STALE))
 
-def _as_tables(record: Record) -> list[Any]:
-    own = {"source": record["source"], "rank": str(record.get("rank") or "")}
-    label_sets = [{"name": name, **own} for name in record["values"]]
-    return [(label_sets, {"training_metric": [*record["values"].values()]})]
+    def _as_tables(self, record: Record) -> list[Any]:
+        source, values = record["source"], record["values"]
+        if self.superseded:
+            values = {name: value for name, value in values.items() if (source, name) not in self.superseded}
+        own = {"source": source, "rank": str(record.get("rank") or "")}
+        return [([{"name": name, **own} for name in values], {"training_metric": [*values.values()]})]

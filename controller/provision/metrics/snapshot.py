@@ -7,8 +7,10 @@ from provision.core.jobs import JobState
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.metrics.cache import MetricStream, SpoolCache
+from provision.metrics.clock import RetimedStream, laptop_time
+from provision.metrics.curves import Curve
 from provision.metrics.fetching import fetch
-from provision.metrics.history import Curve, Series, system_curves
+from provision.metrics.history import Series, system_curves
 
 RECENT_S, MOST_RECENT = 86400, 50
 TAIL_BYTES = 256 << 10  # ten minutes of eight GPUs
@@ -52,7 +54,7 @@ class NodeView:
 
 
 def views_of(stream: MetricStream) -> list[NodeView]:
-    curves, views = system_curves([stream], TAIL_BYTES), []
+    curves, views = system_curves([RetimedStream(stream.folder)], TAIL_BYTES), []
     for node in sorted({series.node for series in curves}):
         own = {series: curve for series, curve in curves.items() if series.node == node}
         heard_at = max(curve.times[-1] for curve in own.values())
@@ -94,6 +96,15 @@ class ClusterSnapshot:
     @property
     def running(self) -> list[JobInfo]:
         return [task for task in self.tasks if task.state == JobState.RUNNING]
+
+    def began(self, job: JobInfo) -> float | None:
+        """By the laptop's clock, as the views' times are."""
+        return job.began and laptop_time(SpoolCache(self.cluster, job.layout.root), job.began)
+
+    def running_s(self, job: JobInfo) -> float:
+        """How long its present attempt had run when an agent last reported."""
+        began = self.began(job) or self.fetched_at
+        return max((view.heard_at - began for view in self.views_of_job(job)), default=0)
 
     def streams(self, job: JobInfo) -> list[MetricStream]:
         return SpoolCache(self.cluster, job.layout.root).of_job(job.id)

@@ -8,6 +8,7 @@ from provision.core import units
 from provision.core.formatting import amount, span
 from provision.health.check import Check, graded
 from provision.jobs.job import JobInfo
+from provision.metrics.notices import Notice, unwatched_rules
 from provision.metrics.snapshot import ClusterSnapshot, NodeView, first_value
 
 NEAR_MEMORY, AT_MEMORY = 0.9, 0.98
@@ -22,7 +23,7 @@ def check_jobs(snapshot: ClusterSnapshot, limits: Configuration) -> Iterator[Che
     )
     for job in snapshot.running:
         views = snapshot.views_of_job(job)
-        heard_at = min((view.heard_at for view in views), default=job.began or snapshot.fetched_at)
+        heard_at = min((view.heard_at for view in views), default=snapshot.began(job) or snapshot.fetched_at)
         if (silence := snapshot.fetched_at - heard_at) > silent_s:
             advice = (
                 f"the job itself may be fine: see `provision logs {job.id}`, and agent.log in {job.attempt}"
@@ -31,7 +32,8 @@ def check_jobs(snapshot: ClusterSnapshot, limits: Configuration) -> Iterator[Che
         else:
             found = [Check("job_agent", "ok", "its agent reports" if views else "it is starting")]
             found += [*_idle(job, views, idle_s), *_stalled(job, views, stalled_s)]
-            found += [*_loss(job, views), *_memory(views), *_time(job, views)]
+            found += [*_loss(job, views), *_memory(views), *_time(job, views, snapshot.running_s(job))]
+            found += _rules(job, views) if snapshot.running_s(job) >= stalled_s else []
         yield from (replace(check, job=job.id, node=job.notes.get("node")) for check in found)
 
 
@@ -73,6 +75,19 @@ def _loss(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
         yield Check("job_loss", graded(diverged, False), detail, advice)
 
 
+def rules_without_readings(job: JobInfo, views: list[NodeView]) -> list[Notice]:
+    has_loss = first_value(views, "training_diverged") is not None
+    return [*unwatched_rules(job, has_loss, first_value(views, "gpu_idle_seconds") is not None)]
+
+
+def _rules(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
+    if found := rules_without_readings(job, views):
+        detail, advice = ("; ".join(text.rstrip(".") for text in texts) for texts in zip(*found, strict=True))
+        yield Check("job_rules", "warn", detail, advice)
+    elif rules_without_readings(job, []):  # it has some
+        yield Check("job_rules", "ok", "its rules have readings to watch")
+
+
 def _memory(views: list[NodeView]) -> Iterator[Check]:
     pairs = [(view.value("job_memory_used_bytes"), view.value("job_memory_limit_bytes")) for view in views]
     if shares := [(used / limit, used, limit) for used, limit in pairs if used and limit]:
@@ -82,14 +97,14 @@ def _memory(views: list[NodeView]) -> Iterator[Check]:
         yield Check("job_memory", status, f"it uses {amount(used)} of {amount(limit)}", advice)
 
 
-def _time(job: JobInfo, views: list[NodeView]) -> Iterator[Check]:
+def _time(job: JobInfo, views: list[NodeView], running_s: float) -> Iterator[Check]:
     """How long it needs, against how long it has, counting the requeues that are left."""
     needs = first_value(views, "training_remaining_seconds")
     limit = first_value(views, "job_time_limit_seconds")
     if needs is None or not limit or not job.began:
         return
     requeues = max(0, job.record["request"]["requeue"] - job.restarts)
-    left = max(0, limit * (1 + requeues) - (max(view.heard_at for view in views) - job.began))
+    left = max(0, limit * (1 + requeues) - running_s)
     detail = f"it needs {span(needs)} more, and has {span(left)}"
     advice = f"see that it saves checkpoints; `provision report {job.id}` gives a submit line that fits"
     yield Check("job_time", graded(False, needs > left * OVERRUN), detail, advice)

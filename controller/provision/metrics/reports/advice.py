@@ -8,7 +8,7 @@ from provision.cluster.facts.disk import GIB
 from provision.core.formatting import amount, span
 from provision.core.jobs import JobState
 from provision.jobs.job import JobInfo
-from provision.metrics.history import Curve
+from provision.metrics.curves import Curve
 from provision.metrics.reports.usage import Usage
 from provision_agent.collectors.gpu import BUSY_RATIO
 from provision_agent.training.progress import DIVERGED_AFTER_STEPS, main_loss
@@ -40,7 +40,10 @@ def advise(job: JobInfo, usage: Usage, training: dict[str, Curve], remaining_s: 
 def _divergence(job: JobInfo, training: dict[str, Curve]) -> Iterator[Advice]:
     if not (name := main_loss(training)):
         return
-    loss, gradients = training[name], training.get("grad_norm", Curve()).values
+    loss, gradients = (
+        training[name],
+        training.get("grad_norm", training.get("train/grad_norm", Curve())).values,
+    )
     is_hidden = bool(gradients) and not math.isfinite(gradients[-1])  # Hugging Face prints a NaN loss as 0
     values, sound = loss.values, len(loss.values)
     while sound and (not math.isfinite(values[sound - 1]) or (is_hidden and values[sound - 1] == 0)):

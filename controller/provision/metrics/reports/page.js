@@ -199,6 +199,7 @@ function showRun(run, number) {
     add(meters, "span", "", meter.text);
   }
   if (run.summary) add(card, "p", run.is_good ? "good" : "faint", run.summary);
+  for (const notice of run.notices) add(card, "p", "faint", notice);
   for (const advice of run.advice) add(card, "p", "advice", " " + advice.remedy).prepend(add(card, "strong", "", advice.finding));
   add(card, "code", "", run.submit || run.command);
   if (data.runs.length === 1) return;

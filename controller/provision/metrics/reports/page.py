@@ -14,10 +14,12 @@ from typing import Any
 from provision.core import records
 from provision.core.home import state_folder
 from provision.core.safe_text import slug
-from provision.metrics.history import COUNTERS, Curve
+from provision.metrics.curves import Curve
+from provision.metrics.notices import as_lines
 from provision.metrics.reports.report import Report
 from provision.metrics.reports.usage import rates_of
 from provision_agent.training.progress import main_loss
+from provision_agent.training.reader import COUNTERS
 
 REFRESH_S = 15
 # A metric, its chart's title and unit, and what turns its values into that unit.
@@ -101,6 +103,7 @@ def _run(report: Report) -> dict[str, Any]:
         "summary": None if report.advice else report.summary,
         "is_good": report.verdict == "nothing_to_change",
         "advice": [asdict(each) for each in report.advice],
+        "notices": as_lines(report.notices),
         "submit": report.submit_line,
     }
 

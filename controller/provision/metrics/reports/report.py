@@ -9,11 +9,13 @@ from provision.core.jobs import JobState
 from provision.jobs.job import JobInfo
 from provision.metrics import history
 from provision.metrics.cache import MetricStream
-from provision.metrics.history import Curve
+from provision.metrics.curves import Curve
+from provision.metrics.notices import PATIENCE_S, nothing_read, unwatched_rules
 from provision.metrics.reports import advice, resubmitting
 from provision.metrics.reports.advice import Advice
 from provision.metrics.reports.usage import Curves, Usage, usage_of
 from provision_agent.spool import plain
+from provision_agent.training.progress import main_loss
 
 MAX_RUNS = 24
 
@@ -53,6 +55,19 @@ class Report:
     @property
     def last(self) -> dict[str, float | str]:
         return {name: plain(curve.values[-1]) for name, curve in self.training.items()}
+
+    @property
+    def notices(self) -> list[dict[str, str]]:
+        """What was not read. A job that failed as it started had nothing to report."""
+        job, observed_s = self.job, self.usage.observed_s
+        if observed_s < (advice.ENOUGH_S if job.is_over else PATIENCE_S) and not (
+            job.succeeded and self.system
+        ):
+            return []
+        has_utilization = any(gpu.utilization is not None for gpu in self.usage.gpus)
+        rules = unwatched_rules(job, main_loss(self.training) is not None, has_utilization)
+        values = nothing_read(job, self.training) if observed_s >= advice.ENOUGH_S else ()
+        return [each._asdict() for each in (*values, *rules)]
 
     @property
     def verdict(self) -> str | None:
@@ -109,6 +124,7 @@ class Report:
             "verdict": self.verdict,
             "summary": self.summary,
             "advice": [asdict(each) for each in self.advice],
+            "notices": self.notices,
             "submit": self.submit_line,
             "dropped_series": self.dropped_series,
         }

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from provision.metrics.history import Curve, Series
+from provision.metrics.curves import Curve
+from provision.metrics.history import Series
 from provision_agent.collectors.gpu import BUSY_RATIO
 
 LONGEST_GAP_S = 600  # beyond it the job was queued again, or the agent was not there
