@@ -1,4 +1,4 @@
-"""Every metric that the agent reports, without its `provision_`. Those that end in _total are counters."""
+"""Every metric that provision exports, without its `provision_`. Those that end in _total are counters."""
 
 METRICS = {
     "gpu_up": "1 if the GPU answers, 0 if the driver has lost it or it fails every call",
@@ -66,4 +66,10 @@ METRICS = {
     "training_diverged": "1 if the loss has stopped being a number",
     "agent_collector_success": "1 if this collector worked",
     "agent_heartbeat_timestamp_seconds": "When the agent last took its readings",
+    # The laptop adds these.
+    "health_status": "A health check's result: 0 for ok, 1 for warn, 2 for critical and -1 for unknown",
+    "cluster_jobs": "Your unfinished jobs and array tasks in each state",
+    "cluster_gpus": "GPUs of each partition and type, or of each bare node",
+    "cluster_free_gpus": "Those of them that are free",
+    "relay_dropped_series": "Series of a job's attempt that were over the limit, and so were not sent",
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections import deque
+from contextlib import nullcontext
 from typing import Any
 
 CELLS = 4096
@@ -25,13 +26,16 @@ class _Landing:
     free: deque[Any] | None = None
 
     def __init__(self, tensor: Any) -> None:
-        torch = sys.modules["torch"]
         if _Landing.free is None:
-            _Landing.free = deque(torch.empty(CELLS, dtype=torch.float64, device="cpu").pin_memory())
+            _Landing.free = _pinned_cells()
         self._value: float | None = None
         self._cell, self._deadline = _Landing.free.popleft(), time.monotonic() + GIVE_UP_S
-        self._cell.fill_(UNSET)
-        self._cell.copy_(tensor.detach().reshape(()).double(), non_blocking=True)
+        try:
+            self._cell.fill_(UNSET)
+            self._cell.copy_(tensor.detach().reshape(()).double(), non_blocking=True)
+        except Exception:
+            _Landing.free.append(self._cell)
+            raise
 
     def item(self) -> float:
         if self._value is None:
@@ -42,6 +46,18 @@ class _Landing:
             assert _Landing.free is not None
             _Landing.free.append(self._cell)
         return self._value
+
+
+def _pinned_cells() -> deque[Any]:
+    """Made outside inference mode, which came with torch 1.9: a tensor made inside it can be changed only there."""
+    torch = sys.modules["torch"]
+    with torch.inference_mode(False) if hasattr(torch, "inference_mode") else nullcontext():
+        return deque(torch.empty(CELLS, dtype=torch.float64, device="cpu").pin_memory())
+
+
+def _is_capturing() -> bool:
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return bool(getattr(cuda, "is_current_stream_capturing", bool)())
 
 
 def snapshot(value: Any) -> Any:
@@ -61,6 +77,10 @@ def snapshot(value: Any) -> Any:
 
 
 def _from_gpu(tensor: Any) -> Any:
+    # In a graph's capture nothing has a value yet. Waiting would end the capture with an error, and a copy
+    # would run at every replay, into a cell that by then is another number's.
+    if _is_capturing():
+        return None
     try:
         return _Landing(tensor)
     except Exception:  # no pinned memory, or every cell in use: better to wait than to lose it

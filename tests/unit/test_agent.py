@@ -16,6 +16,7 @@ from provision_agent.collectors import host
 from provision_agent.collectors.visible_gpus import job_gpus
 from provision_agent.readings import rows
 from provision_agent.training.collector import TrainingCollector
+from provision_agent.training.files import JobFiles
 from provision_agent.training.printed import PrintedReader
 from provision_agent.training.reader import Tail
 from provision_agent.training.tensorboard import TensorBoardReader
@@ -232,7 +233,7 @@ def test_tensorboards_own_files_are_read(tmp_path):
     from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
     events, new, old = (
-        TensorBoardReader([str(tmp_path)], time.time() - 1, None),
+        TensorBoardReader(JobFiles([str(tmp_path)], time.time() - 1)),
         Writer("runs/a"),
         EventFileWriter("b"),
     )

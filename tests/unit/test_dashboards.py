@@ -2,19 +2,22 @@ import itertools
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from jsonschema import Draft7Validator
+from jsonschema.exceptions import best_match
 
 from provision.core.home import shipped_folder
 from provision.metrics.servers import grafana
 from provision_agent.catalogue import METRICS
+from tests.conftest import skip_or_fail
 from tests.dashboards import dashboards, panels
 
-LAPTOP_METRICS = {"health_status", "cluster_gpus", "cluster_free_gpus", "cluster_jobs"}
 each_dashboard = pytest.mark.parametrize("dashboard", dashboards().values(), ids=dashboards())
 with_the_sdk = pytest.mark.skipif(sys.version_info < (3, 11), reason="Grafana's SDK needs Python 3.11")
 pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # which older Grafanas cannot read
@@ -32,45 +35,79 @@ def test_the_committed_json_is_what_the_builder_gives():
 @with_the_sdk
 @each_dashboard
 def test_the_sdks_models_lose_nothing_of_it(dashboard):
-    from grafana_foundation_sdk.cog.encoder import JSONEncoder
     from grafana_foundation_sdk.cog.plugins import register_default_plugins
     from grafana_foundation_sdk.models.dashboard import Dashboard
 
+    from tools.dashboards.building import as_json
+
     register_default_plugins()
-    assert json.loads(JSONEncoder().encode(Dashboard.from_json(dashboard))) == dashboard
+    assert as_json(Dashboard.from_json(dashboard)) == dashboard
 
 
-@pytest.mark.skipif("GRAFANA_SCHEMAS" not in os.environ, reason="docs/grafana.md says how to get the schemas")
-@each_dashboard
-def test_it_fits_grafanas_published_schemas(dashboard):
-    from jsonschema import Draft7Validator
+@pytest.fixture(scope="module")
+def schemas(tmp_path_factory):
+    """Grafana publishes them on npm, as TypeScript's types."""
+    if not shutil.which("npm"):
+        _install_npm()
+    folder = tmp_path_factory.mktemp("grafana") / "schemas"
+    shutil.copytree(Path(__file__).parents[1] / "grafana_schemas", folder)
+    install = [
+        shutil.which("npm"),
+        "install",
+        "--ignore-scripts",
+        "--no-audit",
+        "--no-fund",
+        "--prefer-offline",
+    ]
+    subprocess.run(install, cwd=folder, check=True, timeout=600)
+    return json.loads(subprocess.check_output(["node", "generate.js"], cwd=folder, timeout=600))
 
-    def definitions(name):
-        path = Path(os.environ["GRAFANA_SCHEMAS"], f"{name}.jsonschema.json")
-        found = json.loads(path.read_text())["definitions"]
-        if name == "dashboard":
-            # These take any value, such as a field's name or a unit, but are published as objects.
-            found["MatcherConfig"]["properties"]["options"] = {}
-            found["DynamicConfigValue"]["properties"]["value"] = {}
-        return found
 
-    def errors(name, definition, value):
-        schema = {"$ref": f"#/definitions/{definition}", "definitions": definitions(name)}
-        return [
-            f"{name} {each.json_path}: {each.message[-200:]}"
-            for each in Draft7Validator(schema).iter_errors(value)
-        ]
+def _install_npm():
+    if not shutil.which("apt-get") or os.geteuid():
+        skip_or_fail("Grafana's schemas need npm, which the tests install only as root on Debian")
+    from tests.lab.lifecycle import install_packages
 
-    found = errors("dashboard", "Dashboard", dashboard)
+    install_packages(["npm"])
+
+
+def schema_errors(schemas, dashboard):
+    parts = [("dashboard_json", dashboard)]
     for panel in panels(dashboard):
-        found += errors(panel["type"], "Options", panel.get("options", {}))
+        parts += [(f"{panel['type']}_options", panel.get("options", {}))]
+        parts += [("prometheus_query", target) for target in panel["targets"]]
         if custom := panel.get("fieldConfig", {}).get("defaults", {}).get("custom"):
-            found += errors(panel["type"], "FieldConfig", custom)
-        for target in panel["targets"]:
-            found += errors("prometheus", "Dataquery", target)
-    assert not found, "\n".join(found)
-    units = re.findall(r'"unit"(?:, "value")?: "(\w+)"', json.dumps(dashboard))
-    assert units and set(units) <= {each.get("const") for each in definitions("units").values()}
+            parts += [(f"{panel['type']}_custom", custom)]
+    parts += [("unit", each) for each in re.findall(r'"unit"(?:, "value")?: "(\w+)"', json.dumps(dashboard))]
+    errors = ((name, best_match(Draft7Validator(schemas[name]).iter_errors(part))) for name, part in parts)
+    return {f"{name} {error.json_path}: {error.message[-200:]}" for name, error in errors if error}
+
+
+@pytest.mark.xdist_group("schemas")
+@each_dashboard
+def test_it_fits_grafanas_published_schemas(schemas, dashboard):
+    assert not schema_errors(schemas, dashboard)
+
+
+@pytest.mark.xdist_group("schemas")
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ('"keepTime"', '"keepsTime"'),
+        ('"gridPos"', '"gridPosition"'),
+        ('"legendFormat"', '"legend"'),
+        ('"displayMode": "list"', '"displayMode": "lists"'),
+        ('"lineWidth"', '"width"'),
+        ('"percentunit"', '"ratio"'),
+    ],
+)
+def test_the_schemas_find_a_mistake_in_any_part(schemas, right, wrong):
+    assert schema_errors(schemas, json.loads(json.dumps(dashboards()["job"]).replace(right, wrong)))
+
+
+@each_dashboard
+def test_links_are_not_put_away_in_a_menu(dashboard):
+    assert dashboard["links"] and "inControlsMenu" not in json.dumps(dashboard)
 
 
 @each_dashboard
@@ -107,7 +144,7 @@ def test_links_reach_the_other_three_and_set_only_variables_that_exist(dashboard
 def test_dashboards_and_alerts_name_only_metrics_that_exist():
     text = json.dumps(dashboards()) + (shipped_folder("grafana") / "alerts.yaml").read_text()
     named = set(re.findall(r"provision_(\w+)\b(?!/)", text))
-    assert len(named) > 40 and named <= set(METRICS) | LAPTOP_METRICS
+    assert len(named) > 40 and named <= set(METRICS)
 
 
 @pytest.mark.parametrize(

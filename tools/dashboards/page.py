@@ -33,7 +33,6 @@ def choice(name: str, label: str, selector: str) -> builders.QueryVariable:
         .label(name.capitalize())
         .datasource(DATASOURCE)
         .query(query)
-        .definition(query)
         .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(models.VariableSort.ALPHABETICAL_ASC)
     )

@@ -7,7 +7,7 @@ MINICONDA_FOLDER = "https://repo.anaconda.com/miniconda"
 MINIFORGE_VERSION = "26.3.2-3"
 MINIFORGE_FOLDER = f"https://github.com/conda-forge/miniforge/releases/download/{MINIFORGE_VERSION}"
 PYTORCH_INDEX = "https://download.pytorch.org/whl"
-PROMETHEUS_VERSION = "3.13.0"
+PROMETHEUS_VERSION = "3.14.0"  # earlier ones can lose samples at a restart, once some have come out of order
 PROMETHEUS_FOLDER = f"https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
 OLD_SETUPTOOLS = "setuptools<81"  # the last with pkg_resources, which old packages use without saying so
 

@@ -43,9 +43,11 @@ class Servers:
     def start_prometheus(self, ui: UI, release_folder: str, search_path: str | None) -> Record:
         with self._starting:
             self._may_start = self._has_tried = True
-            if not prometheus.url():
-                program, origin = prometheus_binary.obtain(release_folder, search_path, ui)
-                ui.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
+            running = prometheus.url() and Path(prometheus.SERVER.record()["program"])
+            if not running or prometheus_binary.is_outdated_download(running):
+                program, origin = prometheus_binary.obtain(release_folder, "" if running else search_path, ui)
+                if not prometheus.url():
+                    ui.tell("note", f"Started Prometheus, from {origin}, at {prometheus.start(program)}")
             self.problem = None
         return {}
 
