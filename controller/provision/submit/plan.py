@@ -3,6 +3,7 @@
 import posixpath
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from secrets import token_hex
 
 from provision.cluster.cluster import Cluster
@@ -14,6 +15,7 @@ from provision.core.records import Record
 from provision.core.safe_text import slug
 from provision.core.units import whole_number
 from provision.environments.job_env import JobEnv
+from provision.environments.requirements import lock_file
 from provision.jobs import sweep
 from provision.jobs.finding import pick
 from provision.jobs.job import JobInfo
@@ -203,6 +205,19 @@ class Plan:
             secrets=self.secrets,
         )
 
+    @property
+    def _packages_from(self) -> str:
+        """So that `explain` can say where a missing package belongs."""
+        env = self.cluster.settings.playbook.env
+        if self.env and self.env.is_container:
+            return "container"
+        if not self.env or env.existing:
+            return "own"
+        path = Path(env.requirements or "")
+        if path.name == "pyproject.toml":
+            return "lock" if any(path.with_name(name).exists() for name in lock_file.NAMES) else "pyproject"
+        return "lock" if lock_file.is_lock(path) else "requirements"
+
     def as_record(self) -> Record:
         settings = self.cluster.settings
         return {
@@ -214,6 +229,7 @@ class Plan:
             "node": self.allocation.resources.node,
             "env": self.env and self.env.name,
             "env_versions": self.env.versions if self.env else [],
+            "packages_from": self._packages_from,
             "project_name": self.project_name,
             "project": self.snapshot and self.snapshot.project.folder.name,
             "snapshot": self.snapshot and self.snapshot.id,

@@ -42,7 +42,7 @@ def update(cluster: Cluster, word: str, news: Request, env_spec: EnvSpec) -> Job
         )
         plan = replace(plan, env=env)
     code, _ = send_code(plan)
-    keys = ("command", "snapshot", "request", "env", "env_versions", "project_name")
+    keys = ("command", "snapshot", "request", "env", "env_versions", "packages_from", "project_name")
     changed = {key: value for key, value in plan.as_record().items() if key in keys}
     files = (
         program_files(plan, there.scheduler.directives(plan.spec))

@@ -1,260 +1,105 @@
-"""The ways that a training job goes wrong: how each shows in a log, and what to change."""
+"""The causes in causes.toml, and the lines of a log that show them."""
 
-from dataclasses import dataclass
-from typing import Literal
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
 
-# root: explains whatever follows it, and may leave the exit status 0. ending: what the scheduler did.
-# error: a known way to die. vague: says more than nothing. quiet: the job goes on, to no purpose.
-Kind = Literal["root", "ending", "error", "vague", "quiet"]
+import tomli
+
+
+class Kind(IntEnum):
+    """What a sign tells. Of two failures in a log, the higher kind is nearer the cause."""
+
+    QUIET = 0  # the job goes on, to no purpose
+    SIGNAL = 1  # a process was stopped, as launchers do to clean up
+    EXIT = 2  # a launcher or a peer noticed that a process had gone
+    UNEXPLAINED = 3  # an error of no known cause
+    STOP = 4  # someone stopped the job, so what follows is clean-up
+    INCIDENTAL = 5  # a command failed, which a script usually survives
+    CONSEQUENCE = 6  # what the other processes see when one fails
+    ERROR = 7  # a known way to die
+    ROOT = 8  # a fault of the set-up, which may show only as a warning and leave the exit status 0
+    VERDICT = 9  # the reason for whatever error comes with it
+    ENDING = 10  # the scheduler ended the job
 
 
 @dataclass(frozen=True)
 class Cause:
     name: str
-    kind: Kind
-    signs: str  # a pattern, whose first group fills the {} of the summary
     summary: str
     advice: str
+    advice_for: dict[str, str] = field(default_factory=dict)
+    explains: str = ""
+    is_probed: bool = False  # programs try this and catch the error
+    example: str = ""  # of a cause that has no sign of its own
 
 
-_REBUILD = "Run `provision --refresh` to install the build that fits, and let the job use that environment."
+@dataclass(frozen=True)
+class Sign:
+    cause: Cause
+    kind: Kind
+    pattern: str
+    example: str
 
-CAUSES = [
-    Cause(
-        "driver_too_old",
-        "root",
-        r"NVIDIA driver on your system is too old|CUDA driver version is insufficient|unsupported toolchain",
-        "The node's driver is too old for this build of torch, so it could not use the GPU.",
-        _REBUILD,
-    ),
-    Cause(
-        "torch_build_lacks_gpu_architecture",
-        "root",
-        r"no kernel image is available|is not compatible with the current PyTorch|no longer supports this GPU",
-        "This build of torch has no code for that GPU, although it reports CUDA as available.",
-        _REBUILD,
-    ),
-    Cause(
-        "torch_build_is_cpu_only",
-        "root",
-        r"Torch not compiled with CUDA enabled",
-        "This build of torch is for CPUs only.",
-        _REBUILD,
-    ),
-    Cause(
-        "module_command_missing",
-        "root",
-        r"\b(?:module|ml): (?:command )?not found",
-        "The script's shell has no `module` command, so nothing was loaded.",
-        "Start the script with `#!/bin/bash -l`, or submit it with `provision submit`, which does the same.",
-    ),
-    Cause(
-        "module_unknown",
-        "root",
-        r"following module\(s\) are unknown|Unable to locate a modulefile",
-        "A module that the script loads does not exist on this cluster.",
-        "Find its present name with `module avail`, or drop the line and use provision's environment.",
-    ),
-    Cause(
-        "environment_not_activated",
-        "root",
-        r"\b(?:conda|activate|source): (?:command not found|not found|No such file)|Run 'conda init'"
-        r"|not been properly configured to use 'conda activate'|EnvironmentNameNotFound|Could not find conda env",
-        "The script's own environment was not activated.",
-        "Check its name, and source conda.sh first; or remove the line, and provision's environment is used.",
-    ),
-    Cause(
-        "time_limit",
-        "ending",
-        r"DUE TO TIME LIMIT",
-        "It reached its time limit.",
-        "--from JOB goes on from what it saved. Raise --time, or save on a signal and use --requeue N.",
-    ),
-    Cause(
-        "preempted",
-        "ending",
-        r"DUE TO PREEMPTION",
-        "A job of higher priority took its place.",
-        "Save checkpoints and submit with --requeue N, or use a partition that does not preempt.",
-    ),
-    Cause(
-        "node_failure",
-        "ending",
-        r"DUE TO NODE FAILURE",
-        "Its node went down under it.",
-        "Submit it again; --from JOB starts on what it had saved.",
-    ),
-    Cause(
-        "host_out_of_memory",
-        "error",
-        r"oom[-_]kill|OOM Killed|Exceeded job memory limit|DefaultCPUAllocator: (?:can't|not enough)|\bMemoryError\b",
-        "It ran out of the node's memory (RAM, not the GPU's).",
-        "Raise --mem, or use fewer data loader workers: each holds its own copy of the data set.",
-    ),
-    Cause(
-        "gpu_out_of_memory",
-        "error",
-        r"CUDA out of memory|CUDA error: out of memory|CUBLAS_STATUS_ALLOC_FAILED",
-        "It ran out of GPU memory.",
-        "Lower the batch size, use mixed precision or gradient checkpointing, or take a larger --gpu-type.",
-    ),
-    Cause(
-        "shared_memory_full",
-        "error",
-        r"insufficient shared memory|unable to write to file </torch_",
-        "The data loader's workers filled the shared memory.",
-        "Lower num_workers or prefetch_factor, or raise --mem.",
-    ),
-    Cause(
-        "disk_full",
-        "error",
-        r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing",
-        "The disk, or your quota on it, is full.",
-        "Keep fewer checkpoints, run `provision clean`, or set `root` to a roomier volume.",
-    ),
-    Cause(
-        "gpu_fault",
-        "error",
-        r"uncorrectable ECC|fallen off the bus|Driver/library version mismatch|CUDA unknown error|busy or unavailable",
-        "The GPU or its driver is faulty on that node.",
-        "Submit it again with --exclude=NODE, and tell the administrators.",
-    ),
-    Cause(
-        "no_gpu",
-        "error",
-        r"No CUDA GPUs are available|Found no NVIDIA driver|no CUDA-capable device|invalid device ordinal"
-        r"|torch\.cuda\.is_available\(\) is False|only supported with GPUs|No supported gpu backend",
-        "The program asked for a GPU that the job did not have.",
-        "Ask for enough with --gpus, count them from cuda:0, and leave CUDA_VISIBLE_DEVICES as it is.",
-    ),
-    Cause(
-        "index_out_of_range_on_gpu",
-        "error",
-        r"device-side assert triggered",
-        "A GPU kernel was given an index out of range, usually a label or a token.",
-        "Run it with --gpus 0, where the error names the line.",
-    ),
-    Cause(
-        "tensors_on_different_devices",
-        "error",
-        r"Expected all tensors to be on the same device",
-        "One tensor was left on another device.",
-        "Move it with .to(device), at the traceback's last line.",
-    ),
-    Cause(
-        "port_in_use",
-        "error",
-        r"[Aa]ddress already in use|EADDRINUSE",
-        "Another job on the node has the port that it wanted.",
-        "Use $MASTER_PORT, which is free, or --launcher torchrun.",
-    ),
-    Cause(
-        "distributed_failure",
-        "vague",
-        r"NCCL error|ncclSystemError|collective operation timeout|DistNetworkError",
-        "Its processes lost touch with one another.",
-        "Look for an earlier error from one rank; if there is none, run with NCCL_DEBUG=INFO.",
-    ),
-    Cause(
-        "missing_python_package",
-        "error",
-        r"No module named '?([\w.]+)",
-        "Python cannot import {}.",
-        "Add its package to env.requirements or env.packages in provision.yaml. If it is your own, check .gitignore.",
-    ),
-    Cause(
-        "incompatible_library",
-        "error",
-        r"undefined symbol|`GLIBC(?:XX)?_[\d.]+' not found|cannot open shared object file|compiled using NumPy 1",
-        "A compiled library does not fit the others, or the node.",
-        "Drop CUDA modules from the script, and run `provision` to check and repair the environment.",
-    ),
-    Cause(
-        "no_internet",
-        "error",
-        r"Temporary failure in name resolution|Name or service not known|Network is unreachable|couldn't connect to"
-        r"|LocalEntryNotFoundError|OfflineModeIsEnabled|[Oo]ffline mode is enabled|outgoing traffic has been disabled"
-        r"|Couldn't reach '|urlopen error|Error downloading |Max retries exceeded with url",
-        "It tried to download something, and the node has no internet.",
-        "Fetch it first with `provision run`.",
-    ),
-    Cause(
-        "bad_arguments",
-        "error",
-        r"error: ((?:unrecognized arguments|argument |the following arguments).*)",
-        "The program refused its arguments: {}",
-        "Correct them; --smoke finds this without a wait in the queue.",
-    ),
-    Cause(
-        "command_not_found",
-        "error",
-        r"(?<![^\s:])([^\s:]+): (?:command )?not found",
-        "There is no command {}.",
-        "Check its spelling; a program in the project is run as ./NAME.",
-    ),
-    Cause(
-        "file_not_found",
-        "error",
-        r"(?:FileNotFoundError.*directory:|can't open file) ('[^']*')",
-        "There is no file {} on the cluster.",
-        "Check the path; what .gitignore lists is not sent with the code.",
-    ),
-    Cause(
-        "permission_denied",
-        "error",
-        r"PermissionError.*denied: ('[^']*')",
-        "It may not open {}.",
-        "Large data from the project's folder is read-only to jobs: change it with `run`, or list it in `datasets`.",
-    ),
-    Cause(
-        "git_repository_missing",
-        "error",
-        r"fatal: [Nn]ot a git repository|InvalidGitRepositoryError",
-        "It asked git about its code, and .git is not sent with a job.",
-        "Pass what it needs from here, as in `export COMMIT=$(git rev-parse HEAD)` and --secret COMMIT.",
-    ),
-    Cause(
-        "crashed",
-        "vague",
-        r"Segmentation fault|SIGSEGV|SIGABRT|Illegal instruction|SIGILL",
-        "It crashed in compiled code.",
-        "Run it with `python -X faulthandler` to see where.",
-    ),
-    Cause(
-        "killed",
-        "vague",
-        r"\d Killed\b|^Killed$|SIGKILL|killed by signal: Killed",
-        "It was killed, most likely for using too much of the node's memory.",
-        "Raise --mem, or use fewer data loader workers.",
-    ),
-    Cause(
-        "python_exception",
-        "vague",
-        r"^(?:\[\w+\]: )?((?!.*(?:ChildFailed|SignalException))[\w.]*(?:Error|Exception)\b(?::.*|$))",
-        "The program raised {}",
-        "Correct it; --smoke finds an early error without a wait in the queue.",
-    ),
-    Cause(
-        "cancelled",
-        "vague",
-        r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED",
-        "It was cancelled.",
-        "If not by you, ask the administrators; --from JOB starts on what it had saved.",
-    ),
-    Cause(
-        "ran_on_cpu",
-        "quiet",
-        r"(?i:(?:cuda|gpu)[ ._]?(?:is[ _])?available(?:\(\))?\W{1,4}false|\b(?:using|running on|training on|device)"
-        r"(?: device)?[:= ]+'?cpu\b|no GPU (?:found|available|detected)|GPU available but not used)",
-        "It ran on the CPU, not on a GPU.",
-        "Ask for one with --gpus 1, and move the model and each batch to it with .to('cuda').",
-    ),
-    Cause(
-        "loss_not_finite",
-        "quiet",
-        r"(?i:loss\W{1,4}(?:nan|inf)\b)",
-        "Its loss stopped being a number.",
-        "Lower the learning rate, clip the gradients, or use bf16 for fp16.",
-    ),
-]
-BY_NAME = {cause.name: cause for cause in CAUSES}
+
+@dataclass(frozen=True)
+class Hit:
+    order: int  # of its sign in the catalogue
+    cause: Cause
+    kind: Kind
+    line: int
+    detail: str
+
+
+def _read(tables: dict[str, Any]) -> tuple[dict[str, Cause], list[Sign]]:
+    causes, signs = {}, []
+    for name, table in tables.items():
+        kinds = [key for key in table if key.upper() in Kind.__members__]
+        causes[name] = Cause(name, **{key: value for key, value in table.items() if key not in kinds})
+        signs += [Sign(causes[name], Kind[key.upper()], *sign) for key in kinds for sign in table[key]]
+    return causes, signs
+
+
+_DATA = tomli.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+BY_NAME, SIGNS = _read(_DATA["causes"])
+HARMLESS: dict[str, str] = dict(_DATA["harmless"])  # each pattern, with its example
+
+
+class _Text:
+    """One search over all distinct lines is far quicker than a search for each line."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._numbers: dict[str, list[int]] = {}
+        for number, line in enumerate(lines):
+            self._numbers.setdefault(line, []).append(number)
+        self._lines = [*self._numbers]
+        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        self._text = "\n".join(self._lines)
+
+    def find(self, pattern: str) -> Iterator[tuple[int, str]]:
+        """The number of each line that matches, and the pattern's first group."""
+        compiled, position = re.compile(pattern, re.MULTILINE), 0
+        while position < len(self._text) and (found := compiled.search(self._text, position)):
+            index = bisect_right(self._starts, found.start()) - 1
+            position = self._starts[index + 1]
+            # A match may have run on into the next line.
+            if own := compiled.search(self._lines[index]):
+                detail = own[1] if own.lastindex else ""
+                yield from ((number, detail) for number in self._numbers[self._lines[index]])
+
+
+def find_signs(lines: Sequence[str]) -> tuple[dict[int, list[Hit]], set[int]]:
+    """By line, the signs that it shows; and the lines that are known to be harmless."""
+    text = _Text(lines)
+    harmless = {number for pattern in HARMLESS for number, _ in text.find(pattern)}
+    hits: dict[int, list[Hit]] = {}
+    for order, sign in enumerate(SIGNS):
+        for number, detail in text.find(sign.pattern):
+            if number not in harmless:
+                hits.setdefault(number, []).append(Hit(order, sign.cause, sign.kind, number, detail))
+    return hits, harmless

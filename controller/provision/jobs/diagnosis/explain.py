@@ -6,7 +6,7 @@ from pathlib import Path
 from provision.core.errors import UsageError
 from provision.core.jobs import JobState
 from provision.core.text import decode
-from provision.jobs.diagnosis.diagnose import NOTHING_WRONG, Diagnosis, diagnose
+from provision.jobs.diagnosis.diagnose import Diagnosis, diagnose
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.ssh.script import Output, script
@@ -56,11 +56,20 @@ def _explain(tracker: Tracker, job: JobInfo) -> Diagnosis:
     logs = [*dict.fromkeys([job.log(), job.log("error_log")])]
     output = _evidence(tracker, job.home, logs, job.attempt)
     wanted_gpu = job.asked_for.gpus != 0 and not job.record["request"]["smoke_s"]
-    found = diagnose(output.section("log"), job.state, wanted_gpu, job.record["command"])
+    found = diagnose(output.section("log"), job.state, wanted_gpu, job.record["command"], _packages_from(job))
     found = _with_supervisors_notes(found, job.notes)
-    if found == NOTHING_WRONG and job.is_over and not job.role and set(output.section("gpu_used")) == {"0"}:
+    if found.cause == "none" and job.is_over and not job.role and set(output.section("gpu_used")) == {"0"}:
         return Diagnosis.named("ran_on_cpu", "its GPU was never busy, and its memory never changed")
     return found
+
+
+def _packages_from(job: JobInfo) -> str | None:
+    """An earlier release recorded only whether the job had an image or an environment."""
+    if "packages_from" in job.record:
+        return str(job.record["packages_from"])
+    if job.record.get("settings", {}).get("container"):
+        return "container"
+    return None if job.record["env"] else "own"
 
 
 def _with_supervisors_notes(found: Diagnosis, notes: dict[str, str]) -> Diagnosis:
