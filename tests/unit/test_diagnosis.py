@@ -10,7 +10,7 @@ from provision.config.schema import Env
 from provision.jobs.diagnosis.causes import BY_NAME, HARMLESS, SIGNS, Kind
 from provision.jobs.diagnosis.diagnose import NOTHING_WRONG, diagnose
 from provision.jobs.diagnosis.explain import END_BYTES, START_BYTES
-from tests.trust.conftest import plant_job
+from tests.trust.conftest import plant_job, root  # noqa: F401
 
 FAILURES = sorted(Path(__file__).parents[1].glob("failures/*/*.log"))
 UNCAUGHT = 'Traceback (most recent call last):\n  File "fit.py", line 3, in <module>\n    main()\n'
@@ -32,6 +32,10 @@ PREFIXES = [
     "2027-03-04 10:11:12,123 - fit - ERROR - ",
     "Mar  4 10:11:12 ",
     "\x1b[1;31m",
+    "worker-0 | ",
+    "trainer/0 [0]:",
+    "nid0012.hsn.cm 3: ",
+    "node-a stderr 10:11:12> ",
 ]
 
 
@@ -41,17 +45,17 @@ def behind(prefix, log):
 
 @pytest.mark.parametrize("sign", SIGNS, ids=lambda sign: f"{sign.cause.name}: {sign.example[:30]}")
 def test_each_sign_names_its_cause_in_its_example(sign):
-    assert re.search(sign.pattern, sign.example)
+    assert re.search(sign.pattern, sign.example, re.MULTILINE)
     for prefix in ("", *PREFIXES[:2]):
         found = diagnose(behind(prefix, sign.example))
-        assert found.cause == sign.cause.name and sign.example.strip() in found.evidence
+        assert found.cause == sign.cause.name and sign.example.splitlines()[-1].strip() in found.evidence
     assert ("{}" in sign.cause.summary) == bool(re.compile(sign.pattern).groups)
 
 
 def test_every_cause_has_an_example_and_every_root_says_what_it_explains():
     for cause in BY_NAME.values():
         kinds = {sign.kind for sign in SIGNS if sign.cause is cause}
-        assert kinds or diagnose(cause.example).cause == cause.name
+        assert diagnose(cause.example).cause == cause.name if cause.example else kinds
         assert bool(cause.explains) == (Kind.ROOT in kinds)
 
 
@@ -65,11 +69,14 @@ def test_advice_names_only_flags_and_settings_that_exist(cli):
     commands = (["submit"], [])
     known = {flag for each in commands for flag in re.findall(r"--[a-z-]+", cli(*each, "--help").stdout)}
     known |= {"--exclude", "--ntasks-per-node"}  # submit passes these to sbatch
+    known |= {"--overlap"}  # srun's
     advice = " ".join(
         text for cause in BY_NAME.values() for text in (cause.advice, *cause.advice_for.values())
     )
     assert set(re.findall(r"--[a-z-]+", advice)) <= known
     assert set(re.findall(r"\benv\.(\w+)", advice)) <= set(Env.model_fields)
+    for command in set(re.findall(r"`provision ([a-z]+)", advice)):
+        assert f"provision {command}" in cli(command, "--help").stdout
 
 
 @pytest.mark.parametrize("path", FAILURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -82,7 +89,7 @@ def test_a_whole_log_has_the_cause_that_its_folder_names(cli, path):
 
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_a_traceback_is_seen_behind_a_prefix(prefix):
-    for exception in ("KeyError: 'caption'", "StopIteration", "data.BadShard: 7"):
+    for exception in ("KeyError: 'caption'", "StopIteration", "data.BadShard: 7", "cv2.error: 8"):
         found = diagnose(behind(prefix, f"{STEPS}{UNCAUGHT}{exception}\n"))
         assert found.summary == f"The program raised {exception}"
 
@@ -103,6 +110,35 @@ def test_an_error_that_it_survived_is_shown_and_not_blamed(state):
     found = diagnose(f"{CAUGHT}OSError: image file is truncated\n{STEPS}", state)
     assert (found.cause, found.evidence) == ("none", "OSError: image file is truncated")
     assert "nothing to change" not in found.advice
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        f"Exception ignored in: <function Loader.__del__>\n{CAUGHT}OSError: 9",
+        behind("WARNING 03-04 10:11:12 [ops.py:20] ", f"{CAUGHT}OSError: 9"),
+    ],
+)
+def test_a_traceback_that_is_only_a_warning_is_shown_and_not_blamed(error):
+    found = diagnose(STEPS + error)
+    assert (
+        found.cause == "none" and "OSError: 9" in found.evidence and "nothing to change" not in found.advice
+    )
+    assert diagnose(STEPS + error, "FAILED").cause == "unknown"
+
+
+@pytest.mark.parametrize("example", HARMLESS.values())
+def test_harmless_words_do_not_hide_an_exception(example):
+    assert diagnose(f"{UNCAUGHT}RuntimeError: {example}").cause != "none"
+
+
+def test_a_traceback_that_breaks_off_is_an_error():
+    assert diagnose(STEPS + UNCAUGHT).cause == "unknown"
+
+
+def test_a_metric_that_is_called_error_is_none():
+    log = "Test error: 0.12\nError: 0.3\nError rate: 4%\nMeanSquaredError: 0.2\nval MeanAbsoluteError: 1.5"
+    assert diagnose(STEPS + log) == NOTHING_WRONG
 
 
 def test_an_error_long_survived_does_not_explain_a_failure():
@@ -133,7 +169,8 @@ def test_more_time_is_not_advised_for_a_job_that_hung_after_an_error(state):
 def test_an_earlier_attempt_is_not_blamed():
     log = f"{UNCAUGHT}KeyError: 1\nprovision: queueing again (1 of 2)\n"
     assert diagnose(log, "COMPLETED").cause == "none"
-    assert diagnose(f"{OUT_OF_TIME}{STEPS}{UNCAUGHT}KeyError: 1").cause == "python_exception"
+    for ending in (OUT_OF_TIME, OUT_OF_TIME.replace("TIME LIMIT", "JOB REQUEUE")):
+        assert diagnose(f"{ending}{STEPS}{UNCAUGHT}KeyError: 1").cause == "python_exception"
 
 
 def test_a_smoke_test_that_was_stopped_has_not_failed():
@@ -153,7 +190,7 @@ def test_a_smoke_test_that_was_stopped_has_not_failed():
         ({"env": None}, "does not manage", "image"),
     ],
 )
-def test_advice_for_a_missing_package_fits_the_jobs_environment(cli, root, record, wanted, unwanted):
+def test_advice_for_a_missing_package_fits_the_jobs_environment(cli, root, record, wanted, unwanted):  # noqa: F811
     plant_job(root, log=f"{UNCAUGHT}ModuleNotFoundError: No module named 'einops'", status=1, **record)
     advice = cli("explain", "--json").json["advice"]
     assert wanted in advice and unwanted not in advice

@@ -11,6 +11,8 @@ from typing import Any
 
 import tomli
 
+_CONTEXT_LINES = 6
+
 
 class Kind(IntEnum):
     """What a sign tells. Of two failures in a log, the higher kind is nearer the cause."""
@@ -36,7 +38,7 @@ class Cause:
     advice_for: dict[str, str] = field(default_factory=dict)
     explains: str = ""
     is_probed: bool = False  # programs try this and catch the error
-    example: str = ""  # of a cause that has no sign of its own
+    example: str = ""  # of a cause that is found without a sign
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Sign:
     kind: Kind
     pattern: str
     example: str
+    context: str = ""  # what one of the lines just before must show
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,10 @@ class _Text:
 def find_signs(lines: Sequence[str]) -> tuple[dict[int, list[Hit]], set[int]]:
     """By line, the signs that it shows; and the lines that are known to be harmless."""
     text = _Text(lines)
-    harmless = {number for pattern in HARMLESS for number, _ in text.find(pattern)}
     hits: dict[int, list[Hit]] = {}
     for order, sign in enumerate(SIGNS):
+        context = {number for number, _ in text.find(sign.context)} if sign.context else None
         for number, detail in text.find(sign.pattern):
-            if number not in harmless:
+            if context is None or not context.isdisjoint(range(number - _CONTEXT_LINES, number)):
                 hits.setdefault(number, []).append(Hit(order, sign.cause, sign.kind, number, detail))
-    return hits, harmless
+    return hits, {number for pattern in HARMLESS for number, _ in text.find(pattern)}

@@ -49,11 +49,15 @@ class Findings:
 
 def read_failures(log: str) -> Findings:
     lines = read_lines(log)
-    raised, code = read_tracebacks(lines)
-    skipped = code | set(_other_ranks(lines))
-    hits, harmless = find_signs(["" if n in skipped else line.body.strip() for n, line in enumerate(lines)])
-    skipped |= harmless
-    failures = [_of_exception(each, hits, lines) for each in raised if _counts(each, lines, skipped)]
+    raised, code, broken_off = read_tracebacks(lines)
+    hits, harmless = find_signs([line.body.strip() for line in lines])
+    # Words that are harmless in a warning are not so in an exception.
+    skipped = code | set(_other_ranks(lines)) | (harmless - {each.line for each in raised})
+    hits = {number: found for number, found in hits.items() if number not in skipped}
+    failures = [
+        _of_exception(each, hits, lines) for each in raised if not (each.is_wrapped or each.line in skipped)
+    ]
+    failures += [Failure(BY_NAME["unknown"], Kind.UNEXPLAINED, n, lines[n].raw) for n in broken_off]
     skipped |= {each.line for each in raised}
     # A line after an exception may be the rest of its message, or news of its own.
     skipped |= {
@@ -80,11 +84,6 @@ def _other_ranks(lines: Sequence[Line]) -> Iterator[int]:
         elif "Root Cause (first observed" in line.body and line.process in starts:
             start = max(starts.pop(line.process), number - 1000)
             yield from (each for each in range(start, number) if lines[each].process == line.process)
-
-
-def _counts(raised: Raised, lines: Sequence[Line], skipped: set[int]) -> bool:
-    is_remark = lines[raised.line].level == "remark" and not raised.is_uncaught
-    return not (is_remark or raised.is_wrapped or raised.line in skipped)
 
 
 def _of_hit(hit: Hit, line: Line) -> Failure:
@@ -117,7 +116,9 @@ def _of_exception(raised: Raised, hits: dict[int, list[Hit]], lines: Sequence[Li
     else:
         evidence = lines[raised.line].raw
         found = Failure(BY_NAME["python_exception"], Kind.ERROR, raised.line, evidence, raised.text, raised)
-    return replace(found, kind=Kind.SIGNAL, is_survived=True) if raised.is_ignored else found
+    if raised.is_ignored or (lines[raised.line].level == "remark" and not raised.is_uncaught):
+        return replace(found, kind=min(found.kind, Kind.UNEXPLAINED), is_survived=True)
+    return found
 
 
 def _is_message(hit: Hit) -> bool:
