@@ -26,7 +26,8 @@ from provision_agent.training.huggingface import HuggingFaceReader
 from provision_agent.training.lightning import LightningReader
 from provision_agent.training.logged import LoggedReader
 from provision_agent.training.mlflow import MlflowReader
-from provision_agent.training.printed import PrintedReader
+from provision_agent.training.printed.reader import PrintedReader
+from provision_agent.training.printed.unread import Bookmark
 from provision_agent.training.reader import Reader, Tail
 from provision_agent.training.tensorboard import TensorBoardReader
 from provision_agent.training.wandb import WandbReader
@@ -37,7 +38,8 @@ if TYPE_CHECKING:
 FIRST_INTERVAL_S = 1.0  # a short job still gets a picture
 TRAINING_EVERY_S = 2.5
 COLLECTOR_TIMEOUT_S = 10.0
-CATCH_UP_S = 3.0  # at the end, with a log that is still unread
+BUSY_S, REST_S = 0.25, 0.75  # in turns, while there is more to read than one look takes in
+CATCH_UP_S = 2.0  # at the end
 
 
 class NodeAgent:
@@ -126,10 +128,13 @@ class JobAgent(NodeAgent):
             readers += [TensorBoardReader(files), *printed, HuggingFaceReader(files)]
         self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
+        self._logs = [each for each in readers if isinstance(each, PrintedReader)]
+        self._bookmark = Bookmark(self._attempt_folder, patterns)
+        self._keep_bookmark(is_last=False)
         self._awaits_preflight = bool(settings.get("preflight"))
 
     def between_readings(self, is_last: bool) -> float:
-        readers, deadline = self.training.readers, time.monotonic() + CATCH_UP_S
+        readers, deadline = self.training.readers, time.monotonic() + (CATCH_UP_S if is_last else BUSY_S)
         with suppress(OSError):
             told = self._lightning and self._lightning.heed_trainer(self._attempt_folder)
             if told:
@@ -137,8 +142,22 @@ class JobAgent(NodeAgent):
         while readers:
             for reader in readers:
                 self.attempt(reader.source, partial(self.training.take, reader, is_last))
-            readers = [each for each in readers if is_last and each.is_behind and time.monotonic() < deadline]
-        return TRAINING_EVERY_S
+            behind = [each for each in self.training.readers if each.is_behind]
+            # Files go first at the end, since only a log can be read on afterwards.
+            files = [each for each in behind if is_last and each not in self._logs]
+            readers = (files or behind) if time.monotonic() < deadline else []
+        self._keep_bookmark(is_last)
+        return REST_S if behind else TRAINING_EVERY_S
+
+    def _keep_bookmark(self, is_last: bool) -> None:
+        if not self._logs or not self.training.has_spooled_all:
+            return
+        with suppress(OSError):
+            if is_last and self._successes["printed"] and not any(log.is_behind for log in self._logs):
+                self._bookmark.remove()
+            else:
+                marks = [log.bookmark() for log in self._logs]
+                self._bookmark.move(marks, self.training.superseded("printed"), is_last)
 
     def collect(self, into: Readings, is_last: bool) -> None:
         settings = self.settings

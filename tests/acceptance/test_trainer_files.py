@@ -163,7 +163,7 @@ def test_lightning_with_three_loggers_and_a_bar_resumed_from_an_earlier_checkpoi
         ("val_loss", "lightning"),
     ]
     last = {name: points[-1][1] for name, points in logged.items()} | {"epoch": 3, "step": 79}
-    assert machine.laptop.json("jobs", job)["results"] == last
+    assert machine.laptop.json("jobs", job)["jobs"][0]["results"] == last
     assert machine.laptop.json("report", job)["last"].items() >= last.items()
 
 
@@ -197,7 +197,7 @@ def test_hugging_face_requeued_after_its_checkpoint_and_then_resumed_in_another_
     assert [step for step, _ in logged["loss"]] == [110, 120, 130] and exported.keys() == logged.keys()
     assert_same(exported, logged, digits=4)
     assert exported["loss"][:2] == logged["loss"][:2]  # up to its checkpoint
-    assert machine.laptop.json("jobs", later, expect=1)["results"]["loss"] == exported["loss"][-1][1]
+    assert machine.laptop.json("jobs", later)["jobs"][0]["results"]["loss"] == exported["loss"][-1][1]
 
 
 def test_hugging_face_with_wandb_gives_each_quantity_once(machine):

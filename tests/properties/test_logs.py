@@ -10,7 +10,7 @@ from provision.jobs.diagnosis.causes import BY_NAME
 from provision.jobs.diagnosis.diagnose import diagnose
 from provision.jobs.diagnosis.downloads import cure_for
 from provision.metrics.results import last_printed
-from provision_agent.training.printed import Parser
+from provision_agent.training.printed.parser import Parser
 from provision_agent.training.progress import Progress
 from tests.properties.damage import HUGE, as_bytes, damaged
 from tests.unit.test_job_outcomes import OOM, OUT_OF_TIME, TRACEBACK

@@ -17,7 +17,7 @@ from provision_agent.collectors.visible_gpus import job_gpus
 from provision_agent.readings import rows
 from provision_agent.training.collector import TrainingCollector
 from provision_agent.training.files import JobFiles
-from provision_agent.training.printed import PrintedReader
+from provision_agent.training.printed.reader import PrintedReader
 from provision_agent.training.reader import Tail
 from provision_agent.training.tensorboard import TensorBoardReader
 from tests.conftest import skip_or_fail

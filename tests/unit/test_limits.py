@@ -15,7 +15,7 @@ from provision.environments.requirements.spec import read_env_spec
 from provision.jobs.diagnosis.diagnose import diagnose
 from provision.metrics import spool
 from provision.schedulers.slurm.batch_script import read_batch_script
-from provision_agent.training.printed import Parser
+from provision_agent.training.printed.parser import Parser
 
 MANUAL = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
 ALIASES = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))

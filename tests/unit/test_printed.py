@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provision_agent.training.printed import Parser
+from provision_agent.training.printed.parser import Parser
 from provision_agent.training.progress import Progress, StepCounter
 
 BAR = "\rEpoch 2:  50%|#####     | {}/40 [00:03<00:03,  6.10it/s, loss={}, v_num=7]"
@@ -21,10 +21,10 @@ LINES = {
     "| epoch   1 |   200/ 900 batches | lr 20.00 | loss  7.5 | ppl  1808.04": {
         "epoch": 1, "step_in_epoch": 200, "lr": 20, "loss": 7.5, "ppl": 1808.04,
     },
-    BAR.format(20, "3e-4"): {"epoch": 2, "step": 20, "loss": 3e-4},
+    BAR.format(20, "3e-4"): {"epoch": 2, "step": 100, "step_in_epoch": 20, "loss": 3e-4},
     "{'loss': '0.5', 'grad_norm': 'inf', 'epoch': '0.25'}": {"loss": 0.5, "grad_norm": math.inf, "epoch": 0.25},
     "\x1b[1m 7/90\x1b[0m ━━━━ 3s 2ms/step - accuracy: 0.75 - val_loss: 0.5\b\b\b": {
-        "step_in_epoch": 7, "accuracy": 0.75, "val_loss": 0.5,
+        "step": 7, "step_in_epoch": 7, "accuracy": 0.75, "val_loss": 0.5,
     },
     "iter 10: loss 3.5, time 45.25ms, mfu 12.5%": {"step": 10, "loss": 3.5, "time": 45.25, "mfu": 12.5},
     "step 250: train loss 2.5, val loss 2.75": {"step": 250, "train_loss": 2.5, "val_loss": 2.75},
@@ -41,6 +41,40 @@ LINES = {
     '{"Epoch": 1, "Step": 5, "Loss": 0.5}': {"epoch": 1, "step": 5, "Loss": 0.5},
     "alpha=0.5 beta=-2": {"alpha": 0.5, "beta": -2},
     '{"step": 3, "val": {"f1": 0.5}, "note": "x", "done": true}': {"step": 3, "val/f1": 0.5},
+    " iteration  20/  900 | elapsed time per iteration (ms): 71.5 | lm loss: 7.5E+00 | number of nan iterations: 0 |": {
+        "step": 20, "elapsed_time_per_iteration_ms": 71.5, "lm_loss": 7.5, "num_nan_iterations": 0,
+    },
+    " validation loss at iteration 500 | lm loss value: 3.5E+00 | lm loss PPL: 3.3E+01 |": {
+        "step": 500, "val_lm_loss_value": 3.5, "val_lm_loss_ppl": 33,
+    },
+    "policy loss -0.25 value loss 1.5, Mean entropy loss: 0.75": {
+        "policy_loss": -0.25, "value_loss": 1.5, "entropy_loss": 0.75,
+    },
+    "[Epoch 1/9] [Batch 5/80] [D loss: 0.5] [G loss: 1.5]": {
+        "epoch": 1, "step_in_epoch": 5, "d_loss": 0.5, "g_loss": 1.5,
+    },
+    "Test: [ 9/9]  Loss: 0.25 (1.5)  Acc@1: 99.5 ( 53.5)": {"test_loss": 1.5, "test_acc@1": 53.5},
+    "Test (EMA): [ 9/9]  Loss: 0.25 (1.25)": {"test_ema_loss": 1.25},
+    " *   Acc@1 53.25 Acc@5 80.5": {"test_acc@1": 53.25, "test_acc@5": 80.5},
+    "Top-1 accuracy: 70.5%, top 5 accuracy: 90.5%": {"top1_accuracy": 70.5, "top5_accuracy": 90.5},
+    "epoch 2 | train loss 0.5 acc 0.75 | val loss 1.5 acc 0.25 | lr 0.1": {
+        "epoch": 2, "train_loss": 0.5, "acc": 0.75, "val_loss": 1.5, "val_acc": 0.25, "lr": 0.1,
+    },
+    "Accuracy of the network on the 500 test images: 54.5 %": {"test_accuracy": 54.5},
+    "INFO | train_inner | epoch 002:  50 / 90 loss=4.5, num_updates=140": {"epoch": 2, "loss": 4.5, "step": 140},
+    "\x1b[36m(Actor pid=77, ip=10.0.0.2)\x1b[0m step:4 - critic/vf_loss:0.5": {"step": 4, "critic/vf_loss": 0.5},
+    " 3: [rank3]: pid: 77 | step 4 | loss 0.5 | eta: 1 day, 2:03:04": {"step": 4, "loss": 0.5},
+    "03/14 10:00:00 - mmengine - INFO - Epoch(train) [2][ 50/100]  eta: 0:10:00  loss: 0.5": {
+        "epoch": 2, "step_in_epoch": 50, "loss": 0.5,
+    },
+    "[03/14 10:00:00 d2.utils.events]:  eta: 0:10:00  iter: 19  total_loss: 2.5": {"step": 19, "total_loss": 2.5},
+    "step 5 | time per step: 0.5 | best epoch: 2 | loss -> 1.5": {
+        "step": 5, "time_per_step": 0.5, "best_epoch": 2, "loss": 1.5,
+    },
+    "\u8bad\u7ec3 Epoch\uff1a3\uff0cLoss\uff1a0.5\uff0cacc\uff1d0.75": {"epoch": 3, "loss": 0.5, "acc": 0.75},
+    "epoch: 1 step: 10, loss is 2.5": {"epoch": 1, "step": 10, "loss": 2.5},
+    "[7]\ttrain-rmse:0.5\teval-rmse:0.75": {"step": 7, "train-rmse": 0.5, "eval-rmse": 0.75},
+    "2026-03-14 10:00:00 INFO Running loss: 0.5": {"loss": 0.5},
 }  # fmt: skip
 PROSE = """\
 Downloading 3 files to /data, port: 8080
@@ -64,6 +98,11 @@ model.bin: 100%|#####| 440M/440M [00:04<00:00, 98.2MB/s]
 Loading checkpoint shards: 100%|#####| 2/2 [00:04<00:00,  2.10s/it]
 slurmstepd: error: *** JOB 12 ON gpu1 CANCELLED AT 2026-01-02T03:04:05 ***
 {"batch_size": 32, "name": "x"}
+Filesystem   Quota   Used   Files
+/home        12      3.5    900
+| quota     | 12  |
+| precision | 16  |
+Quota 12 of 50 GB, pid=77, date: 20260314
 """
 
 
@@ -124,7 +163,7 @@ def test_how_a_log_is_cut_into_reads_changes_nothing(lines, piece):
 def test_pace_and_time_remaining(line, remaining):
     progress, parser = Progress(), Parser()
     for second in range(1, 21):
-        for step in parser.feed(line.format(second).encode()):
+        for step in [*parser.feed(line.format(second).encode()), *parser.pause(), *parser.pause()]:
             progress.note(second, *step)
     assert progress.rate(20) == 1 and progress.remaining_s() == (remaining and pytest.approx(remaining))
     assert progress.rate(200) < 0.1

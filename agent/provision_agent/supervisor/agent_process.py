@@ -54,3 +54,4 @@ class AgentProcess:
         if self.keep_running() and self._process:
             with suppress(subprocess.TimeoutExpired):
                 self._process.communicate(timeout=STOP_WAIT_S)
+            self._process.kill()  # once the job has ended, another process may go on with its spool

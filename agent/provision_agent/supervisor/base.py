@@ -76,7 +76,9 @@ class Supervisor:
         for name, path in zip(("log", "error_log"), paths):
             self.attempt.note(name, path)
         files = [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
-        return [word for path in files for word in (path, str(os.path.getsize(path)))]
+        sizes = [str(os.path.getsize(path)) for path in files]
+        self.attempt.note("log_sizes", " ".join(sizes))  # where the last attempt's lines end
+        return [word for pair in zip(files, sizes) for word in pair]
 
     def _prepare(self) -> Dict[str, str]:
         settings, attempt = self.settings, self.attempt

@@ -73,6 +73,13 @@ class TrainingCollector:
         superseded, latest = self._precedence.superseded, dict(self._latest)  # another thread asks
         return {key: value for key, value in latest.items() if key[1] not in superseded[key[0]]}
 
+    @property
+    def has_spooled_all(self) -> bool:
+        return not any(output.waiting for output in self._outputs.values())
+
+    def superseded(self, source: str) -> set[str]:
+        return self._precedence.superseded[source]
+
     def _awaits_file(self, has_printed: bool) -> bool:
         if has_printed and self._awaits_until is None:
             self._awaits_until = time.monotonic() + AWAIT_FILE_S

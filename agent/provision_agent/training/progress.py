@@ -129,14 +129,15 @@ class Progress:
         lacks_loss = self.loss_name and self.loss_name not in values
         if lacks_loss and not totals and position.get("step", math.inf) < known.get("step", 0):
             return  # another counter, such as an evaluation's
-        if "epoch" in position and "step" in position:
+        if "epoch" in position and "step" in position and "step" in totals:
             if position["epoch"] > known.get("epoch", math.inf) and "step" in known:
                 self._steps_are_global = position["step"] > known["step"]
-            elif "step" in totals and self._steps_are_global is None and position["epoch"] % 1 == 0:
+            elif self._steps_are_global is None and position["epoch"] % 1 == 0:
                 self._steps_are_global = False  # until the next epoch shows otherwise
         self._first_epoch = min(self._first_epoch, position.get("epoch", 1))
         if position.get("epoch", 0) > known.get("epoch", 0) and "step_in_epoch" in self._totals:
-            known.update(step=0, step_in_epoch=0)
+            known.update(step=0)
+            known.pop("step_in_epoch", None)
         known.update(position)
 
     def _fraction(self) -> float | None:
@@ -146,6 +147,6 @@ class Progress:
             return max(0, min(1, known["step"] / totals["step"]))
         if not totals.get("epoch") or "epoch" not in known:
             return None
-        within = known.get("step_in_epoch") or known.get("step", 0)
+        within = known.get("step_in_epoch", known.get("step", 0))
         within = within / totals["step_in_epoch"] if totals.get("step_in_epoch") else 0
         return max(0, min(1, (known["epoch"] - math.floor(self._first_epoch) + within) / totals["epoch"]))

@@ -28,14 +28,14 @@ class Reader:
 
 class Tail:
     def __init__(self, path: str, offset: int = 0) -> None:
-        self._path, self._offset = Path(path), offset
+        self.path, self.offset = Path(path), offset
         self.is_behind = False
 
     def read(self) -> bytes:
-        with self._path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size < self._offset:
-                self._offset = 0
-            file.seek(self._offset)
+        with self.path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size < self.offset:
+                self.offset = 0
+            file.seek(self.offset)
             data = file.read(READ_BYTES)
-        self._offset, self.is_behind = self._offset + len(data), len(data) == READ_BYTES
+        self.offset, self.is_behind = self.offset + len(data), len(data) == READ_BYTES
         return data

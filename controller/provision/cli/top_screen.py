@@ -113,7 +113,7 @@ def _job(job: Document, alerts: list[Document], glyphs: Glyphs, now: float) -> I
 
 
 def _meter(label: str, *parts: tuple[str, str]) -> Text:
-    return _line((f"    {printable(label)[-9:]:<10}", "dim"), *parts)
+    return _line((f"    {printable(label):<9} ", "dim"), *parts)
 
 
 def _training(job: Document, glyphs: Glyphs) -> Iterator[Text]:

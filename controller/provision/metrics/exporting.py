@@ -15,6 +15,7 @@ from provision.metrics import history
 from provision.metrics.cache import MetricStream, SpoolCache
 from provision.metrics.curves import Curve, Track, quantities
 from provision.metrics.fetching import fetch
+from provision.metrics.notices import log_unreadable
 from provision_agent.spool import plain
 from provision_agent.training.reader import COUNTERS
 
@@ -27,7 +28,11 @@ def recorded(tracker: Tracker, jobs: Sequence[JobInfo]) -> dict[str, list[Metric
     for home, root in {(job.home, job.layout.root) for job in jobs}:
         ids = [job.id for job in jobs if job.home == home]
         fetch(SpoolCache(tracker.name, root), tracker.remote_at(home), ids, tracker.ui)
-    return {job.id: SpoolCache(tracker.name, job.layout.root).of_job(job.id) for job in jobs}
+    found = {job.id: SpoolCache(tracker.name, job.layout.root).of_job(job.id) for job in jobs}
+    for job, streams in found.items():
+        if any(stream.note.get("is_incomplete") for stream in streams):
+            tracker.ui.tell("warning", log_unreadable(job))
+    return found
 
 
 def curves_of(streams: list[MetricStream], resources: bool) -> dict[str, Curve]:

@@ -18,6 +18,17 @@ elif [ "$CHANGED_MINUTES" != 0 ]; then
 fi 2>/dev/null | as_streams
 [ -z "$PRUNE" ] || printf '%s\0' jobs/*/attempt-*/spool | xargs -0 sh -c 'find "$@" -name "system-*" -mtime +30 -delete' sh 2>/dev/null
 
+section unread
+for stream in $STREAMS; do
+    folder_of "$stream"
+    read_rest "$folder" || echo "$stream"
+done
+section unreadable
+for stream in $STREAMS; do
+    folder_of "$stream"
+    [ ! -e "$folder/unreadable" ] || echo "$stream"
+done
+
 # Before the files are measured: by then an attempt that has ended has written all that it will.
 section ended
 set --
@@ -25,7 +36,7 @@ for stream in $STREAMS; do
     folder_of "$stream"
     set -- "$@" "$folder/spool"
     case $stream in @*) continue ;; esac
-    is_running "$folder" || echo "$stream $(modified_at "$folder/exit" || modified_at "$folder/lease" || date +%s)"
+    is_running "$folder" || [ -e "$folder/unread" ] || echo "$stream $(modified_at "$folder/exit" || modified_at "$folder/lease" || date +%s)"
 done
 [ $# != 0 ] || exit 0
 section settled

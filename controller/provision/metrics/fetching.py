@@ -42,7 +42,9 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
                 for name in names
                 for path in cache.stream(name).files()
             ]
-            body = script(__file__, "fetch.sh", STREAMS=names, CURSORS="".join(cursors), **values)
+            body = script(
+                __file__, "unread.sh", "fetch.sh", STREAMS=names, CURSORS="".join(cursors), **values
+            )
             asked_at = time.time()
             output = remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", timeout=600).check("read the metrics")
             # The cluster read its clock while we waited, so only an error outside that span is the clock's.
@@ -52,7 +54,8 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
             for name in new:
                 cache.open(name)
             values |= {"JOBS": [], "CHANGED_MINUTES": 0, "PRUNE": False}
-            if not new and not (copied and output.section("more")):
+            is_reading = bool(jobs and output.section("unread"))  # with no one waiting, the next pass goes on
+            if not new and not is_reading and not (copied and output.section("more")):
                 break
             total += copied
             (ui or UI()).tell("activity", f"{amount(total)} of metrics so far")
@@ -79,6 +82,8 @@ def _take(cache: SpoolCache, names: list[str], output: Output, skew_ms: int) -> 
             lines = spool.whole_lines(data, path in settled)
             _append(streams[name], file, lines, skew_ms)
             copied += len(lines)
+    for name in streams.keys() & output.section("unreadable").split():
+        streams[name].keep(is_incomplete=True)
     for name, stream in streams.items() if not output.section("more") else ():
         if name not in ended:
             if stream.note.get("ended_ms"):

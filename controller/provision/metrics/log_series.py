@@ -9,22 +9,26 @@ from provision.core.platform import system
 from provision.core.text import decode
 from provision.core.ui import UI
 from provision_agent.spool import MAX_NAMES, plain
-from provision_agent.training.named_numbers import Step
-from provision_agent.training.printed import MAX_LINE, MAX_PATTERN_S, Parser
+from provision_agent.training.printed.lines import MAX_LINE
+from provision_agent.training.printed.parser import MAX_PATTERN_S, Parser
+from provision_agent.training.printed.steps import Step
 
 MAX_LOG_BYTES = 1 << 30
+BLOCK_BYTES = 64 << 10
 
 
 def parse_log(path: Path, patterns: Sequence[str], ui: UI | None = None) -> dict[str, list[float | str]]:
     parser = Parser(patterns)
     series: dict[str, list[float | str]] = defaultdict(list)
-    for step in _steps(parser, map(str.encode, decode(_blocks(path)))):
+    # A pattern is timed on each block, so it gets small ones.
+    blocks = _blocks(path, MAX_LINE if patterns else BLOCK_BYTES)
+    for step in _steps(parser, map(str.encode, decode(blocks))):
         for name, value in step.values.items():
             if name in series or len(series) < MAX_NAMES:
                 series[name].append(plain(value))
-    if parser.overlong_lines and ui:
+    if parser.lines.overlong and ui:
         limit = f"the limit of {MAX_LINE >> 10} KiB"
-        ui.tell("warning", f"lines over {limit} are passed over, and it has {parser.overlong_lines:,}")
+        ui.tell("warning", f"lines over {limit} are passed over, and it has {parser.lines.overlong:,}")
     return dict(series)
 
 
@@ -45,13 +49,13 @@ def _in_time(steps: Iterator[Step]) -> list[Step]:
         ) from None
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
+def _blocks(path: Path, size: int) -> Iterator[bytes]:
     try:
         if path.stat().st_size > MAX_LOG_BYTES:
             cause = f"{path} is larger than the limit of {MAX_LOG_BYTES >> 30} GiB"
             raise UsageError(cause, "try a part of it")
         with path.open("rb") as file:
-            blocks = iter(lambda: file.read(MAX_LINE), b"")
+            blocks = iter(lambda: file.read(size), b"")
             yield next(filter(None, (block.lstrip(b"\0") for block in blocks)), b"")  # past a leading hole
             yield from blocks
     except OSError as error:

@@ -29,6 +29,10 @@ def unwatched_rules(job: JobInfo, has_loss: bool, has_utilization: bool) -> Iter
         yield Notice(f"--stop-if-idle has nothing to watch: {cause}.", "Limit it with --time instead.")
 
 
+def log_unreadable(job: str) -> str:
+    return f"the last values of {job} may be missing: the end of its log was not read, and cannot be now"
+
+
 def as_lines(notices: Iterable[dict[str, str]]) -> list[str]:
     """The findings, and then each remedy once."""
     found = [*notices]

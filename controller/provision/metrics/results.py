@@ -8,16 +8,18 @@ from provision.jobs.tracker import Tracker
 from provision.metrics import spool
 from provision.metrics.curves import quantities
 from provision.metrics.history import as_training
+from provision.metrics.notices import log_unreadable
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 from provision_agent.spool import plain
-from provision_agent.training.named_numbers import is_measure
+from provision_agent.training.printed.names import is_bookkeeping, is_measure
 from provision_agent.training.reader import COUNTERS, SOURCES
 
 MAX_NAMES = 8
 Results = dict[str, float | str]
 _PRINTED = re.compile(
-    r"""(?<![\w/.-])([A-Za-z][\w/@-]{0,40})["']?\s?[:=]\s*([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf))(?![\w:/-]|\.\d)"""
+    r"""(?<![\w/.-])([A-Za-z][\w/@-]{0,40})["']?\s?[:=]\s*([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf))"""
+    r"""(?![\w:/-]|\.\d| ?[KMGT]i?B\b)"""
 )
 
 
@@ -27,8 +29,15 @@ def read_results(tracker: Tracker, job: JobInfo) -> dict[str, Results]:
     if not tasks:
         return {}
     places = [part for task in tasks for part in (task.folder, task.log())]
-    body = script(__file__, "results.sh", TASKS=places)
-    output = tracker.remote_at(job.home).run(f"{ATTEMPT_FUNCTIONS}\n{body}", 300)
+    body = script(__file__, "unread.sh", "results.sh", TASKS=places)
+    while True:
+        output = tracker.remote_at(job.home).run(f"{ATTEMPT_FUNCTIONS}\n{body}", 300)
+        states = {task: state.strip() for task, state in output.each("state").items()}
+        if not (unread := [*states.values()].count("unread")):
+            break
+        tracker.ui.tell("activity", f"reading the ends of logs: {unread} to go")
+    for task in (task for task, state in states.items() if state == "unreadable"):
+        tracker.ui.tell("warning", log_unreadable(task))
     recorded, printed = output.each("recorded"), output.each("printed")
     return {task.id: last_recorded(recorded[task.id]) or last_printed(printed[task.id]) for task in tasks}
 
@@ -52,5 +61,5 @@ def last_recorded(lines: str) -> Results:
 def last_printed(log: str) -> Results:
     """Less choosy than the agent: a task that does no training may still end with `score: 3`."""
     printed = _PRINTED.findall(log.partition("Traceback (most")[0])
-    numbers = {name: plain(float(text)) for name, text in printed}
+    numbers = {name: plain(float(text)) for name, text in printed if not is_bookkeeping(name)}
     return dict([*numbers.items()][-MAX_NAMES:])

@@ -14,8 +14,12 @@ last_values() {
 
 eval "set -- $TASKS"
 while [ $# -gt 0 ]; do
+    latest=$(latest_attempt "$1")
+    section "state ${1##*/}"
+    read_rest "$latest" || echo unread
+    [ ! -e "$latest/unreadable" ] || echo unreadable
     section "recorded ${1##*/}"
-    for file in "$(latest_attempt "$1")"/spool/training-*.jsonl; do
+    for file in "$latest"/spool/training-*.jsonl; do
         [ ! -f "$file" ] || last_values <"$file"
     done
     section "printed ${1##*/}"

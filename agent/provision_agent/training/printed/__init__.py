@@ -1,0 +1,1 @@
+"""Training values in what a program prints."""

@@ -1,0 +1,117 @@
+"""Real jobs on this machine whose agent does not get to the end of the log: every value arrives all the same."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from provision.metrics import spool
+from provision_agent.training.printed import unread
+from provision_agent.training.printed.reader import PrintedReader
+from provision_agent.training.reader import Tail
+from tests.acceptance.laptop import Laptop
+from tests.lab.machines import wait_until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the agent reads /proc")
+PROSE = "yes 'INFO the loader has opened another shard of the corpus' | head -c {}"
+WAIT = 'until [ -e "$HOME/go" ]; do sleep 0.1; done'
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    laptop = Laptop(tmp_path / "laptop")
+    laptop.environment["PROVISION_NO_DAEMON"] = "1"
+    laptop.work_in("project")
+    laptop.playbook("here", transport="local", scheduler="local", compute_internet=False)
+    yield laptop
+    (laptop.folder / "home/go").touch()
+
+
+def submit(laptop, script):
+    flags = ["--cluster", "here", "--no-env", "--no-monitor", "--gpus", "0", "--cpus", "1"]
+    job = laptop.json("submit", *flags, "--", "sh", "-c", script)["job"]
+    return job, laptop.home / "local/jobs" / job / "attempt-0"
+
+
+def recorded(attempt):
+    files = attempt.glob("spool/training-printed*")
+    return [record["values"] for path in files for record in spool.records_in(path.read_bytes())]
+
+
+def frozen_after_one_value(laptop):
+    """Its agent stops for good, as one on a stalled file system does."""
+    job, attempt = submit(laptop, f"echo val_acc=0.50; {WAIT}; echo val_acc=0.90")
+    wait_until(lambda: recorded(attempt), "the first value")
+    os.kill(json.loads((attempt / "unread").read_bytes().splitlines()[-1])["pid"], signal.SIGSTOP)
+    (laptop.folder / "home/go").touch()
+    wait_until((attempt / "exit").exists, "its end")
+    return job, attempt
+
+
+def test_a_value_after_megabytes_of_prose_is_the_result(laptop):
+    job, attempt = submit(laptop, f"echo val_acc=0.50; {PROSE.format(6_000_000)}; echo; echo val_acc=0.90")
+    wait_until((attempt / "exit").exists, "its end")
+    assert laptop.json("jobs", job)["jobs"][0]["results"] == {"val_acc": 0.9}
+    assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5, 0.9]}
+    assert not [*attempt.glob("unread*")]
+
+
+def test_more_values_than_the_agent_has_time_for_arrive_once_each(laptop):
+    job, attempt = submit(laptop, "seq 150000 | sed 's/.*/step=& loss=&.5/'")
+    wait_until((attempt / "exit").exists, "its end")
+    assert laptop.json("metrics", "export", job)["series"]["loss"] == [n + 1.5 for n in range(150_000)]
+
+
+@pytest.mark.parametrize("command", [("jobs",), ("metrics", "export")])
+def test_what_a_killed_agent_left_is_read_when_it_is_asked_for(laptop, command):
+    job, attempt = frozen_after_one_value(laptop)
+    assert recorded(attempt) == [{"val_acc": 0.5}]
+    assert "0.9" in laptop.run(*command, job).stdout
+    assert recorded(attempt) == [{"val_acc": 0.5}, {"val_acc": 0.9}]
+
+
+def test_a_log_that_has_gone_is_said_to_be_unread(laptop):
+    job, attempt = frozen_after_one_value(laptop)
+    Path(dict(line.split("=", 1) for line in (attempt / "notes").read_text().splitlines())["log"]).unlink()
+    for command in (("jobs",), ("metrics", "export")):
+        assert f"the last values of {job} may be missing" in laptop.run(*command, job).stderr
+
+
+@pytest.fixture
+def attempt(tmp_path):
+    """Whose agent has read a table's header and a part of its first row."""
+    (folder := tmp_path / "attempt-0").joinpath("spool").mkdir(parents=True)
+    (log := tmp_path / "log").write_text("step  loss\n1  0.")
+    reader = PrintedReader(Tail(str(log)), [])
+    assert not reader.read(is_last=False)
+    unread.Bookmark(folder, []).move([reader.bookmark()], [], is_last=False)
+    log.write_text("step  loss\n1  0.5\n2  0.25\n")
+    return folder
+
+
+def test_it_ends_where_the_next_attempt_began(attempt):
+    (attempt.with_name("attempt-1")).mkdir()
+    attempt.with_name("attempt-1").joinpath("notes").write_text("log_sizes=18\n")
+    unread.read_on(attempt)
+    assert recorded(attempt) == [{"step": 1, "loss": 0.5}]
+
+
+def test_another_jobs_log_in_its_place_is_not_read(attempt):
+    attempt.with_name("log").write_text("step  loss\n7  9.5\n8  9.25\n")
+    command = [sys.executable, "-m", unread.__name__, attempt]
+    assert b"has been overwritten" in subprocess.run(command, capture_output=True, check=False).stderr
+    assert not recorded(attempt)
+
+
+def test_one_reads_at_a_time_and_a_dead_one_is_not_waited_for(attempt):
+    (attempt / "unread.lock").mkdir()
+    unread.read_on(attempt)
+    assert not recorded(attempt)
+    os.utime(attempt / "unread.lock", (0, time.time() - 600))
+    unread.read_on(attempt)
+    assert [values["loss"] for values in recorded(attempt)] == [0.5, 0.25]
