@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import agent, jobs, projects, provisioning, relay, transfer
+from benchmarks import agent, jobs, logs, projects, provisioning, relay, transfer
 
 BENCHMARKS = {
     "help": provisioning.help_text,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "gpus": jobs.gpus,
     "pull": transfer.pull,
     "agent": agent.cost,
+    "parse": logs.parse,
     "soak": agent.soak,
     "log": agent.log_calls,
     "slowdown": agent.slowdown,

@@ -38,7 +38,8 @@ class Smi:
     def read(self, thorough: bool) -> Readings:
         said, cards = self._query()
         # An environment can put the toolkit's stub of NVML, or a stale copy, before the node's own.
-        if not cards and self._environment.pop("LD_LIBRARY_PATH", None):
+        if not cards and "LD_LIBRARY_PATH" in self._environment:
+            del self._environment["LD_LIBRARY_PATH"]
             said, cards = self._query()
         readings = Readings()
         if not cards:

@@ -131,7 +131,7 @@ class _Line:
     def _count(self, name: str, pair: re.Match[str]) -> None:
         counter = COUNTER_OF[name]
         is_in_epoch = counter == "step" and "[" in pair[0] and "epoch" in self.step.values
-        self.step.count(name, number_in(pair["value"]))
+        self.step.set_counter(name, number_in(pair["value"]))
         if pair["total"]:
             self.step.totals["step_in_epoch" if is_in_epoch else counter] = float(pair["total"])
 

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     def measured(self) -> list[str]:
         return [name for name in self.values if name not in COUNTERS]
 
-    def count(self, name: str, value: float) -> None:
+    def set_counter(self, name: str, value: float) -> None:
         """`name` is one of COUNTER_OF."""
         if name in GLOBAL_STEPS or COUNTER_OF[name] not in self.values:
             self.values[COUNTER_OF[name]] = value
@@ -69,7 +69,7 @@ def from_json(text: str) -> Step | None:
         if type(value) in (int, float) or (isinstance(value, str) and re.fullmatch(NUMBER, value.lower())):
             with suppress(ValueError, OverflowError):
                 if COUNTER_OF.get(name.lower()) in ("step", "epoch"):
-                    step.count(name.lower(), float(value))
+                    step.set_counter(name.lower(), float(value))
                 elif not is_bookkeeping(name):
                     step.values[name] = float(value)
     is_named = any(is_measure(name) or name in ("step", "epoch") for name in step.values)

@@ -50,7 +50,7 @@ class NamedRows:
         step = Step({}, {})
         for name, text in rows.items():
             if COUNTER_OF.get(name) in ("step", "epoch"):
-                step.count(name, number_in(text))
+                step.set_counter(name, number_in(text))
             elif not is_bookkeeping(name):
                 step.values[name] = number_in(text)
         is_counted = len(step.measured) < len(step.values)
@@ -94,7 +94,7 @@ class Columns:
         step = Step({}, {})
         for name, found in zip(self.names, map(_CELL.fullmatch, cells)):
             if found and name in COUNTER_OF:
-                step.count(name, number_in(found["value"]))
+                step.set_counter(name, number_in(found["value"]))
                 step.totals.update({COUNTER_OF[name]: float(found["total"])} if found["total"] else {})
             elif found and not is_bookkeeping(name) and (is_measure(name) or is_fraction(found["value"])):
                 step.values[name if label in ("", "all") else f"{label}_{name}"] = number_in(found["value"])
