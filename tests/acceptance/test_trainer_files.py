@@ -176,6 +176,7 @@ def test_a_default_lightning_trainer_shows_its_time_remaining_and_is_stopped_at_
     assert shown["loss_name"] == "train/loss" and shown["last"]["step"] % 50 == 49
     assert shown["progress_ratio"] * 20_000 == pytest.approx(shown["last"]["step"], abs=500)
     assert shown["remaining_seconds"] > 20_000 * 0.03 * 0.8 and not shown["notices"]
+    assert " train/loss " in machine.laptop.run("top").stdout
     machine.touch("diverge")
     machine.finish(job)
     assert "stopped by your rule: its loss" in (log := machine.laptop.run("logs", job).stdout)
