@@ -15,7 +15,8 @@ MESSAGES = [
     "cache | request {} returned an error, and will be tried again in {} ms",
     "checkpoint | the writer has flushed block={} after {} attempts",
 ]
-WORDS = "the a reader writer has opened closed another shard file buffer queue of from to while node waits".split()
+_WORDS = "the a reader writer has opened closed another shard file buffer queue of from to while node waits"
+WORDS = _WORDS.split()
 
 
 def parse(lines=600_000):

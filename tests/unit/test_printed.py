@@ -39,13 +39,32 @@ LINES = {
     "Epoch 1 of 10 - loss (train): 0.5 - loss (val): 0.75": {"epoch": 1, "train_loss": 0.5, "val_loss": 0.75},
     "Epoch 1 finished in 12.3s, loss 0.5": {"epoch": 1, "loss": 0.5},
     '{"Epoch": 1, "Step": 5, "Loss": 0.5}': {"epoch": 1, "step": 5, "Loss": 0.5},
+    '{"phase": "test", "step": 3, "loss": 0.5}': {"step": 3, "test_loss": 0.5},
+    "[10]\ttraining's l1_loss: 0.25\tvalid_1's l1_loss: 0.5": {
+        "step": 10, "training_l1_loss": 0.25, "valid_1_l1_loss": 0.5,
+    },
+    "step 3 loss 0.5 avg loss 0.75 | loss: 1.5": {"step": 3, "loss": 0.5, "avg_loss": 0.75, "loss_2": 1.5},
+    "DEV : loss 0.25": {"dev_loss": 0.25},
+    "I0101 10:00:00.1 77 solver.cpp:218] Iteration 90, loss = 0.25": {"step": 90, "loss": 0.25},
+    "(trainer:732) INFO: 2epoch:train:1-100batch: loss=1.5": {"epoch": 2, "step_in_epoch": 100, "loss": 1.5},
+    "\r 10%|#| 10/100 [00:01<00:09, train/loss=2.5, step_timing in s=0.5]": {
+        "step": 10, "train/loss": 2.5, "step_timing_s": 0.5,
+    },
+    "Epoch[1] Iter[100] Loss: 0.5": {"epoch": 1, "step": 100, "loss": 0.5},
+    "I0101 10:00:00.1 77 writer.py:48] [100] train_loss=1.25": {"step": 100, "train_loss": 1.25},
+    "Epoch: 008, Train Loss: 1.5, Val: 0.75": {"epoch": 8, "train_loss": 1.5, "val": 0.75},
+    "Ep 11 | loss train: 1.5, val: 1.75": {"epoch": 11, "loss_train": 1.5, "loss_val": 1.75},
+    "Train/Val Loss: 0.25/0.5": {"train_loss": 0.25, "val_loss": 0.5},
+    "acc (train/test) = 0.75/0.5": {"train_acc": 0.75, "test_acc": 0.5},
+    "loss 0.25 (train) 0.5 (val)": {"train_loss": 0.25, "val_loss": 0.5},
+    "step 4 PSNR: 31.5dB": {"step": 4, "psnr": 31.5},
     "alpha=0.5 beta=-2": {"alpha": 0.5, "beta": -2},
     '{"step": 3, "val": {"f1": 0.5}, "note": "x", "done": true}': {"step": 3, "val/f1": 0.5},
     " iteration  20/  900 | elapsed time per iteration (ms): 71.5 | lm loss: 7.5E+00 | number of nan iterations: 0 |": {
         "step": 20, "elapsed_time_per_iteration_ms": 71.5, "lm_loss": 7.5, "num_nan_iterations": 0,
     },
     " validation loss at iteration 500 | lm loss value: 3.5E+00 | lm loss PPL: 3.3E+01 |": {
-        "step": 500, "val_lm_loss_value": 3.5, "val_lm_loss_ppl": 33,
+        "step": 500, "val_lm_loss": 3.5, "val_lm_loss_ppl": 33,
     },
     "policy loss -0.25 value loss 1.5, Mean entropy loss: 0.75": {
         "policy_loss": -0.25, "value_loss": 1.5, "entropy_loss": 0.75,

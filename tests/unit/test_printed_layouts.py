@@ -48,6 +48,10 @@ def detection(epoch, loss, score):
     )
 
 
+def precision(overlap, area, value):
+    return f" Average Precision  (AP) @[ IoU={overlap:9} | area={area:>6} | maxDets=100 ] = {value}\n"
+
+
 RUBBED_OUT = "\b" * 30
 LOGS = {
     "lines written under a bar": (
@@ -74,6 +78,32 @@ LOGS = {
     "a heading": (
         "   Learning iteration 7/90\n\n   Mean value loss: 1.5\n   Mean reward: -2.5\n",
         {"value_loss": [(7, 1.5)], "reward": [(7, -2.5)]},
+    ),
+    "counters in brackets": (
+        "INFO [step=10/900,epoch=0]\n    train/loss=2.5\n[step=20/900]:\n\t Train time/epoch: 0\n    train/loss=1.5\n",
+        {"train/loss": [(10, 2.5), (20, 1.5)]},
+    ),
+    "a split as a title": (
+        "step 5 loss: 2.5\nTest Error: \n Accuracy: 44.5%, Avg loss: 2.25 \n\nloss: 1.5\n"
+        "=== Validation ===\nloss: 0.75\nloss: 1.25\nValidation:\n  loss: 0.5\n  f1: 0.25\nsaved\n  acc: 0.5\n",
+        {"loss": [(5, 2.5), (5, 1.5), (5, 1.25)], "test_loss": [(5, 2.25)], "val_loss": [(5, 0.75), (5, 0.5)],
+         "val_f1": [(5, 0.25)], "acc": [(5, 0.5)]},
+    ),
+    "a split as a key of the settings": (
+        "eval:\n  iou: 0.75\nloss: 0.5\n", {"loss": [(None, 0.5)], "eval_iou": [], "iou": []},
+    ),
+    "a list of results": (
+        "***** eval metrics *****\n  epoch     =   3.0\n  eval_loss =  0.25\ndone\n  eval_loss = 0.5\n",
+        {"eval_loss": [(None, 0.25)]},
+    ),
+    "boxes and masks": (
+        "IoU metric: bbox\n" + precision("0.50:0.95", "all", 0.375) + precision("0.50", "all", 0.625)
+        + precision("0.50:0.95", "small", 0.125) + "IoU metric: segm\n" + precision("0.50:0.95", "all", 0.25),
+        {"bbox_ap": [(None, 0.375)], "bbox_ap50": [(None, 0.625)], "segm_ap": [(None, 0.25)], "iou": []},
+    ),
+    "columns of one letter": (
+        "E    #    LOSS NER  SCORE \n---  ---  --------  -----\n  0    0  45.50  0.00\n  1  200  15.25  0.75\n",
+        {"loss_ner": [(0, 45.5), (200, 15.25)]},
     ),
     "a name and a number on each row": (
         named_rows(-90, 512) + named_rows(-45.5, 1024), {"rollout/ep_rew_mean": [(512, -90), (1024, -45.5)]},

@@ -17,6 +17,7 @@ _TQDM = re.compile(
     r"(?:(?<!\d)\d+%\|[^|]*\| *(?P<step>\d{1,18})/(?P<total>\d{1,18})"
     r"|(?<!\S)(?P<count>\d{1,18})(?:it|batch|step|/\?)) \[[\d:]+[<,](?P<inside>[^\]]*)(?P<end>\]?) *"
 )
+_TIME_AND_RATE = re.compile(r"\A[\d:?]*,? *(?:[\d.?]+ ?[\w ]*/[\w ]*)?,?")
 _KERAS = re.compile(r" *(\d{1,18})/(\d{1,18}) (?:\[[=>.]+\]|\u2501|- \d+s - )")
 _OF_TRAINING = re.compile(r"\W*(?:epoch|train|step|iter)")
 _EVALUATED = re.compile(r"(?:eval|val|test)")
@@ -88,7 +89,7 @@ class TqdmBars:
         return lines, step
 
     def _step_of(self, bar: Bar) -> Step | None:
-        added = bar.inside.partition("/")[2].partition(",")[2]
+        added = _TIME_AND_RATE.sub("", bar.inside)
         step, is_training = from_pairs(f"{bar.title} | {added}")
         is_lightning = "v_num" in added and "epoch" in step.values
         # Before its first step a bar has no news, and a resumed run is not at 0.

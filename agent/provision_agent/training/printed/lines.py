@@ -26,11 +26,14 @@ _NAMES = {*_COUNTERS, *(name.strip(digits).encode() for name in MEASURES)}
 # The rest of the name, and then a number or a table's next column.
 _AFTER_A_NAME = (
     rb"[\w/.@-]{0,60}(?:(?: is| ?\(\w+\)|(?: [\w()%]+){1,9} ?[:=])?\W{0,99}(?:\d|nan|inf|tensor|array|np\.)"
-    rb"|\)?(?:  |\t| ?\||,\w))"
+    rb"|(?: \w+)?\)?(?:  |\t| ?\||,\w))"
 )
+_TITLES = (b"val", b"valid", b"validation", b"test", b"eval", b"evaluation", b"dev")
 # A line is parsed only if it has one of these words, and matches that word's pattern.
 _KEYWORDS = {
     **{name: re.compile(name + _AFTER_A_NAME) for name in _NAMES},
+    **{word: re.compile(word + rb"[a-z ]{0,30}(?::|[*=#-]{3,})\s*$") for word in _TITLES},
+    b"metric": re.compile(rb"\Aiou metric: "),
     b"=": re.compile(rb"= ?[-+.]{0,2}(?:\d[\w.,/+-]{0,30}|nan|inf)\W{0,9}$"),
     b"|": re.compile(rb"%\||\]\[|\|\s*$|" + _BOX),
     b"{": re.compile(rb'\{"'),
@@ -44,6 +47,7 @@ class Lines:
         self.held, self._is_overlong = b"", False
         self.overlong = 0
         self.is_in_table = False  # whose rows and rules may have no word at all
+        self.is_in_section = False  # which any line may end
         self._dull: set[bytes] = set()  # the shapes of lines that said nothing
         self._shape: bytes | None = None
 
@@ -79,7 +83,12 @@ class Lines:
         for line, words in zip(block.splitlines(), map(bytes.split, letters.splitlines())):
             if len(line) > MAX_LINE:
                 self.overlong += 1
-            elif not self._sifts or line.isspace() or (self.is_in_table and len(words) <= ROW_WORDS):
+            elif (
+                not self._sifts
+                or self.is_in_section
+                or line.isspace()
+                or (self.is_in_table and len(words) <= ROW_WORDS)
+            ):
                 self._shape = None
                 yield line
             elif not keywords.isdisjoint(words):

@@ -19,14 +19,28 @@ COUNTER_OF = {
     "batch": "step_in_epoch",
     **dict.fromkeys(("step", "iter", "iteration", "it", "update", *GLOBAL_STEPS), "step"),
 }
-HELD_OUT = re.compile(r"(?<![\w/-])(test|val|eval)(?:id|idation|idating|ing|uation|uating)?(?![\w/=-])")
+HELD_OUT = re.compile(
+    r"(?<![\w/-])(test|val|eval|dev(?= ?:| loss| acc| set))"
+    r"(?:id|idation|idating|ing|uation|uating)?(?![\w/=-])"
+)
 
 _MEASURE = re.compile(rf"(?:^|[_/.-])(?:\w*loss|{'|'.join(MEASURES)})\d*(?:$|[_/.@-])")
+_SPLIT = re.compile(rf"(?:^|[_/-])({SPLITS})(?:$|[_/-])")
 _SETTING = re.compile(r"(?:weight|scale|coef|factor|ratio|alpha|margin|threshold|type|window|lambda)$")
 _ABOUT_THE_RUN = re.compile(
     r"(?:^|[_/.-])(?:p?pid|tid|id|jobid|port|eta|date|timestamp|quota|inodes|uptime|version)$"
     r"|^(?:(?:local|global|node)_)?rank$|^(?:eta|quota)_|^v_num$"
 )
+
+
+def split_named(text: str) -> str:
+    """`val` for `validation`. Training's values keep their names, so it has none."""
+    found = HELD_OUT.search(text)
+    return found[1] if found else ""
+
+
+def with_split(split: str, name: str) -> str:
+    return name if not split or _SPLIT.search(name.lower()) else f"{split}_{name}"
 
 
 @lru_cache(maxsize=4096)

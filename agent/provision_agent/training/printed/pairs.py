@@ -10,13 +10,15 @@ from provision_agent.training.printed.names import (
     SPLITS,
     is_bookkeeping,
     is_measure,
+    with_split,
 )
+from provision_agent.training.printed.spellings import respelled
 from provision_agent.training.printed.steps import NUMBER, Step, is_fraction, number_in
 
 _PAIR = re.compile(
     rf"""(?<![\w/.@-])(?P<name>[a-z][\w/.@-]{{0,60}})(?:\ ?\((?P<unit>[a-z%/]{{1,10}})\))?["']?
     (?:\ *(?P<sign>[-=]>|[:=])\s*|\ is\ |\ -\ |\s+)(?:["'\[(]\ *)?(?:(?:tensor|array|np\.float\d+)\(\[?)?
-    (?P<value>{NUMBER})(?:\ ?/\ *(?P<total>\d{{1,12}}))?(?:%|ms|s)?(?![\w/]|[.:-]\d)
+    (?P<value>{NUMBER})(?:\ ?/\ *(?P<total>\d{{1,12}}))?(?:%|ms|s|db)?(?![\w/]|[.:-]\d)
     (?:\ *\(\ *(?P<mean>{NUMBER})\))?""",
     re.VERBOSE | re.ASCII,
 )
@@ -25,21 +27,6 @@ _BRACKETS = re.compile(
     r"^\[(?P<epoch>\d+), *(?P<step>\d+)\]|\[(?P<e>\d+)(?:/(?P<epochs>\d+))?\] *\[ *(?P<s>\d+)/ *(?P<steps>\d+)\]"
 )
 _BATCHES = re.compile(r"(?<!\d)(\d+)/ *(\d+) batches")
-# Other ways to write a pair, each with a piece of text that it cannot do without.
-_REWRITES = [
-    (piece, re.compile(pattern), replacement)
-    for piece, pattern, replacement in [
-        (" of ", r"\b(epoch|step) (\d+) of (\d+)", r"\1 \2/\3"),
-        ("number of ", r"\bnumber of ", "num "),
-        ("top", r"\btop[ -]([15]) (?=[a-z])", r"top\1 "),
-        (" on ", rf"\b(accuracy|loss) (?:of [a-z ]{{1,20}})?on (?:the )?(?:\d+ )?({SPLITS})(?: [a-z]+)?:", r"\2 \1:"),
-        ("%)]", r"\btrain: (\d+) (\[ *\d+/\d+) \( *\d+%\)\]", r"[\1]\2]"),  # timm
-        ("(ema):", r"\(ema\):", "(ema) |"),  # timm's second evaluation
-        ("* ", r"^ *\* +(?=(?:acc|prec)@)", "test: "),  # the ImageNet example's summary
-        ("]\t", r"^\[(\d+)\]\t", r"step \1 | "),  # XGBoost
-        ("\u2501", r"[\u2501\u2578\u257a]{3} +(\d+/\d+) \d+:", r"batch \1 "),  # Lightning's rich bar
-    ]
-]  # fmt: skip
 _ALSO_BARE = {"lr", "time", "mfu", "dt", "norm", "rate", "ms/batch", "grad_norm", "gnorm", "data"}
 _PROSE_WORDS = "the a an is was were are be to than that this we you it of in and about will not has have"
 _PROSE = re.compile(rf"\b(?:{_PROSE_WORDS.replace(' ', '|')})\b(?![:=])")
@@ -58,15 +45,13 @@ _UNSAID = {"mean", "avg", "average", "avg.", "current", "running"}
 _NOT_BEFORE_A_COUNTER = {"per", "best", "total", "max", "min", "warmup", "every", "next"}
 _WORD = re.compile(r"""(?P<opening>["'(\[{|*]*)(?P<word>[a-z]+(?:-[a-z]+)?|avg\.|top[15]|l[12]|f1)""")
 _SPLITS = {*SPLITS.split("|")}
-_SPLIT = re.compile(rf"(?:^|[_/-])({SPLITS})(?:$|[_/-])")
 _TRAINING = re.compile(r"\btrain(?:ing)?\b")
 MAX_WORDS = 4  # before the last of a name
 
 
 def from_pairs(text: str) -> tuple[Step, bool]:
     """The named numbers in a line, and whether it is a line of training, not prose that has numbers in it."""
-    for piece, pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text) if piece in text else text
+    text = respelled(text)
     line = _Line(text)
     for pair in _PAIR.finditer(text):
         line.take(pair)
@@ -99,12 +84,14 @@ class _Line:
         else:
             whole = _joined(words, name, pair["unit"])
             if whole in _SPLITS:
-                return
+                if not pair["sign"] or "." not in pair["value"]:
+                    return
+                whole = self._of_split(whole)
             if not pair["sign"] and not (has_fraction and (is_measure(name) or name in _ALSO_BARE)):
                 return
             self._note_split(gap, before)
             if not is_bookkeeping(whole) and not is_bookkeeping(name):
-                self._measure(whole, pair, has_fraction)
+                self._measure(whole, "_".join([*words, name]), pair, has_fraction)
         self._end, self._rest = pair.end(), f"{self._rest} {before}"
 
     def is_training(self) -> bool:
@@ -135,10 +122,18 @@ class _Line:
         if pair["total"]:
             self.step.totals["step_in_epoch" if is_in_epoch else counter] = float(pair["total"])
 
-    def _measure(self, name: str, pair: re.Match[str], has_fraction: bool) -> None:
+    def _of_split(self, split: str) -> str:
+        """In `loss train: 0.5, val: 0.7` the second is a loss too. In `train loss: 0.5, val: 0.7` it need not be."""
+        measure, _, last_split = "".join(self.step.measured[-1:]).rpartition("_")
+        return f"{measure}_{split}" if measure and last_split in _SPLITS else split
+
+    def _measure(self, name: str, in_full: str, pair: re.Match[str], has_fraction: bool) -> None:
         counts = is_measure(name) and (has_fraction or "loss" in name)
-        if self._split and (counts or self.is_held_out) and not _SPLIT.search(name):
-            name = f"{self._split}_{name}"
+        split = self._split if counts or self.is_held_out else ""
+        names = (name, in_full, *(f"{name}_{n}" for n in range(2, len(self.step.values) + 2)))
+        name = next(
+            each for each in (with_split(split, each) for each in names) if each not in self.step.values
+        )
         # An evaluation's result is the mean so far, which follows the last batch's value in brackets.
         written = pair["mean"] if pair["mean"] and self.is_held_out and not pair["total"] else pair["value"]
         self.step.values[name] = number_in(written) / (float(pair["total"] or 1) or 1)

@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Iterator, Sequence
 
 from provision_agent.training.printed.bars import Bar, KerasBars, TqdmBars
+from provision_agent.training.printed.headings import TitledLines, counters_heading
 from provision_agent.training.printed.lines import ERASED, UP, Lines
-from provision_agent.training.printed.names import COUNTER_OF, is_measure
+from provision_agent.training.printed.names import is_measure
 from provision_agent.training.printed.pairs import from_pairs
 from provision_agent.training.printed.steps import Step, from_json, number_in, with_totals
 from provision_agent.training.printed.tables import Columns, NamedRows
@@ -22,7 +23,8 @@ MAX_LONE_NAMES = 1000
 _LABEL = re.compile(r"\A(?: *\d+: |\[[a-z]+\d+\]: ?|\([^()]*\bpid=\d+[^()]*\) )")
 # What loggers put before a message, and what else only looks like a value.
 _NOISE = re.compile(
-    r"\b(?:cuda|mps|xla):\d+|(?<![\w/-])[\w/-]+\.py(?::\d+)?|(?<![\w.])[\w.]+:[a-z_<][\w<>]*:\d+(?![.\d])"
+    r"\b(?:cuda|mps|xla):\d+|(?<![\w/-])[\w/-]+\.(?:py(?::\d+)?|(?:c|cc|cpp|cu|h):\d+)|\(\w+:\d+\)(?= [a-z]+:)"
+    r"|(?<![\w.])[a-z_][\w.]*:[a-z_<][\w<>]*:\d+(?![.\d])"
 )
 _HAS_NUMBER = re.compile(r"[\s:=>'\"(\[](?:[-+.]*\d|[-+]?(?:nan|inf(?!o)))")
 _LONE = re.compile(r"[\w/.-]+=\S+\s*")
@@ -30,10 +32,6 @@ _IN_A_DUMP = re.compile(r"""[ ]{2,}["']?[\w/.-]+["']?: \S+|\s*["']?[\w/.-]+["']?
 _LOSS_OR_ACCURACY = re.compile(r"\s*(?:\w+[_/])?(?:acc|accuracy)\b|\s*(?:(?:train|val|test)_)?loss\b")
 _NOT_TRAINING = re.compile(r"namespace\(|config\(|arguments\(|warning:|\werror:")
 _CODE = re.compile(r" {2,}(?:return |\S.*(?: = |\w\())|\+ ")
-_HEADING = re.compile(
-    r"(?:^|[^\w ]|\b(?:info|learning|training|starting)) *"
-    r"(?:(?P<name>epoch|iteration|step)[ :#\[]{1,4}(?P<value>\d{1,18})(?: ?(?:/|of) ?(?P<total>\d{1,18}))?)\W*$"
-)
 _KERAS_CALLBACK = re.compile(r"epoch \d+: (?:\S+ (?:improved|did not)|saving|\w+ (?:reducing|setting))")
 
 
@@ -44,6 +42,7 @@ class Parser:
         self._tqdm, self._keras = TqdmBars(), KerasBars()
         self._rows, self._columns = NamedRows(), Columns()
         self._heading: Step | None = None  # a counter on a line of its own, for the next values
+        self._section = TitledLines()
         self._drawn = ""  # the last step that a bar gave
         self._lone: dict[str, Step | None] = {}  # a setting is printed once, and a value again
         self._pending: tuple[bytes, Step | None] = b"", None
@@ -52,6 +51,7 @@ class Parser:
         for line in self.lines.feed(data):
             yield from self._steps_in(line)
             self.lines.is_in_table = bool(self._rows.rows or self._columns.names)
+            self.lines.is_in_section = bool(self._section.split)
 
     def pause(self) -> list[Step]:
         """With all of the log read for now: what has waited since the last pause for something to follow it."""
@@ -84,8 +84,9 @@ class Parser:
         text = _LABEL.sub("", text.lstrip(UP).lower())
         if self._rows.take(text):
             return []
+        self._section.note_indent(text)
         table, steps = self._rows.end(), self._from_text(text)
-        if steps is None:
+        if steps is None and not self._section.take_prose(text):
             self.lines.skip_the_like()
         return table + (steps or [])
 
@@ -121,13 +122,12 @@ class Parser:
         return [step] if before != self._drawn else []
 
     def _from_line(self, text: str) -> list[Step] | None:
-        if (_NOT_TRAINING.search(text) or _CODE.match(text)) and "tensor(" not in text:
-            return None
-        if _IN_A_DUMP.fullmatch(text) and not _LOSS_OR_ACCURACY.match(text):
+        if _is_code_or_setting(text) and not self._section.lists(text):
             return None
         step, is_training = from_pairs(_NOISE.sub("", text) if ":" in text or ".py" in text else text)
         if not is_training:
-            return [] if step.values and self._take_heading(text) else None
+            return [] if step.values and self._take_heading(text, step) else None
+        step = self._section.named(step)
         steps = [step]
         name, *others = step.values
         if not others and _LONE.fullmatch(text) and not is_measure(name):
@@ -140,19 +140,15 @@ class Parser:
             self._heading = None
         return [placed for each in steps for placed in self._tqdm.place(each)]
 
-    def _take_heading(self, text: str) -> bool:
+    def _take_heading(self, text: str, counters: Step) -> bool:
         if _KERAS_CALLBACK.match(text):
             self._keras.go_on()
             return True
-        found = _HEADING.search(text)
-        if not found or not (found["total"] or found["name"] == "epoch"):
-            return False
-        counter = COUNTER_OF[found["name"]]
-        totals = {counter: float(found["total"])} if found["total"] else {}
-        self._heading = Step({counter: float(found["value"])}, totals)
-        if counter == "epoch":
-            self._keras.begin(self._heading)
-        return True
+        heading = counters_heading(text, counters)
+        self._heading = heading or self._heading
+        if heading and list(heading.values) == ["epoch"]:
+            self._keras.begin(heading)
+        return bool(heading)
 
     def _by_pattern(self, text: str) -> Step | None:
         values = {}
@@ -174,3 +170,9 @@ class Parser:
             raise TimeoutError(
                 f"{pattern.pattern} is dropped: it took over the limit of {MAX_PATTERN_S:g} s on one line"
             ) from error
+
+
+def _is_code_or_setting(text: str) -> bool:
+    if (_NOT_TRAINING.search(text) or _CODE.match(text)) and "tensor(" not in text:
+        return True
+    return bool(_IN_A_DUMP.fullmatch(text)) and not _LOSS_OR_ACCURACY.match(text)

@@ -7,13 +7,22 @@ import re
 from contextlib import suppress
 from typing import Dict, NamedTuple
 
-from provision_agent.training.printed.names import COUNTER_OF, GLOBAL_STEPS, is_bookkeeping, is_measure
+from provision_agent.training.printed.names import (
+    COUNTER_OF,
+    GLOBAL_STEPS,
+    is_bookkeeping,
+    is_measure,
+    split_named,
+    with_split,
+)
 from provision_agent.training.reader import COUNTERS
 
 Numbers = Dict[str, float]
 NUMBER = (
     r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+(?:\.\d+|\.(?=[,e]))?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 )
+_SPLIT_KEYS = ("split", "phase", "mode", "stage", "subset")
+_TOTALS = ("total_steps", "total_epochs")
 
 
 class Step(NamedTuple):
@@ -65,13 +74,14 @@ def from_json(text: str) -> Step | None:
         if isinstance(inner, dict):
             items += [(f"{name}/{key}", value) for key, value in inner.items()]
     step = Step({}, {})
+    split = split_named(" ".join(f"{document[key]}:" for key in _SPLIT_KEYS if key in document).lower())
     for name, value in items:
         if type(value) in (int, float) or (isinstance(value, str) and re.fullmatch(NUMBER, value.lower())):
             with suppress(ValueError, OverflowError):
                 if COUNTER_OF.get(name.lower()) in ("step", "epoch"):
                     step.set_counter(name.lower(), float(value))
                 elif not is_bookkeeping(name):
-                    step.values[name] = float(value)
+                    step.values[name if name in _TOTALS else with_split(split, name)] = float(value)
     is_named = any(is_measure(name) or name in ("step", "epoch") for name in step.values)
     is_all_floats = all(isinstance(value, float) for value in document.values())
     return with_totals(step.values) if is_named or is_all_floats else Step({}, {})

@@ -18,6 +18,7 @@ _BAR = re.compile(r": +\d+%(?:\|[^|]*\|| [\u2500-\u257f]+) *(?:(\d{1,18})/(\d{1,
 _GAP = re.compile(r"\s*[|\t]\s*| {2,}")
 _NAME = re.compile(r"(?:([a-z]+)\()?([a-z#][\w/@.:% -]{0,40})\)?")
 _CELL = re.compile(rf"(?P<value>{NUMBER})(?:/(?P<total>\d{{1,12}}))?%?")
+_SPACYS_COUNTERS = re.compile(r"\Ae +#(?= )")
 _LABEL = re.compile(rf"all|{SPLITS}")
 
 
@@ -65,7 +66,7 @@ class Columns:
         self.names: list[str] = []
 
     def take_header(self, text: str) -> bool:
-        cells = _cells(text)[0]
+        cells = _cells(_SPACYS_COUNTERS.sub("epoch  step ", text))[0]
         if not 2 <= len(cells) <= MAX_COLUMNS:
             return False
         names: list[str] = []
