@@ -58,7 +58,9 @@ class LightningReader(FileReader):
             self.unfinished.add(path)
         if rows:
             end = max(self.files.since, min(now, table.changed_at))
-            start, table.last_row_at = table.last_row_at or end - FIRST_SPREAD_S, end
+            # A resumed trainer begins a new file, whose rows must not mingle with the last of the old one.
+            begun = max(end - FIRST_SPREAD_S, *(each.last_row_at for each in self._tables.values()))
+            start, table.last_row_at = table.last_row_at or begun, end
             yield from spread(rows, max(self.files.since, min(start, end)), end)
 
 
