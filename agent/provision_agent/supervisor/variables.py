@@ -6,6 +6,7 @@ import shlex
 from typing import Dict
 
 from .attempt import Attempt
+from .entry_points import ARCHIVE
 from .files import read_text
 from .program import MARK
 from .schedulers import told
@@ -39,6 +40,7 @@ def job_environment(
         defaults["NODE_RANK"] = "0"
     if settings.on_each_node:
         defaults["WORLD_SIZE"] = str(nodes * max(settings.gpus, 1))
+    imports = [own.get("PYTHONPATH"), settings.agent_folder, f"{settings.agent_folder}/{ARCHIVE}"]
     ours = {
         "PROVISION_ROOT": settings.root,
         "PROVISION_JOB": os.path.basename(attempt.folder),
@@ -46,7 +48,7 @@ def job_environment(
         "PROVISION_WORK": work,
         "PROVISION_DONE": attempt / "done",
         "PROVISION_SPOOL": attempt / "spool",
-        "PYTHONPATH": ":".join(filter(None, [own.get("PYTHONPATH"), settings.agent_folder])),
+        "PYTHONPATH": ":".join(filter(None, imports)),
     }
     # Every shell so far was replaced, and a `bash -c` would take itself for sshd's.
     if own.get("SHLVL") == "0":

@@ -12,7 +12,7 @@ from provision.core import units
 from provision.core.fingerprint import fingerprint
 from provision.core.records import Record
 from provision.ssh.script import quote
-from provision_agent import entry_points
+from provision_agent.supervisor import entry_points
 
 STARTUP = Path(provision_agent.__file__).with_name("startup") / "sitecustomize.py"
 
