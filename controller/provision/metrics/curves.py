@@ -1,5 +1,6 @@
 """From the records of every source and attempt, one curve for each quantity. Pure."""
 
+import math
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -92,11 +93,15 @@ class _Source:
         self.name, self._attempt, self._resumes = name, 0, 0
         self.tracks: dict[str, Track] = {}
         self._counter = StepCounter(name == "printed")
+        self._first_step = self._last_step = math.nan
+        self._is_second_run = False  # its steps last went back to their very start, as a next fold's do
 
     def add(self, row: int, record: Record) -> None:
         if record["attempt"] != self._attempt:
             self._attempt, self._resumes = record["attempt"], self._resumes + 1
         values, step = record["values"], step_of(record, self._counter)
+        if step is not None and self.name in _TRAINERS:
+            self._note_step(step)
         for name in values:
             track = self.tracks.get(name) or self.tracks.setdefault(name, Track(self.name, name))
             if step is not None and self._is_doing_again(track, step):
@@ -109,6 +114,13 @@ class _Source:
         for name in record.get("superseded", ()):
             self.tracks[name].is_superseded = True
 
+    def _note_step(self, step: float) -> None:
+        if math.isnan(self._first_step):
+            self._first_step = step
+        elif step < self._last_step:
+            self._is_second_run = step <= self._first_step
+        self._last_step = step
+
     def _is_doing_again(self, track: Track, step: float) -> bool:
         """A trainer may also resume within one attempt, as when torchrun restarts it."""
         steps = track.curve.steps
@@ -117,6 +129,7 @@ class _Source:
         return (
             self.name in _GIVE_STEPS
             and track.name not in COUNTERS
+            and not self._is_second_run
             and steps[bisect_left(steps, step)] == step
         )
 
