@@ -121,6 +121,16 @@ LOGS = {
         "step   train_loss  time \n-----  ----------  ----\n10     0.5   00:05\nsaved 3 files\n20     0.25  00:05\n",
         {"train_loss": [(10, 0.5), (20, 0.25)]},
     ),
+    "cells that are empty": (
+        "  step    loss    cp    val_acc\n------  ------  ----  ---------\n     1    0.75     +       0.25\n"
+        "     2    0.50             0.75\n     3    0.25     +\n",
+        {"loss": [(1, 0.75), (2, 0.5), (3, 0.25)], "val_acc": [(1, 0.25), (2, 0.75)], "cp": []},
+    ),
+    "settings and news of a checkpoint": (
+        "trainer: amp=False, cfg=None, iou=0.75, dnn=False, half=True, lr=0.5\n"
+        "Better model found at epoch 2 with valid_loss value: 0.25.\n",
+        {"iou": [], "valid_loss": []},
+    ),
     "commas": ("step,loss\n1,0.5\n2,0.25\n", {"loss": [(1, 0.5), (2, 0.25)]}),
 }  # fmt: skip
 

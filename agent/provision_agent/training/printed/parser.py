@@ -18,6 +18,7 @@ from provision_agent.training.printed.tables import Columns, NamedRows
 
 MAX_PATTERN_S = 1.0  # of CPU, on one line
 MAX_LONE_NAMES = 1000
+MAX_SWITCHES = 3  # a line with more lists settings
 
 # What `srun --label`, torchrun and Ray put before each line of a process.
 _LABEL = re.compile(r"\A(?: *\d+: |\[[a-z]+\d+\]: ?|\([^()]*\bpid=\d+[^()]*\) )")
@@ -30,7 +31,8 @@ _HAS_NUMBER = re.compile(r"[\s:=>'\"(\[](?:[-+.]*\d|[-+]?(?:nan|inf(?!o)))")
 _LONE = re.compile(r"[\w/.-]+=\S+\s*")
 _IN_A_DUMP = re.compile(r"""[ ]{2,}["']?[\w/.-]+["']?: \S+|\s*["']?[\w/.-]+["']?[:=] ?\S+,\s*""")
 _LOSS_OR_ACCURACY = re.compile(r"\s*(?:\w+[_/])?(?:acc|accuracy)\b|\s*(?:(?:train|val|test)_)?loss\b")
-_NOT_TRAINING = re.compile(r"namespace\(|config\(|arguments\(|warning:|\werror:")
+_NOT_TRAINING = re.compile(r"namespace\(|config\(|arguments\(|warning:|\werror:|better model found")
+_SWITCH = re.compile(r"[=:] ?(?:true|false|none)\b")
 _CODE = re.compile(r" {2,}(?:return |\S.*(?: = |\w\())|\+ ")
 _KERAS_CALLBACK = re.compile(r"epoch \d+: (?:\S+ (?:improved|did not)|saving|\w+ (?:reducing|setting))")
 
@@ -173,6 +175,8 @@ class Parser:
 
 
 def _is_code_or_setting(text: str) -> bool:
+    if len(_SWITCH.findall(text)) > MAX_SWITCHES:
+        return True
     if (_NOT_TRAINING.search(text) or _CODE.match(text)) and "tensor(" not in text:
         return True
     return bool(_IN_A_DUMP.fullmatch(text)) and not _LOSS_OR_ACCURACY.match(text)

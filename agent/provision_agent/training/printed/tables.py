@@ -18,6 +18,8 @@ _BAR = re.compile(r": +\d+%(?:\|[^|]*\|| [\u2500-\u257f]+) *(?:(\d{1,18})/(\d{1,
 _GAP = re.compile(r"\s*[|\t]\s*| {2,}")
 _NAME = re.compile(r"(?:([a-z]+)\()?([a-z#][\w/@.:% -]{0,40})\)?")
 _CELL = re.compile(rf"(?P<value>{NUMBER})(?:/(?P<total>\d{{1,12}}))?%?")
+_HEADER_CELL = re.compile(r"[^\s|]+(?: [^\s|]+)*")
+_BLANK = ("", "+", "-", "*", "none", "n/a")
 _SPACYS_COUNTERS = re.compile(r"\Ae +#(?= )")
 _LABEL = re.compile(rf"all|{SPLITS}")
 
@@ -64,6 +66,7 @@ class Columns:
 
     def __init__(self) -> None:
         self.names: list[str] = []
+        self._spans: list[tuple[int, int]] = []  # where each name stands in the header
 
     def take_header(self, text: str) -> bool:
         cells = _cells(_SPACYS_COUNTERS.sub("epoch  step ", text))[0]
@@ -80,17 +83,21 @@ class Columns:
         measures = sum(map(is_measure, names))
         if measures + any(name in COUNTER_OF for name in names) < 2:
             return False
-        self.names = names
+        self.names, self._spans = names, [found.span() for found in _HEADER_CELL.finditer(text)]
         return True
 
     def read_row(self, text: str) -> Step | None:
         if not self.names:
             return None
         cells, bar = _cells(text, self.names)
+        if 2 < len(cells) < len(self.names) == len(self._spans) and not bar:
+            cells = self._aligned(text)
         if len(cells) != len(self.names):
             return None
         label = cells[0] if _LABEL.fullmatch(cells[0]) else ""
-        if not all(cell[:1].isdigit() or _CELL.fullmatch(cell) for cell in cells[bool(label) :]):
+        if not all(
+            cell[:1].isdigit() or _CELL.fullmatch(cell) or cell in _BLANK for cell in cells[bool(label) :]
+        ):
             return None
         step = Step({}, {})
         for name, found in zip(self.names, map(_CELL.fullmatch, cells)):
@@ -101,9 +108,21 @@ class Columns:
                 step.values[name if label in ("", "all") else f"{label}_{name}"] = number_in(found["value"])
         if bar and bar[1] and "epoch" in step.values:
             step.values["step_in_epoch"], step.totals["step_in_epoch"] = float(bar[1]), float(bar[2])
-        if not label and len(step.measured) == len(step.values):
+        if not label and step.measured and len(step.measured) == len(step.values):
             self.names = []  # with nothing to count them, later rows are of other classes or models
-        return step
+        return step if step.measured else None
+
+    def _aligned(self, text: str) -> list[str]:
+        """With cells missing, each of the others must stand under one name alone."""
+        cells = [""] * len(self._spans)
+        for cell in re.finditer(r"[^\s|]+", text):
+            above = [
+                at for at, (start, end) in enumerate(self._spans) if start < cell.end() and cell.start() < end
+            ]
+            if len(above) != 1 or cells[above[0]]:
+                return []
+            cells[above[0]] = cell[0]
+        return cells if cells[0] else []
 
 
 def _cells(text: str, names: list[str] | None = None) -> tuple[list[str], re.Match[str] | None]:
