@@ -43,7 +43,7 @@ def detection(epoch, loss, score):
         "      Epoch    GPU_mem   box_loss  Instances\n"
         f"\r\x1b[K        {epoch}/9      2.50G      {loss}         17: 100% \u2501\u2501\u2501 60/60 2.5it/s 24.0s\n"
         f"      Class     Images      Box(P          R     mAP50)     Mask(P          R     mAP50): {bar(3, 3)[1:]}\n"
-        f"        all         90       0.75        0.5       {score}        0.25        0.5      0.125\n"
+        f"        all         90       0.75        0.5       {score}        0.25          1      0.125\n"
         "        cat         40       0.99       0.99       0.99        0.99       0.99       0.99\n"
     )
 
@@ -115,7 +115,8 @@ LOGS = {
     ),
     "columns in a bar's title": (
         detection(1, 1.5, 0.375) + detection(2, 1.25, 0.625),
-        {"box_loss": [(60, 1.5), (60, 1.25)], "map50": [(60, 0.375), (60, 0.625)], "mask_p": [(60, 0.25)] * 2},
+        {"box_loss": [(60, 1.5), (60, 1.25)], "map50": [(60, 0.375), (60, 0.625)], "mask_p": [(60, 0.25)] * 2,
+         "mask_r": [(60, 1)] * 2},
     ),
     "columns": (
         "step   train_loss  time \n-----  ----------  ----\n10     0.5   00:05\nsaved 3 files\n20     0.25  00:05\n",

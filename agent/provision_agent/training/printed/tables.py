@@ -104,7 +104,7 @@ class Columns:
             if found and name in COUNTER_OF:
                 step.set_counter(name, number_in(found["value"]))
                 step.totals.update({COUNTER_OF[name]: float(found["total"])} if found["total"] else {})
-            elif found and not is_bookkeeping(name) and (is_measure(name) or is_fraction(found["value"])):
+            elif found and not is_bookkeeping(name) and (_may_be_whole(name) or is_fraction(found["value"])):
                 step.values[name if label in ("", "all") else f"{label}_{name}"] = number_in(found["value"])
         if bar and bar[1] and "epoch" in step.values:
             step.values["step_in_epoch"], step.totals["step_in_epoch"] = float(bar[1]), float(bar[2])
@@ -123,6 +123,11 @@ class Columns:
                 return []
             cells[above[0]] = cell[0]
         return cells if cells[0] else []
+
+
+def _may_be_whole(name: str) -> bool:
+    """In other columns a whole number is a count or a size."""
+    return is_measure(name) or name == "lr" or name.endswith(("_p", "_r"))
 
 
 def _cells(text: str, names: list[str] | None = None) -> tuple[list[str], re.Match[str] | None]:
