@@ -21,15 +21,15 @@ from provision_agent.readings import Readings, rows
 from provision_agent.spool import SystemSpool
 from provision_agent.supervisor.schedulers import node_name
 from provision_agent.training.collector import TrainingCollector
-from provision_agent.training.files import JobFiles
+from provision_agent.training.files import FileReader, JobFiles
 from provision_agent.training.huggingface import HuggingFaceReader
 from provision_agent.training.lightning import LightningReader
 from provision_agent.training.logged import LoggedReader
 from provision_agent.training.mlflow import MlflowReader
 from provision_agent.training.printed.reader import PrintedReader
-from provision_agent.training.printed.unread import Bookmark
 from provision_agent.training.reader import Reader, Tail
 from provision_agent.training.tensorboard import TensorBoardReader
+from provision_agent.training.unread import Bookmark
 from provision_agent.training.wandb import WandbReader
 
 if TYPE_CHECKING:
@@ -121,11 +121,17 @@ class JobAgent(NodeAgent):
         patterns = settings.get("patterns", [])
         printed = [PrintedReader(each, patterns) if isinstance(each, Tail) else each for each in logs]
         self._lightning: LightningReader | None = None
+        self._growing: list[FileReader] = []  # Hugging Face's files are read whole
         if work:  # in their order of precedence
             files = self._job_files(work, tree)
             self._lightning = LightningReader(files)
-            readers += [self._lightning, MlflowReader(files), WandbReader(files, tree.members)]
-            readers += [TensorBoardReader(files), *printed, HuggingFaceReader(files)]
+            self._growing = [
+                self._lightning,
+                MlflowReader(files),
+                WandbReader(files, tree.members),
+                TensorBoardReader(files),
+            ]
+            readers += [*self._growing, *printed, HuggingFaceReader(files)]
         self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._logs = [each for each in readers if isinstance(each, PrintedReader)]
@@ -143,7 +149,7 @@ class JobAgent(NodeAgent):
             for reader in readers:
                 self.attempt(reader.source, partial(self.training.take, reader, is_last))
             behind = [each for each in self.training.readers if each.is_behind]
-            # Files go first at the end, since only a log can be read on afterwards.
+            # Files go first at the end, since what they supersede is marked as it is spooled.
             files = [each for each in behind if is_last and each not in self._logs]
             readers = (files or behind) if time.monotonic() < deadline else []
         self._keep_bookmark(is_last)
@@ -152,8 +158,17 @@ class JobAgent(NodeAgent):
     def _keep_bookmark(self, is_last: bool) -> None:
         if not self._logs or not self.training.has_spooled_all:
             return
+        training, late = self.training, [each for each in self._growing if is_last and each.is_behind]
         with suppress(OSError):
-            if is_last and self._successes["printed"] and not any(log.is_behind for log in self._logs):
+            if late:
+                self._bookmark.hand_over(
+                    [(each, training.superseded(each.source), training.count_spooled(each)) for each in late]
+                )
+            if (
+                is_last
+                and self._successes["printed"]
+                and not any(each.is_behind for each in [*self._logs, *late])
+            ):
                 self._bookmark.remove()
             else:
                 marks = [log.bookmark() for log in self._logs]

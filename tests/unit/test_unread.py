@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from provision.metrics import spool
-from provision_agent.training.printed import unread
+from provision_agent.training import unread
 from provision_agent.training.printed.reader import PrintedReader
 from provision_agent.training.reader import Tail
 from tests.acceptance.laptop import Laptop
@@ -65,6 +65,23 @@ def test_more_values_than_the_agent_has_time_for_arrive_once_each(laptop):
     job, attempt = submit(laptop, "seq 150000 | sed 's/.*/step=& loss=&.5/'")
     wait_until((attempt / "exit").exists, "its end")
     assert laptop.json("metrics", "export", job)["series"]["loss"] == [n + 1.5 for n in range(150_000)]
+
+
+ROWS = 400_000
+FLOODS = {
+    "lightning": f"mkdir version_0; (echo step,loss; seq {ROWS} | sed 's/.*/&,&.5/') >rows;"
+    " mv rows version_0/metrics.csv",
+    "mlflow": "run=mlruns/0/0123456789abcdef0123456789abcdef; mkdir -p $run/metrics; touch $run/meta.yaml;"
+    f' seq {ROWS} | sed "s/.*/$(date +%s)999 &.5 &/" >rows; mv rows $run/metrics/loss',
+}
+
+
+@pytest.mark.parametrize("script", FLOODS.values(), ids=FLOODS)
+def test_so_do_those_in_a_trainers_file(laptop, script):
+    job, attempt = submit(laptop, script)
+    wait_until((attempt / "exit").exists, "its end")
+    assert laptop.json("metrics", "export", job)["series"]["loss"] == [n + 1.5 for n in range(ROWS)]
+    assert not [*attempt.glob("unread*")]
 
 
 @pytest.mark.parametrize("command", [("jobs",), ("metrics", "export")])

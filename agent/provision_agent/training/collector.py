@@ -42,6 +42,7 @@ class TrainingCollector:
             self._note(reader.source, *step)
         if output and (is_last or reader.source != "printed" or not self._awaits_file(bool(steps))):
             steps, output.waiting = output.waiting, []
+            output.count += len(steps)
             output.spool.write(steps, self._precedence.superseded[reader.source])
 
     def note_done(self, moment: float, share: float) -> None:
@@ -80,6 +81,9 @@ class TrainingCollector:
     def superseded(self, source: str) -> set[str]:
         return self._precedence.superseded[source]
 
+    def count_spooled(self, reader: Reader) -> int:
+        return self._outputs[reader].count
+
     def _awaits_file(self, has_printed: bool) -> bool:
         if has_printed and self._awaits_until is None:
             self._awaits_until = time.monotonic() + AWAIT_FILE_S
@@ -99,7 +103,7 @@ class _Output:
     def __init__(self, spool: TrainingSpool) -> None:
         self.spool = spool
         self.waiting: list[TimedStep] = []
-        self._steps = spool.count_earlier()
+        self.count = self._steps = spool.count_earlier()
         self._values = Counter(name for each in spool.earlier() for name in each["values"] if name != "step")
 
     def new_steps(self, steps: list[TimedStep]) -> list[TimedStep]:

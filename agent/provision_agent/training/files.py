@@ -46,7 +46,7 @@ class JobFiles:
         self.since, self._written_since = since, since if written_since is None else written_since
         self.has_process: Callable[[int], bool] = pids.__contains__
         self.visitors: list[Callable[[Folder], None]] = []
-        self._search_at, self._has_ended = 0.0, False
+        self._search_at, self.has_ended = 0.0, False
 
     def has_changed(self, folder: Path) -> bool:
         return folder.stat().st_mtime >= self._written_since
@@ -59,9 +59,9 @@ class JobFiles:
     def search(self, is_last: bool) -> None:
         """Only when one is due: a large or slow tree is searched less often."""
         started = time.monotonic()
-        if self._has_ended or (started < self._search_at and not is_last):
+        if self.has_ended or (started < self._search_at and not is_last):
             return
-        self._search_at, self._has_ended = started + LONGEST_SEARCH_PAUSE_S, is_last
+        self._search_at, self.has_ended = started + LONGEST_SEARCH_PAUSE_S, is_last
         for top, is_shared in self._tops:
             for folder in self._walk(top, is_shared):
                 for visit in self.visitors:
@@ -119,6 +119,11 @@ class FileReader(Reader):
             if path not in self._seen and len(self._seen) < MAX_FILES and self.files.is_new(os.lstat(path)):
                 self._seen[path] = 0, 0
                 self.expect()
+
+    def check_unfinished(self) -> None:
+        """Raises if one can no longer be read, which `read` passes over."""
+        for path in self.unfinished:
+            Path(path).open("rb").close()
 
     def read(self, is_last: bool) -> list[TimedStep]:
         self.files.search(is_last)

@@ -47,7 +47,7 @@ class WandbReader(FileReader):
 
     def read(self, is_last: bool) -> list[TimedStep]:
         self._is_service = {pid: self._is_service[pid] for pid in self._pids if pid in self._is_service}
-        for pid in self._pids:
+        for pid in () if self.files.has_ended else self._pids:
             with suppress(OSError):
                 self._follow_open_runs(pid)
         return super().read(is_last)

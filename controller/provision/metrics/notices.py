@@ -30,7 +30,7 @@ def unwatched_rules(job: JobInfo, has_loss: bool, has_utilization: bool) -> Iter
 
 
 def log_unreadable(job: str) -> str:
-    return f"the last values of {job} may be missing: the end of its log was not read, and cannot be now"
+    return f"the last values of {job} may be missing: the end of its output was not read, and cannot be now"
 
 
 def as_lines(notices: Iterable[dict[str, str]]) -> list[str]:

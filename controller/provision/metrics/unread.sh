@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# The agent's training/printed/unread.py says what this is for.
+# The agent's training/unread.py says what this is for.
 
 read_until=$(($(date +%s) + 20))
 
@@ -12,7 +12,7 @@ read_rest() {
         { IFS= read -r python && IFS= read -r agent; } <"$attempt/unread" || exit
         # The compute node's Python may be missing here, or be for another processor.
         "$python" -sS -c '' 2>/dev/null || python=python3
-        why=$(PYTHONPATH=$agent nice "$python" -sS -m provision_agent.training.printed.unread "$attempt" 2>&1) ||
+        why=$(PYTHONPATH=$agent nice "$python" -sS -m provision_agent.training.unread "$attempt" 2>&1) ||
             { mv "$attempt/unread" "$attempt/unreadable" && printf '\n%s\n' "$why" >>"$attempt/unreadable"; }
     ) </dev/null 2>/dev/null
     [ ! -f "$1/unread" ] || [ ! -w "$1" ]

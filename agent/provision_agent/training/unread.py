@@ -1,4 +1,4 @@
-"""What a job printed too late for its agent, which must not hold the allocation and may be killed with it.
+"""What a job printed or logged too late for its agent, which must not hold the allocation and may be killed with it.
 
 The agent keeps a bookmark in the attempt's folder, and removes it once it has read everything. If one is left,
 the controller's metrics/unread.sh runs this module on the login node, a few seconds at a time.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import pickle
 import sys
 import time
 import zlib
@@ -18,12 +19,14 @@ from typing import Any, BinaryIO, Iterable
 from provision_agent.spool import TrainingSpool
 from provision_agent.supervisor.attempt import Attempt
 from provision_agent.supervisor.schedulers import node_name
+from provision_agent.training.files import FileReader
 from provision_agent.training.printed.parser import Parser
 from provision_agent.training.printed.reader import CHECKED_BYTES
 from provision_agent.training.printed.steps import Step
 from provision_agent.training.reader import READ_BYTES
 
 FILE = "unread"  # three lines: the Python, the agent's folder, and JSON
+READERS = "unread.readers"  # those of trainers' files that were behind at the end, as they stood
 LONGEST_PAUSE_S = 60  # between two bookmarks
 TURN_S, STALE_LOCK_S = 10, 120
 CONTEXT_BYTES = 256 << 10  # read again, for a table's header or the last bar
@@ -44,6 +47,10 @@ class Bookmark:
             if is_last:  # another job may write to the same file
                 logs = [{**log, "end": Path(log["path"]).stat().st_size} for log in logs]
             _save(self._path, {**self._about, "time": time.time(), "superseded": [*superseded], "logs": logs})
+
+    def hand_over(self, readers: list[tuple[FileReader, set[str], int]]) -> None:
+        """Each with its superseded names, and the number of steps in its spool."""
+        _replace(self._path.with_name(READERS), pickle.dumps(readers, protocol=4))
 
     def remove(self) -> None:
         self._path.unlink()
@@ -81,8 +88,29 @@ def _take_turn(attempt: Path) -> None:
             with Path(log["path"]).open("rb") as file:
                 _read_log(file, log, state, spool)
             _save(attempt / FILE, state)
-    if all(log.get("is_read") for log in state["logs"]):
+    if all(log.get("is_read") for log in state["logs"]) and _read_files(attempt, state):
         (attempt / FILE).unlink()
+
+
+def _read_files(attempt: Path, state: dict[str, Any]) -> bool:
+    """Returns whether they have all been read."""
+    path, deadline = attempt / READERS, time.monotonic() + TURN_S
+    if not path.exists():
+        return True
+    (reader, superseded, count), *others = pickle.loads(path.read_bytes())
+    spool = TrainingSpool(str(attempt / "spool"), reader.source, node=state["node"], pid=state["pid"])
+    spooled = spool.count_earlier()
+    while reader.is_behind and time.monotonic() < deadline:
+        reader.check_unfinished()
+        steps = reader.read(is_last=True)
+        spool.write(steps[max(0, spooled - count) :], superseded)
+        count += len(steps)
+    left = [(reader, superseded, count)] * reader.is_behind + others
+    if left:
+        _replace(path, pickle.dumps(left, protocol=4))
+    else:
+        path.unlink()
+    return not left
 
 
 def _read_log(file: BinaryIO, log: dict[str, Any], state: dict[str, Any], spool: TrainingSpool) -> None:
@@ -107,9 +135,13 @@ def _read_log(file: BinaryIO, log: dict[str, Any], state: dict[str, Any], spool:
 
 
 def _save(path: Path, state: dict[str, Any]) -> None:
+    lines = sys.executable, str(Path(__file__).parents[2]), json.dumps(state)
+    _replace(path, os.fsencode("\n".join(lines)))
+
+
+def _replace(path: Path, content: bytes) -> None:
     temporary = path.with_name(f".{FILE}-{os.getpid()}")
-    lines = sys.executable, str(Path(__file__).parents[3]), json.dumps(state)
-    temporary.write_bytes(os.fsencode("\n".join(lines)))
+    temporary.write_bytes(content)
     temporary.replace(path)
 
 
