@@ -216,10 +216,11 @@ def test_hugging_face_with_wandb_gives_each_quantity_once(machine):
 def test_wandb_offline_is_live_outside_the_jobs_folder_and_resumed(machine):
     first = "WANDB_DIR=$HOME WANDB_X_TRANSACTION_LOG_FLUSH_INTERVAL=1 python log_to_wandb.py 0 600"
     job = machine.submit(REQUEUED.format(first, "python log_to_wandb.py 500 700"), "--requeue", "1")
-    wait_until(lambda: len(machine.spooled(job, "wandb").get("train/loss", [])) == 300, "its steps", 600)
+    # wandb keeps the last of the 300 open, until a later step or the end.
+    wait_until(lambda: len(machine.spooled(job, "wandb").get("train/loss", [])) == 299, "its steps", 300)
     shown = machine.top()
     assert (shown["state"], shown["last"].keys()) == ("RUNNING", {"step", "train/loss", "val.score"})
-    assert (shown["last"]["step"], shown["loss_name"]) == (598, "train/loss")
+    assert (shown["last"]["step"], shown["loss_name"]) == (596, "train/loss")
     machine.touch("go")
     exported = machine.exported(machine.finish(job))
     assert exported == machine.truth() and exported["val.score"][2] == (4, math.inf)

@@ -129,7 +129,7 @@ LOGS = {
     ),
     "settings and news of a checkpoint": (
         "trainer: amp=False, cfg=None, iou=0.75, dnn=False, half=True, lr=0.5\n"
-        "Better model found at epoch 2 with valid_loss value: 0.25.\n",
+        "Better model found at epoch 2 with valid_loss value: 0.25.\nwandb: Run summary:\nwandb: valid_loss 0.25\n",
         {"iou": [], "valid_loss": []},
     ),
     "commas": ("step,loss\n1,0.5\n2,0.25\n", {"loss": [(1, 0.5), (2, 0.25)]}),

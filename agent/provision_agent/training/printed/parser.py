@@ -31,7 +31,8 @@ _HAS_NUMBER = re.compile(r"[\s:=>'\"(\[](?:[-+.]*\d|[-+]?(?:nan|inf(?!o)))")
 _LONE = re.compile(r"[\w/.-]+=\S+\s*")
 _IN_A_DUMP = re.compile(r"""[ ]{2,}["']?[\w/.-]+["']?: \S+|\s*["']?[\w/.-]+["']?[:=] ?\S+,\s*""")
 _LOSS_OR_ACCURACY = re.compile(r"\s*(?:\w+[_/])?(?:acc|accuracy)\b|\s*(?:(?:train|val|test)_)?loss\b")
-_NOT_TRAINING = re.compile(r"namespace\(|config\(|arguments\(|warning:|\werror:|better model found")
+_NOT_TRAINING = re.compile(r"namespace\(|config\(|arguments\(|warning:|\werror:")
+_REPEATED = re.compile(r"\Awandb: |better model found")  # its summary, and fastai's news of a checkpoint
 _SWITCH = re.compile(r"[=:] ?(?:true|false|none)\b")
 _CODE = re.compile(r" {2,}(?:return |\S.*(?: = |\w\())|\+ ")
 _KERAS_CALLBACK = re.compile(r"epoch \d+: (?:\S+ (?:improved|did not)|saving|\w+ (?:reducing|setting))")
@@ -124,7 +125,7 @@ class Parser:
         return [step] if before != self._drawn else []
 
     def _from_line(self, text: str) -> list[Step] | None:
-        if _is_code_or_setting(text) and not self._section.lists(text):
+        if _only_looks_like_values(text) and not self._section.lists(text):
             return None
         step, is_training = from_pairs(_NOISE.sub("", text) if ":" in text or ".py" in text else text)
         if not is_training:
@@ -174,8 +175,8 @@ class Parser:
             ) from error
 
 
-def _is_code_or_setting(text: str) -> bool:
-    if len(_SWITCH.findall(text)) > MAX_SWITCHES:
+def _only_looks_like_values(text: str) -> bool:
+    if len(_SWITCH.findall(text)) > MAX_SWITCHES or _REPEATED.search(text):
         return True
     if (_NOT_TRAINING.search(text) or _CODE.match(text)) and "tensor(" not in text:
         return True
