@@ -7,7 +7,9 @@ import shutil
 
 import pytest
 
+from tests.acceptance.first_install import UID
 from tests.acceptance.jobs import Submitter
+from tests.acceptance.laptop import Laptop
 from tests.acceptance.local import before_upgrade, open_release  # noqa: F401
 from tests.acceptance.test_environments import QUIET, UNPROVEN
 from tests.ownership.conftest import contents
@@ -76,25 +78,35 @@ def test_a_folder_that_two_projects_shared_stays_with_the_one_that_used_it_last(
     assert (second["folder"].split("/")[-1], second["stdout"]) == ("code", "data.csv\ntrain.py\n")
 
 
-@pytest.mark.long
-def test_its_state_and_environment(veteran, open_release):
-    veteran.work_in("thesis")
-    veteran.playbook("site", host="login", slurm={"partition": "gtx1060"})
-    veteran.write("provision.yaml", json.dumps({"cluster": "site", "env": {"packages": ["six==1.16.0"]}}))
-    jobs, show = Submitter(veteran, "site"), ["--", "python", "-c", "import six; print(six.__version__)"]
-    jobs.flags.remove("--no-env")
-    with before_upgrade(veteran, open_release):
-        built = veteran.json("--proof", "cpu", *QUIET)
-        queued = jobs.submit("--hold", *show)
-        before = veteran.state("site")
-        veteran.run("daemon", "stop")
+@pytest.fixture
+def newcomer(first_install, lab, tmp_path):
+    """A laptop whose user has the suite's downloads, and nothing that this release stored."""
+    user = lab.add_user(uid=UID)
+    first_install.copy_package_cache(user.home / ".provision")
+    yield (laptop := Laptop(tmp_path / "laptop", user))
+    laptop.close()
 
-    assert all(veteran.state("site")[key] == before[key] for key in ("torch", "proof"))
-    fresh = veteran.run(*jobs.arguments("--json", *show))
+
+@pytest.mark.long
+def test_its_state_and_environment(newcomer, open_release):
+    laptop = newcomer
+    laptop.work_in("thesis")
+    laptop.playbook("site", host="login", slurm={"partition": "gtx1060"})
+    laptop.write("provision.yaml", json.dumps({"cluster": "site", "env": {"packages": ["six==1.16.0"]}}))
+    jobs, show = Submitter(laptop, "site"), ["--", "python", "-c", "import six; print(six.__version__)"]
+    jobs.flags.remove("--no-env")
+    with before_upgrade(laptop, open_release):
+        built = laptop.json("--proof", "cpu", *QUIET)
+        queued = jobs.submit("--hold", *show)
+        before = laptop.state("site")
+        laptop.run("daemon", "stop")
+
+    assert all(laptop.state("site")[key] == before[key] for key in ("torch", "proof"))
+    fresh = laptop.run(*jobs.arguments("--json", *show))
     assert "Setting up" not in fresh.stderr and jobs.output(fresh.json["job"]) == "1.16.0\n"
-    again = veteran.json("--proof", "cpu", *QUIET)
+    again = laptop.json("--proof", "cpu", *QUIET)
     assert (again["env_python"], again["proof"]["passed"]) == (built["env_python"], True)
-    assert veteran.json(*UNPROVEN)["changed"] is False
-    veteran.run("clean")
-    veteran.user.run(f"scontrol release {jobs.show(queued)['slurm_id']}")
+    assert laptop.json(*UNPROVEN)["changed"] is False
+    laptop.run("clean")
+    laptop.user.run(f"scontrol release {jobs.show(queued)['slurm_id']}")
     assert jobs.output(queued) == "1.16.0\n"
