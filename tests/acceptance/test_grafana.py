@@ -103,13 +103,15 @@ def no_publisher(monkeypatch):
 
 
 def write_job(folder, start, seconds, nodes):
-    """Every metric in the catalogue: counters rise by 2 each second, ratios are a half, and the rest are 1."""
+    """Every metric of the agent: counters rise by 2 each second, ratios are a half, and the rest are 1."""
     folder.mkdir(parents=True)
     for node in nodes:
         spool = SystemSpool(str(folder), node)
         for elapsed in range(0, seconds + 1, 5):
             readings = Readings()
             for name in METRICS.keys() - {"training_metric"}:
+                if name.startswith(("cluster_", "health_")):  # the laptop's own
+                    continue
                 value = 2 * elapsed if name.endswith("_total") else 0.5 if name.endswith("_ratio") else 1
                 if "timestamp" in name:
                     value = start + elapsed * ("heartbeat" in name)

@@ -14,6 +14,7 @@ from provision.core.platform.system import is_file_name
 from provision.core.ui import UI
 from provision.metrics import spool
 from provision.metrics.cache import HEALTH_STREAM, STREAM_NAME, MetricStream, SpoolCache
+from provision.metrics.clock import note_skew
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, script
@@ -49,7 +50,9 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
             output = remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", timeout=600).check("read the metrics")
             # The cluster read its clock while we waited, so only an error outside that span is the clock's.
             clock = int(output.section("clock"))
-            copied = _take(cache, names, output, int(1000 * (min(max(clock, asked_at), time.time()) - clock)))
+            skew_ms = int(1000 * (min(max(clock, asked_at), time.time()) - clock))
+            copied = _take(cache, names, output, skew_ms)
+            note_skew(cache, names, skew_ms)
             new = {*filter(_is_stream_name, output.section("found").split())} - cache.names()
             for name in new:
                 cache.open(name)
