@@ -9,6 +9,7 @@ from provision.core.errors import UsageError
 MAX_POINTS = 1000  # Slurm's default limit on an array
 MAX_NAMES, MAX_VALUE_LENGTH = 20, 1000
 Point = dict[str, str]
+_SLOT = re.compile(r"(?<!\$)\{([\w./@-]+)\}")  # ${name} is the shell's, or Hydra's
 
 
 def grid(axes: list[str]) -> list[Point]:
@@ -53,6 +54,14 @@ def variable(name: str) -> str:
 
 def words_at(point: Point, words: list[str]) -> list[str]:
     """A value goes where `{name}` stands, and if it stands nowhere, last as `--name=value`."""
-    filled = [re.sub(r"\{([\w.-]+)\}", lambda slot: point.get(slot[1], slot[0]), word) for word in words]
-    placed = {name for name in point if any(f"{{{name}}}" in word for word in words)}
-    return filled + [f"--{name}={value}" for name, value in point.items() if name not in placed]
+    placed = placed_names(words)
+    rest = [f"--{name}={value}" for name, value in point.items() if name not in placed]
+    return [filled(point, word) for word in words] + rest
+
+
+def filled(point: Point, word: str) -> str:
+    return _SLOT.sub(lambda slot: point.get(slot[1], slot[0]), word)
+
+
+def placed_names(words: list[str]) -> set[str]:
+    return {name for word in words for name in _SLOT.findall(word)}

@@ -31,6 +31,12 @@ def training_records(streams: Iterable[MetricStream], last_bytes: int | None = N
         yield from as_training(heapq.merge(*files, key=itemgetter("time_ms")), stream.attempt)
 
 
+def parameter_records(streams: Iterable[MetricStream]) -> Iterator[Record]:
+    for stream in streams:
+        for path in stream.files("parameters-"):
+            yield from stream.records(path)
+
+
 def as_training(found: Iterable[Record], attempt: int) -> Iterator[Record]:
     """With their values as numbers, and their attempt."""
     for record in found:
