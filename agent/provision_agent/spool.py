@@ -50,6 +50,13 @@ class _File:
         self._owed.clear()
 
 
+def write_parameters(folder: str, parameters: dict[str, str]) -> None:
+    """Each record holds them all, and replaces the one before."""
+    node = node_name()
+    record = {"format": FORMAT, "time_ms": int(time.time() * 1000), "node": node, "parameters": parameters}
+    _File(Path(folder, f"parameters-{node}-{os.getpid()}.jsonl")).append(_encode(record) + "\n")
+
+
 class SystemSpool:
     """Readings of the hardware, in segments, of which the oldest go."""
 

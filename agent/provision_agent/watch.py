@@ -26,6 +26,7 @@ from provision_agent.training.huggingface import HuggingFaceReader
 from provision_agent.training.lightning import LightningReader
 from provision_agent.training.logged import LoggedReader
 from provision_agent.training.mlflow import MlflowReader
+from provision_agent.training.parameters import SavedParameters
 from provision_agent.training.printed.reader import PrintedReader
 from provision_agent.training.reader import Reader, Tail
 from provision_agent.training.tensorboard import TensorBoardReader
@@ -122,15 +123,13 @@ class JobAgent(NodeAgent):
         printed = [PrintedReader(each, patterns) if isinstance(each, Tail) else each for each in logs]
         self._lightning: LightningReader | None = None
         self._growing: list[FileReader] = []  # Hugging Face's files are read whole
+        self._record_parameters: Callable[[bool], None] = lambda is_last: None
         if work:  # in their order of precedence
             files = self._job_files(work, tree)
-            self._lightning = LightningReader(files)
-            self._growing = [
-                self._lightning,
-                MlflowReader(files),
-                WandbReader(files, tree.members),
-                TensorBoardReader(files),
-            ]
+            self._lightning, wandb = LightningReader(files), WandbReader(files, tree.members)
+            self._growing = [self._lightning, MlflowReader(files), wandb, TensorBoardReader(files)]
+            saved = SavedParameters(folder, files)
+            self._record_parameters = lambda is_last: saved.record(wandb.configs(), is_last)
             readers += [*self._growing, *printed, HuggingFaceReader(files)]
         self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
@@ -153,6 +152,7 @@ class JobAgent(NodeAgent):
             files = [each for each in behind if is_last and each not in self._logs]
             readers = (files or behind) if time.monotonic() < deadline else []
         self._keep_bookmark(is_last)
+        self.attempt("parameters", partial(self._record_parameters, is_last))
         return REST_S if behind else TRAINING_EVERY_S
 
     def _keep_bookmark(self, is_last: bool) -> None:

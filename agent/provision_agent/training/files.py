@@ -18,6 +18,7 @@ MAX_FILES = 1000  # for each reader
 SEARCH_EVERY_S, LONGEST_SEARCH_PAUSE_S = 2.0, 60.0
 READ_FOR_S = 1.0  # at a time
 CLOCKS_DIFFER_S = 60
+HYDRA_FOLDER = ".hydra"
 
 # Its time, its step, and its values.
 Event = Tuple[float, float, Dict[str, float]]
@@ -84,13 +85,17 @@ class JobFiles:
                 for entry in islice(entries, MAX_ENTRIES):
                     if entry.is_file(follow_symlinks=False):
                         files.append(entry.name)
-                    elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "__")):
+                    elif entry.is_dir(follow_symlinks=False) and _is_searched(entry.name):
                         folders.append(entry.name)
                         with suppress(FileNotFoundError):
                             changed = entry.stat().st_mtime
                             is_old = changed < self._written_since
                             heapq.heappush(waiting, (level + is_old, -changed, entry.path))
             yield Folder(Path(path), files, folders, is_shared)
+
+
+def _is_searched(folder: str) -> bool:
+    return folder == HYDRA_FOLDER or not folder.startswith((".", "__"))
 
 
 class FileReader(Reader):

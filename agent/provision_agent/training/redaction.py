@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import re
+import zlib
 from functools import lru_cache
+from itertools import islice
+from typing import Mapping
 
+MAX_PARAMETERS, MAX_LENGTH = 500, 200
+SHORTEST_SECRET = 6
 _ALWAYS = re.compile(
     r"passw(?:or)?d|passphrase|secret|credential|webhook|authorization|cookie|bearer"
     r"|(?:api|access|auth|private|license|account|wandb|openai|comet)_?key|(?:api|access|auth|hf|hub)_?token(?!i)"
@@ -31,6 +36,29 @@ def is_secret(name: str, value: str) -> bool:
     if _NUMBER.fullmatch(value):  # max_tokens
         return False
     return bool(_TOKEN.search(words) or (_KEY.search(words) and not _FIELD_NAME.fullmatch(value)))
+
+
+def storable(parameters: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
+    """Within bounds, and without secrets. Any of the job's variables may be one, whatever its name."""
+    doubtful = {
+        name: value
+        for name, value in variables.items()
+        if len(value) >= SHORTEST_SECRET and value[0] != "/" and not _NUMBER.fullmatch(value)
+    }
+    whole = {value for name, value in doubtful.items() if not name.startswith("SWEEP_")}
+    in_part = [value for name, value in doubtful.items() if is_secret(name, value)]
+    return {
+        name[:MAX_LENGTH]: _shortened(value)
+        for name, value in islice(parameters.items(), MAX_PARAMETERS)
+        if not (is_secret(name, value) or value in whole or any(each in value for each in in_part))
+    }
+
+
+def _shortened(value: str) -> str:
+    """Two that differ still do."""
+    if len(value) <= MAX_LENGTH:
+        return value
+    return f"{value[: MAX_LENGTH - 11]}...{zlib.crc32(value.encode(errors='replace')):08x}"
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""The history in wandb's run files, online or offline: protocol buffers in LevelDB's log format."""
+"""The history and configuration in wandb's run files, online or offline: protocol buffers in LevelDB's log format."""
 
 from __future__ import annotations
 
@@ -16,11 +16,13 @@ from provision_agent.processes import read
 from provision_agent.training.files import Event, FileReader, Folder, JobFiles
 from provision_agent.training.protobuf import fields, signed
 from provision_agent.training.reader import READ_BYTES, TimedStep
+from provision_agent.training.redaction import MAX_PARAMETERS, storable
 
 MAX_RECORD_BYTES = 1 << 20
 _MAGIC, _BLOCK = b":W&B\xe1\xbe\x00", 32768
 _HEAD = struct.Struct("<IHB")  # of a chunk: its checksum, length and kind
 _FULL, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+_CONFIG, _RUN = 5, 17  # kinds of record
 _RUN_FILE = re.compile(r"run-.+\.wandb")
 # wandb's own step only counts calls, unless it is given. Trainers log theirs beside the values.
 _TRAINERS_STEPS = ("trainer/global_step", "train/global_step")
@@ -60,8 +62,13 @@ class WandbReader(FileReader):
                 if values:
                     moment, step = values["_timestamp"], run.step_of(values)
                     yield moment, step, {name: each for name, each in values.items() if name[:1] != "_"}
+                elif len(run.config) < MAX_PARAMETERS:
+                    run.config.update(storable(config_of(record), os.environ))
         if run.is_behind:
             self.unfinished.add(path)
+
+    def configs(self) -> list[dict[str, str]]:
+        return [run.config for run in self._runs.values()]
 
     def _follow_open_runs(self, pid: int) -> None:
         """wandb's service holds a run's file open, wherever WANDB_DIR has put it."""
@@ -83,6 +90,7 @@ class _Run:
         self._path, self._offset = path, len(_MAGIC)
         self._held: bytes | None = None  # the start of a record that goes on in the next block
         self._counter, self._step = "", -math.inf
+        self.config: dict[str, str] = {}
         self.is_behind = False
 
     def records(self) -> Iterator[bytes]:
@@ -150,7 +158,19 @@ def history_of(record: bytes) -> dict[str, float]:
     }
 
 
-def _item(item: bytes) -> Iterator[tuple[str, Any]]:
+def config_of(record: bytes) -> dict[str, str]:
+    """What the start of a run, or a later change, sets in its configuration. Other records have none."""
+    parts = dict(fields(record))
+    config = parts.get(_CONFIG) or dict(fields(parts.get(_RUN, b""))).get(4, b"")
+    items = (pair for number, item in fields(config) if number == 1 for pair in _item(item, with_lists=True))
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in items
+        if not name.startswith("_wandb")
+    }
+
+
+def _item(item: bytes, with_lists: bool = False) -> Iterator[tuple[str, Any]]:
     path, value = [], None
     for number, content in fields(item):
         if number in (1, 2):
@@ -159,7 +179,7 @@ def _item(item: bytes) -> Iterator[tuple[str, Any]]:
             value = signed(content)
         elif number == 6 and len(content) == 8:
             value = struct.unpack("<d", content)[0]
-        elif number in (8, 16) and content[:1] not in (b"[", b""):
+        elif number in (8, 16) and content and (with_lists or content[:1] != b"["):
             value = json.loads(content.decode(errors="replace"))
     return _flattened(".".join(path), value)
 
