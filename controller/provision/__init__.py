@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from provision.core.ui import UI
     from provision.environments.result import ProvisionResult
     from provision.metrics.reports.report import Report
+    from provision.metrics.runs.table import Run, RunTable
     from provision.submit.submission import Submission
     from provision.transfer.push_pull import TransferResult
 
@@ -24,6 +25,8 @@ __all__ = [
     "ProvisionError",
     "ProvisionResult",
     "Report",
+    "Run",
+    "RunTable",
     "Submission",
     "TemporaryError",
     "TerminalUI",
@@ -40,6 +43,7 @@ _MODULES = {
     "UI": "core.ui",
     "ProvisionResult": "environments.result",
     "Report": "metrics.reports.report",
+    **dict.fromkeys(("Run", "RunTable"), "metrics.runs.table"),
     "Submission": "submit.submission",
     "TransferResult": "transfer.push_pull",
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
     from provision.environments.result import ProvisionResult
     from provision.metrics.reports.report import Report
+    from provision.metrics.runs.table import RunTable
     from provision.submit.submission import Submission
     from provision.transfer.push_pull import TransferResult
 
@@ -176,7 +178,8 @@ class Connection:
         """
         from provision.environments.offer import settings_with_offer
         from provision.environments.requirements.spec import read_env_spec
-        from provision.submit import smoke, submit, update
+        from provision.metrics.runs import store
+        from provision.submit import hydra, smoke, submit, update
         from provision.submit.program import has_own_environment
 
         if (
@@ -191,6 +194,11 @@ class Connection:
         client = self._client
         request = request_from(command, flags, client.workdir, client.ui)
         updated = job_to_update(request, flags, dry_run)
+        if not updated:
+            request = hydra.adapted(request, client.workdir, client.ui)
+        elif hydra.is_hydra_program(request, client.workdir):
+            swept = client.find_job(updated)[1].record["request"]["sweep"]
+            request = replace(request, command=hydra.with_overrides(request.command, swept))
         settings = settings_with_offer(
             client,
             request.use_env and not updated and not has_own_environment(request, client.workdir),
@@ -203,6 +211,7 @@ class Connection:
 
         def announce(info: JobInfo, submission: Submission | None) -> None:
             jobs.append(Job(client, cluster.tracker, info, submission))
+            store.note_submitted(cluster.tracker.name, info, client.workdir)
             if on_submitted:
                 on_submitted(jobs[0])
 
@@ -234,6 +243,28 @@ class Connection:
                 "give unreachable={} to go on without them",
             )
         return [Job(self._client, *each) for each in found]
+
+    def runs(
+        self,
+        *jobs: JobName,
+        sort: str | None = None,
+        last: bool = False,
+        where: str | Sequence[str] = (),
+        maximize: str | Sequence[str] = (),
+        minimize: str | Sequence[str] = (),
+        limit: int | None = None,
+        all_projects: bool = False,
+        offline: bool = False,
+    ) -> RunTable:
+        """Of these jobs, or else of this project: oldest first, or with `sort`, best first.
+
+        The runs of a cluster that does not answer come from the local copy, and it is named in `unreachable`.
+        """
+        from provision.metrics.runs.query import RunQuery
+        from provision.metrics.runs.reading import read_runs
+
+        query = RunQuery.checked(sort, last, as_words(where), as_words(maximize), as_words(minimize), limit)
+        return query.table(*read_runs(self._client, as_words(jobs), all_projects, offline))
 
     def report(self, *jobs: JobName, html: PathName | None = None) -> list[Report]:
         """One for each job, or for each task of a sweep. `html` is a file to write their page to."""

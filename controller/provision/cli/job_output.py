@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from provision.api.job import Job
     from provision.jobs.diagnosis.diagnose import Diagnosis
 
+PIPED_WIDTH = 100
+
 
 class Detached(ProvisionError):
     exit_status = 130
@@ -27,9 +29,12 @@ def stream(job: "Job", lines: int | None, to_stderr: bool) -> None:
 
 
 def described(job: "Job") -> dict[str, Any]:
+    from provision.metrics.runs import store
+
     results, document = job.results(), job.as_json()
     for each in (document, *document["tasks"]):
         each["results"] = results.get(each["job"], {})
+    store.note_seen(document)
     return document
 
 
@@ -102,16 +107,17 @@ def details(job: dict[str, Any]) -> list[str]:
 
 
 def task_table(job: dict[str, Any]) -> list[str]:
-    if not (tasks := job["tasks"]):
-        return []
-    swept = [*(tasks[0]["parameters"] or {})]
-    found = [*{name: None for task in tasks for name in task["results"] if name not in swept}]
-    rows = [("TASK", *swept, "STATE", "TIME", *found)]
-    for task in tasks:
-        point = [task["parameters"][name] for name in swept]
-        results = [_number(task["results"].get(name, "")) for name in found]
-        rows.append((task["job"].rpartition("_")[2], *point, task["state"], elapsed(task), *results))
-    return ["", *table(rows)]
+    from provision.metrics.runs.table import RunTable, run_from_results
+    from provision.metrics.runs.text import table_lines
+
+    runs = [run_from_results(job["cluster"], task) for task in job["tasks"]]
+    return ["", *table_lines(RunTable(runs), terminal_width(), as_tasks=True)] if runs else []
+
+
+def terminal_width() -> int:
+    import shutil
+
+    return shutil.get_terminal_size((PIPED_WIDTH, 0)).columns
 
 
 def diagnosis_lines(found: "Diagnosis") -> list[str]:

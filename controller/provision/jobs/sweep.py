@@ -9,6 +9,7 @@ from provision.core.errors import UsageError
 MAX_POINTS = 1000  # Slurm's default limit on an array
 MAX_NAMES, MAX_VALUE_LENGTH = 20, 1000
 Point = dict[str, str]
+NAME = r"\+{0,2}[A-Za-z_][\w./@-]*"  # Hydra's overrides have +, / and @
 _SLOT = re.compile(r"(?<!\$)\{([\w./@-]+)\}")  # ${name} is the shell's, or Hydra's
 
 
@@ -19,9 +20,8 @@ def grid(axes: list[str]) -> list[Point]:
         raise UsageError(cause, "put fixed values in the command")
     values: dict[str, list[str]] = {}
     for axis in axes:
-        name, _, listed = (part.strip() for part in axis.partition("="))
-        name = name.removeprefix("--")
-        if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) or not listed:
+        name, listed = key_of(axis).lstrip("+"), axis.partition("=")[2].strip()
+        if not re.fullmatch(NAME, key_of(axis), re.ASCII) or not listed:
             raise UsageError(f"'{axis}' is not a sweep", "write it as lr=1e-3,1e-4")
         if variable(name) in map(variable, values):
             raise UsageError(f"{name} is swept twice", "list all its values in one --sweep")
@@ -35,6 +35,11 @@ def grid(axes: list[str]) -> list[Point]:
         raise UsageError(f"the sweep has {count:,} points, over the limit of {MAX_POINTS:,}", "split it")
     points = itertools.product(*values.values())
     return [dict(zip(values, point, strict=True)) for point in points] if values else []
+
+
+def key_of(axis: str) -> str:
+    """Its name as Hydra takes it, with any `+` before it."""
+    return axis.partition("=")[0].strip().removeprefix("--")
 
 
 def split_values(listed: str) -> list[str]:

@@ -104,6 +104,13 @@ class SpoolCache:
         streams = (MetricStream(path) for path in (self.folder / "units").glob(f"{job}@*"))
         return sorted(streams, key=lambda stream: stream.attempt)
 
+    def by_job(self) -> dict[str, list[MetricStream]]:
+        """As `of_job`, for all of them in one look."""
+        found: dict[str, list[MetricStream]] = {}
+        for stream in sorted(map(self.stream, self.names()), key=lambda stream: stream.attempt):
+            found.setdefault(stream.job, []).append(stream)
+        return found
+
     def open_streams(self) -> list[MetricStream]:
         return [*map(self.stream, sorted(self.names("open")))]
 

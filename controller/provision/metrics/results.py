@@ -1,6 +1,7 @@
 """The last value of each number that a job's tasks recorded or printed."""
 
 import re
+from collections.abc import Sequence
 from operator import itemgetter
 
 from provision.jobs.job import JobInfo
@@ -9,10 +10,11 @@ from provision.metrics import spool
 from provision.metrics.curves import quantities
 from provision.metrics.history import as_training
 from provision.metrics.notices import log_unreadable
+from provision.metrics.runs.importance import importance
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 from provision_agent.spool import plain
-from provision_agent.training.printed.names import is_bookkeeping, is_measure
+from provision_agent.training.printed.names import is_bookkeeping
 from provision_agent.training.reader import COUNTERS, SOURCES
 
 MAX_NAMES = 8
@@ -25,13 +27,18 @@ _PRINTED = re.compile(
 
 def read_results(tracker: Tracker, job: JobInfo) -> dict[str, Results]:
     """By the id of each task that has begun."""
-    tasks = [task for task in job.tasks or [job] if task.began]
+    return read_results_of(tracker, job.tasks or [job])
+
+
+def read_results_of(tracker: Tracker, jobs: Sequence[JobInfo]) -> dict[str, Results]:
+    """Of jobs and tasks that share a home."""
+    tasks = [task for task in jobs if task.began]
     if not tasks:
         return {}
     places = [part for task in tasks for part in (task.folder, task.log())]
     body = script(__file__, "unread.sh", "results.sh", TASKS=places)
     while True:
-        output = tracker.remote_at(job.home).run(f"{ATTEMPT_FUNCTIONS}\n{body}", 300)
+        output = tracker.remote_at(tasks[0].home).run(f"{ATTEMPT_FUNCTIONS}\n{body}", 300)
         states = {task: state.strip() for task, state in output.each("state").items()}
         if not (unread := [*states.values()].count("unread")):
             break
@@ -51,8 +58,8 @@ def last_recorded(lines: str) -> Results:
         name for name, quantity in found.items() if quantity[0].source != "printed" or name not in COUNTERS
     ]
 
-    def priority(name: str) -> tuple[bool, int, int]:
-        return not is_measure(name), SOURCES.index(found[name][0].source), -ends[name].rows[-1]
+    def priority(name: str) -> tuple[int, int, int]:
+        return importance(name), SOURCES.index(found[name][0].source), -ends[name].rows[-1]
 
     shown = sorted(names, key=priority)[:MAX_NAMES]
     return {name: plain(ends[name].curve.values[-1]) for name in names if name in shown}

@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
+from operator import itemgetter
 from pathlib import PurePosixPath
 
 from provision.core.records import Record
 from provision.jobs import sweep
 from provision.jobs.job import JobInfo
-from provision_agent.training.redaction import is_secret
+from provision_agent.training.redaction import is_secret, storable
 
 _FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
@@ -36,12 +37,12 @@ def given_parameters(job: JobInfo) -> dict[str, str]:
 
 
 def saved_parameters(records: Iterable[Record]) -> dict[str, str]:
-    """From the agent's records, of which the later win."""
-    found = {}
-    for record in records:
-        if isinstance(saved := record.get("parameters"), dict):
-            found.update({name: value for name, value in saved.items() if isinstance(value, str)})
-    return {name: value for name, value in found.items() if not is_secret(name, value)}
+    """From the latest of the agent's records."""
+    whole = (record for record in records if isinstance(record.get("parameters"), dict))
+    latest: Record = max(reversed([*whole]), key=itemgetter("time_ms"), default={"parameters": {}})
+    return storable(
+        {name: value for name, value in latest["parameters"].items() if isinstance(value, str)}, {}
+    )
 
 
 def with_more(known: dict[str, str], more: Iterable[tuple[str, str]]) -> dict[str, str]:

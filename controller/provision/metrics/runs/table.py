@@ -15,6 +15,7 @@ from provision.metrics.runs.importance import higher_is_better, importance
 from provision.metrics.runs.parameters import comparable, given_parameters, saved_parameters, with_more
 from provision_agent.spool import plain
 from provision_agent.training.progress import main_loss
+from provision_agent.training.redaction import is_secret
 
 MAX_LABEL = 60
 
@@ -42,8 +43,10 @@ class Run:
     def has_diverged(self) -> bool:
         if math.isfinite(sum(self.last.values())):
             return False
-        loss = main_loss(self.last)
-        return loss is not None and not math.isfinite(self.last[loss])
+        name = main_loss(self.last) or next((each for each in self.last if "loss" in each.lower()), "")
+        loss = self.last.get(name, 1)
+        # Hugging Face shows a NaN loss as 0, and only its gradient tells.
+        return not math.isfinite(loss) or (loss == 0 and not math.isfinite(self.last.get("grad_norm", 0)))
 
     def with_values(self, values: Mapping[str, Sequence[float]]) -> "Run":
         finite = {name: [*filter(math.isfinite, each)] for name, each in values.items()}
@@ -98,6 +101,15 @@ def run_of(
     return run.with_recorded(streams, curves) if streams or curves else run
 
 
+def run_from_results(cluster: str, job: Mapping[str, Any]) -> Run:
+    """From a job as `jobs JOB --json` shows it, which has its last values and no others."""
+    point = {name: value for name, value in (job["parameters"] or {}).items() if not is_secret(name, value)}
+    last = {name: float(value) for name, value in job["results"].items()}
+    about = job["job"], cluster, job["name"], str(job["state"])
+    used = gpu_hours(job["gpus"], job["elapsed_s"])
+    return Run(*about, point, last, {}, None, None, used, job["submitted"], job["elapsed_s"])
+
+
 def gpu_hours(gpus: int, elapsed_s: int | None) -> float:
     return round(gpus * (elapsed_s or 0) / 3600, 4)
 
@@ -138,6 +150,11 @@ class RunTable:
     def higher_is_better(self, name: str) -> bool | None:
         """None where neither the user nor the name says."""
         return self.directions.get(name, higher_is_better(name))
+
+    def is_parameter(self, name: str) -> bool:
+        """Rather than a value. A logged `lr` only repeats the parameter, but `loss` is a result beside `loss=mse`."""
+        is_result = self.higher_is_better(name) is not None and name in self.value_names
+        return not is_result and any(name in run.parameters for run in self.runs)
 
     def label(self, run: Run) -> str:
         """Such as `lr=0.1`, or the run's id where its parameters do not tell it from the others."""

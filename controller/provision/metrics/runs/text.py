@@ -49,9 +49,7 @@ def table_lines(table: RunTable, width: int, as_tasks: bool = False) -> list[str
 
 def _by_priority(table: RunTable, as_tasks: bool) -> Iterator[Column]:
     runs, parameters = table.runs, [*_parameter_columns(table)]
-    names = [
-        name for name in table.value_names if name not in table.parameter_names or name == table.sorted_by
-    ]
+    names = [name for name in table.value_names if not table.is_parameter(name)]
     results = [name for name in names if importance(name) <= 2 or name == table.sorted_by] or names[:1]
     if as_tasks:
         yield Column(_JOB, "TASK", [run.job.rpartition("_")[2] for run in runs])
@@ -59,7 +57,7 @@ def _by_priority(table: RunTable, as_tasks: bool) -> Iterator[Column]:
         yield Column(_JOB, "JOB", [printable(run.job) for run in runs])
     lead = [*_value_columns(runs, results[0], with_best=True)] if results else []
     yield from lead[::-1] if table.sorted_by else lead[:1]
-    yield Column(_STATE, "STATE", [run.state for run in runs])
+    yield Column(_STATE, "STATE", [run.state + " (diverged)" * run.has_diverged for run in runs])
     yield from parameters[:FIRST_PARAMETERS]
     yield from [] if table.sorted_by else lead[1:]
     yield from (column for name in results[1:3] for column in _value_columns(runs, name))
@@ -98,7 +96,8 @@ def _about_columns(runs: list[Run], as_tasks: bool) -> Iterator[Column]:
         yield Column(_ABOUT, "COMMIT", commits)
     if not as_tasks and any(run.gpu_hours for run in runs):
         yield Column(_ABOUT, "GPU-HOURS", [f"{run.gpu_hours:.2f}" for run in runs])
-    yield Column(_ABOUT, "TIME", ["" if run.elapsed_s is None else clock(run.elapsed_s) for run in runs])
+    times = ["" if run.elapsed_s is None else clock(run.elapsed_s) for run in runs]
+    yield Column(_STATE if as_tasks else _ABOUT, "TIME", times)
 
 
 def _number(value: float | None) -> str:

@@ -1,0 +1,183 @@
+"""A project's runs: from its clusters, and from the local copy where they do not answer."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from provision.cluster.client import Client
+from provision.core.errors import LoginError, TemporaryError
+from provision.core.formatting import counted
+from provision.core.jobs import JobState
+from provision.jobs.finding import NoSuchJob
+from provision.jobs.job import JobInfo
+from provision.jobs.tracker import Tracker
+from provision.metrics.cache import SpoolCache
+from provision.metrics.fetching import SETTLE_S, fetch
+from provision.metrics.notices import log_unreadable
+from provision.metrics.results import read_results_of
+from provision.metrics.runs import store
+from provision.metrics.runs.store import StoredJob
+from provision.metrics.runs.table import Run, run_of
+
+Found = list[tuple[Tracker, JobInfo]]
+_NO_ANSWER = (TemporaryError, LoginError)
+
+
+def read_runs(
+    client: Client, words: Sequence[str], all_projects: bool, offline: bool
+) -> tuple[list[Run], dict[str, str]]:
+    """Oldest first, and why some clusters or nodes did not answer."""
+    reader = _RunReader(client, all_projects)
+    if offline:
+        runs = [run for word in words for run in reader.stored_named(word)] if words else reader.stored()
+    else:
+        runs = [run for word in words for run in reader.named(word)] if words else reader.listed()
+    return sorted({run.job: run for run in runs}.values(), key=lambda run: run.submitted), reader.unreachable
+
+
+class _RunReader:
+    def __init__(self, client: Client, all_projects: bool) -> None:
+        self._client, self._all_projects = client, all_projects
+        self._project = store.project_key(client.workdir)
+        self.unreachable: dict[str, str] = {}
+
+    def listed(self) -> list[Run]:
+        try:
+            found, self.unreachable = self._client.list_jobs()
+        except _NO_ANSWER as error:
+            if not (runs := self.stored()):
+                raise
+            self.unreachable = dict.fromkeys((run.cluster for run in runs), "it did not answer")
+            self.unreachable[self._client.settings().name] = error.cause
+            return runs
+        found_ids, answered = {job.id for _, job in found}, {tracker.name for tracker, _ in found}
+        absent = []
+        for job in store.load_each(store.stored_ids() - found_ids):
+            if job.cluster in self.unreachable or job.home in self.unreachable:
+                absent.append(job)
+            elif job.cluster in answered:  # it has been cleaned away
+                store.forget(job.id)
+        experiments = [
+            pair for pair in found if not (pair[1].role or pair[1].record["request"].get("smoke_s"))
+        ]
+        own = _of_this_project(experiments)
+        runs = self._current(experiments if self._all_projects else own, {job.id for _, job in own})
+        return runs + _from_copy([*filter(self._is_listed, absent)])
+
+    def named(self, word: str) -> list[Run]:
+        try:
+            tracker, job = self._client.find_job(word)
+        except _NO_ANSWER as error:
+            try:
+                runs = self.stored_named(word)
+            except NoSuchJob:
+                raise error from None
+            self.unreachable[runs[0].cluster] = error.cause
+            return runs
+        return self._current([(tracker, job)], {job.id} if job.is_ours and not job.role else set())
+
+    def stored(self) -> list[Run]:
+        return _from_copy([*filter(self._is_listed, self._stored_jobs())])
+
+    def stored_named(self, word: str) -> list[Run]:
+        """The newest that fits, this project's before others'."""
+        matches = []
+        for job in self._stored_jobs():
+            first = next(iter(job.runs.values()))
+            if word in job.runs:
+                return _from_copy([replace(job, runs={word: job.runs[word]})])
+            if word in (job.id, job.id[-6:], first.name) or (word == "last" and self._is_listed(job)):
+                matches.append((self._is_listed(job), first.submitted, job))
+        if not matches:
+            raise NoSuchJob(
+                f"the local copy has no job '{word}'", "`provision runs --offline` lists its runs"
+            )
+        return _from_copy([max(matches, key=lambda match: match[:2])[2]])
+
+    def _stored_jobs(self) -> list[StoredJob]:
+        name = self._client.settings().name if self._client.cluster else None
+        return [
+            job for job in store.load_each(store.stored_ids()) if job.runs and name in (None, job.cluster)
+        ]
+
+    def _is_listed(self, job: StoredJob) -> bool:
+        return self._all_projects or self._project in job.projects
+
+    def _current(self, found: Found, own: set[str]) -> list[Run]:
+        stored = {job.id: job for job in store.load_each({job.parent_id for _, job in found})}
+        stale: dict[tuple[Tracker, str | None, str], list[JobInfo]] = defaultdict(list)
+        for tracker, job in found:
+            for task in job.tasks or [job]:
+                if not _is_final(stored.get(job.parent_id), tracker.name, task):
+                    stale[tracker, job.home, job.layout.root].append(task)
+        fresh: dict[str, Run] = {}
+        final: set[str] = set()
+        for (tracker, _, root), tasks in stale.items():
+            with tracker.ui.step(f"Reading the metrics of {counted(len(tasks), 'run')}"):
+                fresh |= self._read(tracker, SpoolCache(tracker.name, root), tasks, final)
+        runs = []
+        for tracker, job in found:
+            empty = StoredJob(job.parent_id, tracker.name, job.layout.root, job.home)
+            before, ids = stored.get(job.parent_id, empty), [task.id for task in job.tasks or [job]]
+            news = {each: fresh[each] for each in ids if each in fresh}
+            projects = before.projects | ({self._project} if job.id in own else set())
+            if news or projects != before.projects:
+                ended = before.final.difference(news) | final.intersection(news)
+                store.save(replace(empty, projects=projects, runs=before.runs | news, final=ended))
+            runs += [news.get(each) or before.runs[each] for each in ids]
+        return runs
+
+    def _read(
+        self, tracker: Tracker, copy: SpoolCache, tasks: list[JobInfo], final: set[str]
+    ) -> dict[str, Run]:
+        """Adds to `final` those that will not change."""
+        begun, is_current = {task.id for task in tasks if task.began or task.restarts}, True
+        try:
+            if begun:
+                fetch(copy, tracker.remote_at(tasks[0].home), begun, tracker.ui)
+        except _NO_ANSWER as error:
+            self.unreachable[tracker.name], is_current = error.cause, False
+        streams, still_open = copy.by_job(), {stream.job for stream in copy.open_streams()}
+        runs = {task.id: run_of(tracker.name, task, streams.get(task.id, [])) for task in tasks}
+        for task in tasks:
+            if any(stream.note.get("is_incomplete") for stream in streams.get(task.id, [])):
+                tracker.ui.tell("warning", log_unreadable(task.id))
+        if is_current:
+            # A task that does no training may still end with `score: 3`.
+            for job, last in read_results_of(
+                tracker, [task for task in tasks if not runs[task.id].last]
+            ).items():
+                runs[job] = runs[job].with_values({name: [float(value)] for name, value in last.items()})
+            settled = (task for task in tasks if task.is_over and time.time() - task.changed_at > SETTLE_S)
+            final.update(task.id for task in settled if task.id not in still_open)
+        return runs
+
+
+def _of_this_project(found: Found) -> Found:
+    """A folder that has submitted nothing gets the jobs that belong to no project, such as a cluster's own scripts."""
+    return [pair for pair in found if pair[1].is_ours] or [
+        (tracker, job)
+        for tracker, job in found
+        if not (job.record.get("project_name") or job.record["project"])
+    ]
+
+
+def _is_final(stored: StoredJob | None, cluster: str, task: JobInfo) -> bool:
+    """An ended job may yet be queued again by hand."""
+    run = stored.runs.get(task.id) if stored and task.id in stored.final else None
+    return bool(run and (run.cluster, run.state, run.elapsed_s) == (cluster, task.state, task.elapsed_s))
+
+
+def _from_copy(jobs: list[StoredJob]) -> list[Run]:
+    """With whatever the relay has fetched since they were last listed."""
+    streams_in, runs = cache(SpoolCache.by_job), []
+    for job in jobs:
+        for run in job.runs.values():
+            is_final = run.job in job.final
+            streams = [] if is_final else streams_in(SpoolCache(job.cluster, job.root)).get(run.job, [])
+            # `wait` may have seen its end, while the copy stops short of that.
+            is_behind = streams and streams[-1].is_live and JobState(run.state).is_final
+            runs.append(run.with_recorded(streams) if streams and not is_behind else run)
+    return runs

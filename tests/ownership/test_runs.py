@@ -1,0 +1,121 @@
+"""`provision runs`, with this machine as the cluster."""
+
+import csv
+import io
+import json
+import shutil
+import sys
+
+import pytest
+
+import provision
+from provision.metrics import fetching
+from provision.metrics.runs import reading
+from tests.trust.conftest import put
+
+TRAIN = """
+import sys
+rate = float(sys.argv[1].partition("=")[2])
+for step, loss in enumerate({1: [3, 2, 1], 2: [3, 0.5, 2], 3: [0.1, "nan", "nan"]}[rate]):
+    print(f"step {step} loss {float(loss)} accuracy {rate / 10}")
+"""
+
+
+def train(project, *flags, words=()):
+    project.write(train_py=TRAIN)
+    job = project("submit", "--json", *flags, "--", sys.executable, "train.py", *words).json["job"]
+    project.world.cli("wait", job)
+    return job
+
+
+def column(project, name, *flags):
+    return [run["parameters"].get(name) for run in project("runs", "--json", *flags).json["runs"]]
+
+
+def add_cluster(project, name, **keys):
+    playbook = {"transport": "local", "scheduler": "ssh", "root": str(project.world.top / name)}
+    put(project.laptop / f"provision/playbooks/{name}.yaml", json.dumps(playbook | keys))
+
+
+def test_a_sweep_is_ranked_filtered_and_exported(project, monkeypatch):
+    job = train(project, "--sweep", "rate=1,2,3")
+    assert column(project, "rate", "--sort", "loss") == ["2", "1", "3"]
+    assert column(project, "rate", "--sort", "loss", "--last") == ["1", "2", "3"]
+    assert column(project, "rate", "--sort", "accuracy") == ["2", "1", "3"]
+    assert column(project, "rate", "--minimize", "accuracy", "--limit", "1") == ["1"]
+    assert column(project, "rate", "--where", "loss<5", "--where", "rate!=1.0") == ["2"]
+    assert column(project, "rate", f"{job}_2") == ["3"]
+    assert "did you mean 'loss'" in project("runs", "--sort", "los", expect=2).error()
+
+    rows = [*csv.DictReader(io.StringIO(project("runs", "--csv").stdout))]
+    assert [(row["rate"], row["loss"], row["best_loss"]) for row in rows] == [
+        ("1", "1", "1"),
+        ("2", "2", "0.5"),
+        ("3", "nan", "0.1"),
+    ]
+    monkeypatch.setenv("COLUMNS", "70")
+    head, best, *rest = project("runs", "--sort", "loss").stdout.splitlines()
+    assert head.split()[:6] == ["JOB", "rate", "STATE", "best", "loss", "loss"]
+    assert best.split()[:5] == [f"{job}_1", "2", "COMPLETED", "0.5", "2"]
+    assert max(map(len, [head, *rest])) <= 70 and "(diverged)" in rest[1]
+    for command in ("jobs", "wait"):
+        head, first = project(command, job).stdout.partition("\n\n")[2].splitlines()[:2]
+        assert head.split() == ["TASK", "rate", "STATE", "TIME", "loss", "accuracy"]
+        assert first.split()[:3] == ["0", "1", "COMPLETED"]
+    with provision.connect("here") as cluster:
+        table = cluster.runs(sort="loss")
+    assert (table.label(table.runs[0]), table.runs[0].best["loss"]) == ("rate=2", 0.5)
+
+
+def test_only_this_projects_runs_are_listed_on_every_cluster(world, project):
+    other, new = world.checkout("other"), world.checkout("new")
+    add_cluster(project, "there")
+    train(project, words=["--rate=1"])
+    train(project, "--cluster", "there", words=["rate=2"])
+    theirs = train(other, words=["--rate=3"])
+    project.shell("true")
+    runs = world.cli("runs", "--json").json["runs"]
+    assert [(run["cluster"], run["parameters"]["rate"]) for run in runs] == [("here", "1"), ("there", "2")]
+    assert column(project, "rate", theirs) == ["3"]
+    for flags in ([], ["--offline"]):
+        assert column(project, "rate", *flags) == ["1"]
+        assert column(project, "rate", "--all", *flags) == ["1", "3"]
+        assert "no run yet" in new("runs", *flags).stdout
+
+
+def test_a_cluster_that_does_not_answer_is_read_from_the_local_copy(world, project):
+    add_cluster(project, "there")
+    job = train(project, "--cluster", "there", words=["--rate=2"])
+    (seen,) = world.cli("runs", "--json", "--offline").json["runs"]  # only by `wait`
+    assert (seen["state"], seen["last"]["loss"], seen["best"]) == ("COMPLETED", 2, {})
+    online = world.cli("runs", "--json").json["runs"]
+
+    add_cluster(project, "there", transport="ssh", host="there")
+    put(config := world.top / "ssh_config", "Host there\n  ProxyCommand false\n")
+    for words in ([], [job], ["last"]):
+        found = world.cli("runs", "--json", "--ssh-config", config, *words)
+        assert found.json["runs"] == online and "as they were last seen" in found.stderr
+    assert world.cli("runs", "--json", "--offline", job).json["runs"] == online
+    assert "no job 'absent'" in world.cli("runs", "--offline", "absent", expect=2).error()
+
+
+@pytest.mark.parametrize("damage", ["", '{"format": 1, "runs": [{"last": 3}]}'])
+def test_an_ended_run_is_read_once_unless_its_summary_is_damaged(world, project, monkeypatch, damage):
+    for module in (fetching, reading):
+        monkeypatch.setattr(module, "SETTLE_S", -60)
+    job, state = train(project, words=["--rate=2"]), project.laptop / "provision/state"
+    first = project("runs", "--json").json
+    shutil.rmtree(state / "spool")
+    assert project("runs", "--json").json == first and not (state / "spool").exists()
+    (state / f"runs/{job}.json").write_text(damage)
+    assert project("runs", "--json").json == first
+    project.job("true")
+    shutil.rmtree(world.root / "jobs" / job)
+    assert column(project, "rate") == column(project, "rate", "--offline") == [None]
+
+
+def test_lightnings_parameters_and_a_score_that_is_only_printed(project):
+    project.write(old__hparams_yaml="stale: 1\n")
+    project.job("sleep 0.1; mkdir -p logs/v0; echo 'width: 8' >logs/v0/hparams.yaml; echo 'answer: 3'")
+    (run,) = project("runs", "--json", "--maximize", "answer").json["runs"]
+    assert (run["parameters"], run["last"], run["best"]) == ({"width": "8"}, {"answer": 3}, {"answer": 3})
