@@ -11,6 +11,8 @@ import pytest
 import provision
 from provision.metrics import fetching
 from provision.metrics.runs import reading
+from tests.acceptance.laptop import Laptop
+from tests.acceptance.local import LocalCluster, before_upgrade, open_release  # noqa: F401
 from tests.trust.conftest import put
 
 TRAIN = """
@@ -119,3 +121,28 @@ def test_lightnings_parameters_and_a_score_that_is_only_printed(project):
     project.job("sleep 0.1; mkdir -p logs/v0; echo 'width: 8' >logs/v0/hparams.yaml; echo 'answer: 3'")
     (run,) = project("runs", "--json", "--maximize", "answer").json["runs"]
     assert (run["parameters"], run["last"], run["best"]) == ({"width": "8"}, {"answer": 3}, {"answer": 3})
+
+
+def test_a_pending_hydra_sweep_keeps_its_overrides_when_it_is_updated(project):
+    project.write(app_py="import sys\nprint(*sys.argv[1:]) if sys.argv else hydra.main()\n")
+    first = project.submit(f"until [ -e {project / 'go'} ]; do sleep 0.1; done")["job"]
+    words = ["--", sys.executable, "app.py"]
+    job = project("submit", "--json", "--after", first, "--sweep", "lr=1", *words).json["job"]
+    project("submit", "--update", job, *words, "seed=2")
+    project.write(go="")
+    project("wait", job)
+    assert project("logs", f"{job}_0").stdout == "seed=2 lr=1\n"
+
+
+def test_a_sweep_from_an_earlier_release(tmp_path, open_release):  # noqa: F811
+    laptop = Laptop(tmp_path)
+    laptop.environment["PROVISION_NO_DAEMON"] = "1"
+    laptop.work_in("project")
+    with before_upgrade(laptop, open_release):
+        job = LocalCluster(laptop).submit("--no-monitor", "--sweep", "lr=2,1", script="echo loss=$SWEEP_LR.5")
+        laptop.run("wait", job)
+    runs = laptop.json("runs", "--sort", "loss")["runs"]
+    assert [(run["label"], run["best"], run["commit"]) for run in runs] == [
+        ("lr=1", {"loss": 1.5}, None),
+        ("lr=2", {"loss": 2.5}, None),
+    ]

@@ -40,6 +40,8 @@ def is_secret(name: str, value: str) -> bool:
 
 def storable(parameters: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
     """Within bounds, and without secrets. Any of the job's variables may be one, whatever its name."""
+    if not parameters:
+        return {}
     doubtful = {
         name: value
         for name, value in variables.items()

@@ -102,8 +102,9 @@ def _append(stream: MetricStream, file: str, lines: bytes, skew_ms: int) -> None
     if not lines:
         return
     if file not in stream.note["corrections"]:  # fixed once, so that a resend is identical
-        latest = spool.records_in(lines[-spool.MAX_RECORD_BYTES :])
-        newest = max((each["time_ms"] for each in latest), default=0)
+        latest = lines[-spool.MAX_RECORD_BYTES :].split(b"\n")
+        latest.sort(key=lambda line: -(spool.time_of(line) or 0))
+        newest = next((each["time_ms"] for line in latest for each in spool.records_in(line)), 0)
         # A compute node can be ahead of the login node, and one future sample blocks all present ones.
         correction = _worth_correcting(min(skew_ms, int(time.time() * 1000) - newest))
         stream.keep(corrections=stream.note["corrections"] | {file: correction})

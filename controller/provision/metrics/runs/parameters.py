@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import takewhile
 from operator import itemgetter
 from pathlib import PurePosixPath
@@ -51,6 +52,7 @@ def with_more(known: dict[str, str], more: Iterable[tuple[str, str]]) -> dict[st
     return known | {name: value for name, value in more if name.replace("-", "_") not in taken}
 
 
+@lru_cache(maxsize=1 << 16)
 def comparable(value: str | None) -> float | str | None:
     """So that 1e-3 equals 0.001, and True equals true."""
     if value is None:
