@@ -85,8 +85,8 @@ def test_wandbs_configuration_with_later_changes_and_without_secrets(laptop, mac
     laptop.write(
         "configure.py",
         "import os, wandb\n"
-        "config = {'lr': 0.1, 'net': {'sizes': [1, 2], 'bias': True}, 'door': os.environ['DOOR'], 'api_key': 'sesame'}\n"
-        "run = wandb.init(config=config)\n"
+        "config = {'lr': 0.1, 'net': {'sizes': [1, 2], 'bias': True}, 'door': os.environ['DOOR']}\n"
+        "run = wandb.init(config={**config, 'api_key': 'sesame'})\n"
         "run.config.update({'lr': 0.2, 'optimizer': 'adam'}, allow_val_change=True)\n"
         "run.log({'loss': 1.5}); run.finish()\n",
     )
