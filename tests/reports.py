@@ -1,7 +1,7 @@
 """Reports of made-up runs."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from provision.core.jobs import JobState, JobStatus, Resources
 from provision.core.layout import Layout
@@ -39,3 +39,12 @@ def report_of(folder, name, seconds, gpus, state="COMPLETED", **run):
     unit = MetricStream(folder / f"{name}@0")
     write_run(unit.folder, seconds, gpus, **run)
     return Report.of("lab", job_of(name, seconds, state, len(gpus)), [unit])
+
+
+def task_report(folder, number, point, seconds=100, gpus=(0.9,), state="COMPLETED", **run):
+    """Of a task of the sweep `sweep-1a2b3c`."""
+    job = replace(job_of(f"sweep-1a2b3c_{number}", seconds, state, len(gpus)), task=number, point=point)
+    job.record["request"]["sweep"] = [f"{name}={value},0" for name, value in point.items()]
+    unit = MetricStream(folder / f"{job.id}@0")
+    write_run(unit.folder, seconds, gpus, **run)
+    return Report.of("lab", job, [unit])

@@ -78,7 +78,7 @@ def test_the_page_overlays_runs_zooms_and_switches_axes(page, write, tmp_path):
     assert 2000 < (zoomed := points(page)) < 12_000
     page.reload()
     assert points(page) == zoomed
-    page.click("#time"), page.click("#log"), page.click("#legend button")
+    page.click("#time"), page.click("#log"), page.uncheck("#table input >> nth=0")
     assert points(page) == 12_000
     colours = "c => new Set(new Uint32Array(c.getContext('2d').getImageData(0, 0, c.width, c.height).data.buffer)).size"
     assert page.locator("canvas").first.evaluate(colours) > 20

@@ -1,6 +1,7 @@
 """`provision top`, `report` and `dashboard`."""
 
 import os
+import shutil
 import sys
 import time
 from dataclasses import asdict
@@ -11,16 +12,13 @@ from typing import TYPE_CHECKING
 import click
 
 from provision.cli import suggestions
-from provision.cli.job_output import headline
 from provision.cli.options import Shared, connecting, option
-from provision.cli.output import indented
 from provision.core.safe_text import slug
 from provision.core.ui import UI
 
 if TYPE_CHECKING:
     from provision.cli.top_screen import Glyphs
     from provision.health.top import ClusterMonitor
-    from provision.metrics.reports.report import Report
 
 
 def _glyphs() -> "Glyphs":
@@ -106,6 +104,10 @@ def _show_live(followers: list["ClusterMonitor"]) -> None:
 @connecting
 def report(shared: Shared, words: tuple[str, ...], html: str | None) -> None:
     """Say what jobs used of what they asked for, and what to change."""
+    from provision.cli.report_output import report_lines
+    from provision.metrics.reports.report import table_of
+    from provision.metrics.reports.sweeps import SweepReport, by_sweep
+
     if html and not Path(html).suffix and "/" not in html:  # as in `report --html JOB`
         words, html = (html, *words), ""
     if html == "":
@@ -113,27 +115,11 @@ def report(shared: Shared, words: tuple[str, ...], html: str | None) -> None:
     path = Path(html).absolute() if html else None
     reports = shared.connection.report(*words, html=path)
     documents = [each.as_json() for each in reports]
-    lines = [line for each in reports for line in (*_report_lines(each), "")][:-1]
+    sweeps = [each.as_json() for each in by_sweep(reports) if isinstance(each, SweepReport)]
+    together = {"jobs": documents, "runs": table_of(reports).as_json()["runs"], "sweeps": sweeps}
+    lines = report_lines(reports, _glyphs(), shutil.get_terminal_size((120, 24)).columns)
     lines += ["", f"Wrote {path}."] if path else []
-    shared.result({**documents[0], "jobs": documents, "html": path and str(path)}, lines)
-
-
-def _report_lines(found: "Report") -> list[str]:
-    from provision.cli.top_screen import bar
-    from provision.metrics.notices import as_lines
-
-    rows = [
-        (each.name, "" if each.share is None else bar(each.share, _glyphs()), each.text)
-        for each in found.meters()
-    ]
-    lines = [headline(found.job.as_json()), *indented(rows), ""]
-    for advice in found.advice:
-        lines += [f"  * {advice.finding}", f"    {advice.remedy}"]
-    lines += [] if found.advice else [f"  {found.summary}"]
-    lines += [f"  {line}" for line in as_lines(found.notices)]
-    if dropped := found.dropped_series:
-        lines.append(f"  {dropped:,} of its series were over the limit, and are not in Prometheus.")
-    return lines + (["", f"  {found.submit_line}"] if found.submit_line else [])
+    shared.result({**documents[0], **together, "html": path and str(path)}, lines)
 
 
 @click.command()

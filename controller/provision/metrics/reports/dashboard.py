@@ -12,7 +12,7 @@ from provision.metrics.cache import SpoolCache
 from provision.metrics.destinations import own_prometheus
 from provision.metrics.exporting import recorded
 from provision.metrics.reports.page import write_live_page
-from provision.metrics.reports.report import MAX_RUNS, Report, runs_of
+from provision.metrics.reports.report import Report, runs_of
 from provision.metrics.sending import send
 from provision.metrics.servers import grafana, prometheus
 from provision.metrics.watching import watch_with_daemon
@@ -28,16 +28,13 @@ class DashboardLinks:
 
 
 def reports_of(tracker: Tracker, job: JobInfo) -> list[Report]:
-    if len(job.tasks) > MAX_RUNS:
-        warning = f"only the first {MAX_RUNS} tasks of {job.id} are shown; name others as {job.id}_N"
-        tracker.ui.tell("warning", warning)
     with tracker.ui.step(f"Reading the metrics of {job.id}"):
         streams = recorded(tracker, runs := runs_of(job))
         return [Report.of(tracker.name, run, streams[run.id]) for run in runs]
 
 
 def show_job(tracker: Tracker, job: JobInfo, whole_cluster: bool = False) -> DashboardLinks:
-    ui, first = tracker.ui, runs_of(job)[0]
+    ui, first = tracker.ui, next((run for run in runs_of(job) if run.began), job)
     is_watched = watch_with_daemon(tracker.connector, ui)
     try:
         url = start_grafana(tracker.connector.settings, ui)

@@ -1,5 +1,6 @@
 """`provision report`: one job's numbers and verdict."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -14,15 +15,14 @@ from provision.metrics.notices import PATIENCE_S, nothing_read, unwatched_rules
 from provision.metrics.reports import advice, resubmitting
 from provision.metrics.reports.advice import Advice
 from provision.metrics.reports.usage import Curves, Usage, usage_of
+from provision.metrics.runs.table import Run, RunTable, run_of
 from provision_agent.spool import plain
 from provision_agent.training.progress import main_loss
 
-MAX_RUNS = 24
-
 
 def runs_of(job: JobInfo) -> list[JobInfo]:
-    """An array stands for its tasks."""
-    return [task for task in job.tasks if task.began][:MAX_RUNS] or [job]
+    """An array stands for its tasks, once one of them has begun."""
+    return [*job.tasks] if job.tasks and job.began else [job]
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Report:
     usage: Usage
     advice: list[Advice]
     dropped_series: int
+    run: Run = field(repr=False)
 
     @classmethod
     def of(cls, cluster: str, job: JobInfo, streams: list[MetricStream]) -> "Report":
@@ -50,7 +51,8 @@ class Report:
             if series.name == "training_remaining_seconds":
                 remaining_s = curve.values[-1]
         found = advice.advise(job, usage, training, remaining_s)
-        return cls(cluster, job, training, system, usage, found, history.dropped_series(streams))
+        run = run_of(cluster, job, streams, training)
+        return cls(cluster, job, training, system, usage, found, history.dropped_series(streams), run)
 
     @property
     def last(self) -> dict[str, float | str]:
@@ -114,6 +116,21 @@ class Report:
             meters.append(UsageBar("Energy", None, f"{energy}, of the GPUs alone"))
         return meters
 
+    def facts(self) -> list[tuple[str, str]]:
+        """What it ran, and on what."""
+        known = self.job.as_json().get("provenance") or {}
+        commit, branch, driver = known.get("commit"), known.get("branch"), known.get("driver")
+        code = f"{str(commit)[:12]}{f' on {branch}' if branch else ''}" if commit else None
+        rows = {
+            "Commit": [code, code and known.get("dirty") and "with uncommitted changes"],
+            "Environment": [known.get("env_version")],
+            "Image": [known.get("image")],
+            "Ran on": [known.get("node"), known.get("gpu"), driver and f"driver {driver}"],
+        }
+        return [
+            (name, ", ".join(map(str, filter(None, parts)))) for name, parts in rows.items() if any(parts)
+        ]
+
     def as_json(self) -> dict[str, Any]:
         return {
             "cluster": self.cluster,
@@ -128,3 +145,8 @@ class Report:
             "submit": self.submit_line,
             "dropped_series": self.dropped_series,
         }
+
+
+def table_of(reports: Iterable[Report]) -> RunTable:
+    """A run that was named twice is there once."""
+    return RunTable([*{(each.cluster, each.job.id): each.run for each in reports}.values()])
