@@ -37,6 +37,7 @@ METRICS = {
     "gpu_nvlink_receive_bytes_total": "Received over NVLink",
     "gpu_xid_errors_total": "Xid events of each number, until a day after the last",
     "job_info": "Always 1; its labels are the job's name and project",
+    "job_parameters_info": "Always 1; its label is the job's parameters, such as lr=0.1. The laptop adds it",
     "job_start_timestamp_seconds": "When this attempt began",
     "job_time_limit_seconds": "Its time limit",
     "job_gpus": "GPUs allotted on this node",

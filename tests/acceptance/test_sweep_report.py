@@ -1,8 +1,11 @@
 """A real sweep on this machine: its report, and its names in Grafana's queries."""
 
+import time
 from pathlib import Path
 
-from tests.acceptance.local import here  # noqa: F401
+from tests.acceptance.local import here, losses  # noqa: F401
+from tests.dashboards import answer, dashboards, panels
+from tests.lab.machines import wait_until
 
 
 def test_a_sweeps_report_has_every_task_with_its_parameters_and_loss(here):  # noqa: F811
@@ -18,3 +21,26 @@ def test_a_sweeps_report_has_every_task_with_its_parameters_and_loss(here):  # n
     lines = here.laptop.run("report", job).stdout.splitlines()
     assert lines[26].split()[:4] == ["25", "25", "COMPLETED", "25.5"]
     assert lines[28] == f"{job}, 26 tasks: 26 completed." and len(lines) < 40
+
+
+def test_grafanas_queries_name_runs_by_their_parameters(here):  # noqa: F811
+    script = "for step in 1 2 3 4 5 6 7; do echo step=$step loss=0.$step; sleep 1; done"
+    sweep = here.submit("--sweep", 'lr=0.1,a"}$b', "--sweep", "api_key=hunter2hunter2", script=script)
+    plain = here.submit(script=script)
+    for job in (f"{sweep}_0", f"{sweep}_1", plain):
+        wait_until(lambda job=job: "0.7" in losses(here.laptop, job), f"the last loss of {job}")
+    url, values = (
+        here.laptop.json("status")["prometheus_url"],
+        {"cluster": ".+", "job": ".+", "metric": "loss"},
+    )
+    targets = {panel["title"]: panel["targets"] for panel in panels(dashboards()["runs"])}
+
+    def labels(target, name):
+        return {each["job_id"]: each.get(name) for each, _ in answer(url, target, values, time.time() + 5)}
+
+    parameters = {f"{sweep}_0": "lr=0.1", f"{sweep}_1": 'lr=a"}$b', plain: None}
+    assert labels(targets["Runs"][0], "parameters") == parameters
+    for target in (*targets["$metric against the step"], *targets["$metric"]):
+        assert labels(target, "run") == {
+            job: f"{text} {job}" if text else job for job, text in parameters.items()
+        }

@@ -12,7 +12,20 @@ from tools.dashboards.panels import QUICK, Column, curve, graph, last, listing, 
 _JOBS = 'cluster=~"$cluster", job_id=~"$job", job_id!=""'
 JOBS, BY_JOB = f"{{{_JOBS}}}", "by (cluster, job_id)"
 VALUE, STEP = (f'provision_training_metric{{{_JOBS}, name="{name}"}}' for name in ("$metric", "step"))
+PARAMETERS = f'provision_job_parameters_info{{{_JOBS}, parameters!=""}}'
 MEAN_VALUE = f"avg by (job_id) (avg_over_time({VALUE}[$__interval]))"
+
+
+def _named(expression: str) -> str:
+    """Adds the label `run`: a job's parameters and id, or its id alone if it has none."""
+
+    def names(selector: str, *labels: str) -> str:
+        quoted = ", ".join(f'"{label}"' for label in labels)
+        joined = f'label_join(last_over_time({selector}[$__range] @ end()), "run", " ", {quoted})'
+        return f"group by (job_id, run) ({joined})"
+
+    known = f"{names(PARAMETERS, 'parameters', 'job_id')} or on (job_id) {names(f'provision_job_info{JOBS}', 'job_id')}"
+    return f"({expression}) * on (job_id) group_left (run) topk by (job_id) (1, {known})"
 
 
 def build() -> Dashboard:
@@ -28,7 +41,7 @@ def build() -> Dashboard:
 def _against_step() -> xychart.Panel:
     """Runs from different days share no time, so the step and the value are paired by time, then split by job."""
     step = f"max by (job_id) (avg_over_time({STEP}[$__interval]))"
-    paired = [f"{step} and {MEAN_VALUE}", f"{MEAN_VALUE} and {step}"]
+    paired = [_named(f"{step} and {MEAN_VALUE}"), _named(f"{MEAN_VALUE} and {step}")]
     headings = {"Value #A": "step", "Value #B": "value"}  # the first column left becomes the x axis
     legend = common.VizLegendOptions().show_legend(True).display_mode(LegendDisplayMode.LIST)
     panel = (
@@ -51,8 +64,10 @@ def _against_step() -> xychart.Panel:
             [query(index, each).range().format(PromQueryFormat.TABLE) for index, each in enumerate(paired)]
         )
         .with_transformation(transformation("merge"))
-        .with_transformation(transformation("organize", excludeByName={"Time": True}, renameByName=headings))
-        .with_transformation(transformation("partitionByValues", fields=["job_id"]))
+        .with_transformation(
+            transformation("organize", excludeByName={"Time": True, "job_id": True}, renameByName=headings)
+        )
+        .with_transformation(transformation("partitionByValues", fields=["run"]))
     )
     panel.build().plugin_version = "11.1.0"  # without one, Grafana reads the options as the older panel's
     return panel
@@ -66,8 +81,11 @@ def _summary() -> table.Panel:
         over_range("max", "last", name)
         for name in ("agent_heartbeat_timestamp_seconds", "job_start_timestamp_seconds")
     )
+    info = f"max by (cluster, job_id, job_name) ({last(f'provision_job_info{JOBS}')})"
+    parameters = f"topk {BY_JOB} (1, {last(PARAMETERS)})"
+    with_parameters = f"{info} * on (cluster, job_id) group_left (parameters) {parameters}"
     columns = [
-        Column("", f"max by (cluster, job_id, job_name) ({last(f'provision_job_info{JOBS}')})"),
+        Column("", f"{with_parameters} or on (cluster, job_id) {info}"),
         Column("Last value", f"avg {BY_JOB} ({last(VALUE)})", "none"),
         Column("Lowest", f"min {BY_JOB} (min_over_time({VALUE}[$__range]))", "none"),
         Column("Highest", f"max {BY_JOB} (max_over_time({VALUE}[$__range]))", "none"),
@@ -81,18 +99,21 @@ def _summary() -> table.Panel:
     return listing(
         "Runs",
         "The chosen metric, and what each run used, in this time range. Click a job to open it.",
-        ["cluster", "job_id", "job_name"],
+        ["cluster", "job_id", "job_name", "parameters"],
         columns,
     )
 
 
 def _over_time() -> Panels:
     def by_job(how: str, name: str) -> dict[str, str]:
-        return {"{{job_id}}": f"{how} {BY_JOB} (provision_{name}{JOBS})"}
+        return {"{{run}}": _named(f"{how} {BY_JOB} (provision_{name}{JOBS})")}
 
     return [
         curve(
-            "$metric", "The mean of what was reported in each interval.", {"{{job_id}}": MEAN_VALUE}, width=12
+            "$metric",
+            "The mean of what was reported in each interval.",
+            {"{{run}}": _named(MEAN_VALUE)},
+            width=12,
         ),
         graph(
             "Steps per second",

@@ -18,6 +18,7 @@ from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.metrics import watchlist
 from provision.metrics.cache import SpoolCache
+from provision.metrics.run_names import note_parameters
 from provision.metrics.snapshot import ClusterSnapshot
 from provision.ssh.connector import Connector
 from provision.ssh.remote import Remote
@@ -165,6 +166,7 @@ class Watch:
                 self.unreachable = tracker.unreachable
                 self._confirm(jobs, news_at)
                 self._note_ends(jobs)
+                note_parameters(self.name, jobs)
                 self.jobs, self.roots = jobs, tracker.roots
                 self.tracked_at, self._tracked_news_at = time.time(), news_at
             return self.jobs

@@ -14,6 +14,7 @@ from provision.core import records
 from provision.metrics import spool
 from provision.metrics.cache import SpoolCache
 from provision.metrics.remote_write import STALE, Batch, Destination
+from provision.metrics.run_names import noted_parameters
 from provision.metrics.series import MAX_SERIES, SeriesEncoder
 
 BATCH_BYTES, LIVE_BYTES = 512 << 10, 64 << 10
@@ -37,8 +38,8 @@ def send(cache: SpoolCache, destination: Destination, budget_s: float = float("i
     records.make_private_folder(folder / "done")
     with FileLock(folder / "lock"):
         names = cache.names() - {path.name for path in (folder / "done").iterdir()}
-        is_open = cache.names("open")
-        feeds = [_Feed(cache, name, destination, folder, sent) for name in sorted(names)]
+        is_open, parameters = cache.names("open"), noted_parameters(cache) if names else {}
+        feeds = [_Feed(cache, name, destination, folder, sent, parameters) for name in sorted(names)]
         for feed in feeds if destination.window_s else ():
             feed.send_live()
         deadline = time.monotonic() + budget_s
@@ -60,12 +61,18 @@ class _Feed:
     """A file's cursor is three offsets: all before the first has gone, and so has all between the other two."""
 
     def __init__(
-        self, cache: SpoolCache, name: str, destination: Destination, folder: Path, sent: SendResult
+        self,
+        cache: SpoolCache,
+        name: str,
+        destination: Destination,
+        folder: Path,
+        sent: SendResult,
+        parameters: dict[str, str],
     ) -> None:
         self._cache, self.stream, self._destination, self._sent = cache, cache.stream(name), destination, sent
         self._file, self._series_file = folder / f"{name}.json", folder / f"{name}.series.json"
         self._state: records.Record = {"cursors": {}} | records.load(self._file)
-        self._paths = self.stream.files()
+        self._paths, self._parameters = self.stream.files(), parameters.get(self.stream.job, "")
         self._loaded: SeriesEncoder | None = None
 
     @property
@@ -73,7 +80,8 @@ class _Feed:
         if not self._loaded:
             job = self.stream.job
             labels = {"cluster": self._cache.cluster} | ({"job_id": job} if job else {})
-            self._loaded = SeriesEncoder(labels, records.load(self._series_file).get("series", []))
+            known = records.load(self._series_file).get("series", [])
+            self._loaded = SeriesEncoder(labels, known, parameters=self._parameters)
             self._loaded.superseded.update(map(tuple, self._state.get("superseded", [])))
         return self._loaded
 

@@ -18,8 +18,14 @@ _pack = struct.Struct("<d").pack
 
 
 class SeriesEncoder:
-    def __init__(self, labels: dict[str, str], known: list[dict[str, str]], limit: int = MAX_SERIES) -> None:
-        self._labels, self._limit = labels, limit
+    def __init__(
+        self,
+        labels: dict[str, str],
+        known: list[dict[str, str]],
+        limit: int = MAX_SERIES,
+        parameters: str = "",
+    ) -> None:
+        self._labels, self._limit, self._parameters = labels, limit, parameters
         self.known = {encode_labels(each): each for each in known}
         self.superseded: set[tuple[str, str]] = set()  # by source and name: a better source reports it too
         self.dropped: set[bytes] = set()
@@ -36,6 +42,13 @@ class SeriesEncoder:
                 with suppress(*spool.MALFORMED):
                     for label_sets, columns in record.get("tables") or self._as_tables(record):
                         self._add(batch, record, label_sets, columns)
+                        if self._parameters and "job_info" in columns:
+                            self._add(
+                                batch,
+                                record,
+                                [{"parameters": self._parameters}],
+                                {"job_parameters_info": [1]},
+                            )
         batch.pop(None, None)  # type: ignore[call-overload]
         return batch
 

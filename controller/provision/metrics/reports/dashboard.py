@@ -13,6 +13,7 @@ from provision.metrics.destinations import own_prometheus
 from provision.metrics.exporting import recorded
 from provision.metrics.reports.page import write_live_page
 from provision.metrics.reports.report import Report, runs_of
+from provision.metrics.run_names import note_parameters
 from provision.metrics.sending import send
 from provision.metrics.servers import grafana, prometheus
 from provision.metrics.watching import watch_with_daemon
@@ -43,6 +44,7 @@ def show_job(tracker: Tracker, job: JobInfo, whole_cluster: bool = False) -> Das
         page = write_live_page(reports_of(tracker, job), job.id, refreshes=is_watched and not job.is_over)
         return DashboardLinks(page.as_uri(), None, prometheus.url(), error.cause)
     with ui.step(f"Sending the metrics of {job.id}"):
+        note_parameters(tracker.name, [job])
         recorded(tracker, runs_of(job))
         send(SpoolCache(tracker.name, job.layout.root), own_prometheus(str(prometheus.url())), budget_s=20)
     start = first.record["created"] if first.restarts else first.began
