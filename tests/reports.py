@@ -28,6 +28,7 @@ def job_of(name, seconds=100, state="COMPLETED", gpus=1):
         "resources": asdict(asked),
         "request": request,
         "node": None,
+        "env": None,
         "script_folder": None,
         "array": None,
     }

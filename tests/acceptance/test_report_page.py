@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from provision.jobs.job import JobInfo
 from provision.metrics.curves import Curve
 from provision.metrics.reports import packing
 from provision.metrics.reports.page import render
@@ -167,3 +168,24 @@ def test_parameters_stay_text_and_a_damaged_address_is_passed_over(shown, tmp_pa
     tab.reload(), tab.click("button.name >> nth=0")
     assert all(MARKUP[:45] in tab.inner_text(part) for part in ("#table", "#legend", "#runs"))
     assert not tab.locator("img").count() and points(tab) == 36
+
+
+def test_a_card_says_what_the_run_was_made_from(shown, sweep, monkeypatch):
+    as_json, provenance = (
+        JobInfo.as_json,
+        {"commit": "ab" * 20, "branch": MARKUP, "node": "gpu7", "gpu": None},
+    )
+    monkeypatch.setattr(JobInfo, "as_json", lambda job: as_json(job) | {"provenance": provenance})
+    tab = shown(sweep[:1])
+    assert tab.locator("#runs dd").all_inner_texts() == [f"abababababab on {MARKUP}", "gpu7"]
+    assert tab.is_hidden("#comparison")
+
+
+def test_a_live_page_does_not_reload_while_it_is_being_used(shown, sweep, page):  # noqa: F811
+    page.clock.install(time=0), page.clock.pause_at(1000)
+    shown(sweep, refreshes=True).clock.run_for(14_000)
+    page.evaluate("window.isFirstLoad = true"), page.press("#filter", "1"), page.clock.run_for(4000)
+    assert page.evaluate("window.isFirstLoad")
+    with page.expect_event("load"):
+        page.clock.run_for(2000)
+    assert not page.evaluate("window.isFirstLoad") and page.input_value("#filter") == "1"

@@ -127,9 +127,8 @@ def _card(report: Report, is_in_sweep: bool) -> dict[str, Any]:
     swept = " ".join(
         f"{name}={value}" for name, value in report.run.parameters.items() if name in (job.point or {})
     )
-    hardware = (
-        [] if "Ran on" in dict(facts) else [job.notes.get("node"), *{gpu.model for gpu in report.usage.gpus}]
-    )
+    used = [job.notes.get("node"), *{gpu.model for gpu in report.usage.gpus}]
+    hardware = [each for each in used if each and each not in dict(facts).get("Ran on", "")]
     where = [report.cluster, *hardware, swept]
     return {
         "id": job.id,

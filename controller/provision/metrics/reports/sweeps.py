@@ -43,9 +43,7 @@ class SweepReport:
         example = f", such as task {task.job.task}" * (len({each.finding for _, each in pairs}) > 1)
         advice = replace(advice, finding=f"{who}{example}: {advice.finding}")
         if advice.verdict in _SHRINKING and not is_all:
-            return replace(
-                advice, remedy="Leave that as it is unless the other tasks need no more.", changes={}
-            )
+            return replace(advice, remedy="Ask for less only if the other tasks need less too.", changes={})
         return advice
 
     def _named(self, tasks: list[Report]) -> str:

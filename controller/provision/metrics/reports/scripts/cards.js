@@ -31,7 +31,8 @@ function showCard(run) {
 
 function showSweepAdvice(sweep) {
   const card = add(byId("advice"), "details", "card");
-  add(card, "summary", "", `${sweep.headline} Advice: ${sweep.advice.length || "none"}`);
+  const count = sweep.advice.length;
+  add(card, "summary", "", `${sweep.headline} ${count || "No"} suggestion${count === 1 ? "" : "s"}.`);
   for (const advice of sweep.advice) addAdvice(card, advice);
   for (const note of sweep.notes) add(card, "p", "faint", note);
   if (sweep.submit) add(card, "code", "", sweep.submit);
