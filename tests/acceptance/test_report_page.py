@@ -67,7 +67,7 @@ def test_columns_sort_as_numbers_with_gaps_and_nan_last(shown, sweep):
             for at, each in enumerate(last)
         ]
     )
-    assert tasks(tab) == [24, 12, 0, 6, 18]
+    assert tasks(tab) == [24, 12, 0, 6, 18] and tab.inner_text("#table").count("(diverged)") == 1
     tab.click("th button:text-is('loss')")
     assert tasks(tab) == [0, 12, 24, 6, 18]
     tab.click("#best"), tab.click("th button:text-is('best loss')")

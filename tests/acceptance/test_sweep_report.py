@@ -19,7 +19,8 @@ def test_a_sweeps_report_has_every_task_with_its_parameters_and_loss(here):  # n
     assert found["job"] == f"{job}_0" and len(found["jobs"]) == 26 and found["sweeps"][0]["job"] == job
     assert '"label": "size=25"' in Path(found["html"]).read_text(encoding="utf-8")
     lines = here.laptop.run("report", job).stdout.splitlines()
-    assert lines[26].split()[:4] == ["25", "25", "COMPLETED", "25.5"]
+    last = dict(zip(lines[0].split(), lines[26].split(), strict=True))
+    assert last.items() >= {"TASK": "25", "size": "25", "STATE": "COMPLETED", "loss": "25.5"}.items()
     assert lines[28] == f"{job}, 26 tasks: 26 completed." and len(lines) < 40
 
 

@@ -23,6 +23,7 @@ class SeriesEncoder:
         labels: dict[str, str],
         known: list[dict[str, str]],
         limit: int = MAX_SERIES,
+        *,
         parameters: str = "",
     ) -> None:
         self._labels, self._limit, self._parameters = labels, limit, parameters

@@ -16,7 +16,7 @@ from provision.core.safe_text import slug
 from provision.metrics.curves import Curve
 from provision.metrics.notices import as_lines
 from provision.metrics.reports.packing import PackedColumns, curve_limit
-from provision.metrics.reports.page_table import row_data, table_data
+from provision.metrics.reports.page_table import rows_data, table_data
 from provision.metrics.reports.report import Report, table_of
 from provision.metrics.reports.sweeps import SweepReport, by_sweep
 from provision.metrics.reports.usage import rates_of
@@ -67,7 +67,8 @@ def render(reports: Sequence[Report], refreshes: bool = False) -> str:
         "made": time.strftime("%Y-%m-%d %H:%M"),
         "refresh_s": REFRESH_S if refreshes else None,
         "runs": [
-            _card(each, each.job.id in in_sweeps) | row_data(table, each.run, as_tasks) for each in reports
+            _card(each, each.job.id in in_sweeps) | row
+            for each, row in zip(reports, rows_data(table, as_tasks), strict=True)
         ],
         "sweeps": [each.as_json() | {"headline": each.headline} for each in sweeps],
         **table_data(table, as_tasks),

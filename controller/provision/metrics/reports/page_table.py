@@ -28,10 +28,15 @@ def table_data(table: RunTable, as_tasks: bool) -> dict[str, Any]:
     return {"headings": headings, "sort": sort, "ranking": order}
 
 
-def row_data(table: RunTable, run: Run, as_tasks: bool) -> dict[str, Any]:
+def rows_data(table: RunTable, as_tasks: bool) -> list[dict[str, Any]]:
+    names = _value_names(table)
+    return [_row(table, run, names, as_tasks) for run in table.runs]
+
+
+def _row(table: RunTable, run: Run, names: list[str], as_tasks: bool) -> dict[str, Any]:
     cells: dict[str, Cell] = {
         "job": (run.job.rpartition("_")[2] if as_tasks else run.job, None),
-        "state": (run.state, None),
+        "state": (run.state + " (diverged)" * run.has_diverged, None),
         "cluster": (run.cluster, None),
         "commit": (f"{run.commit[:7]}{'*' * bool(run.dirty)}" if run.commit else "", None),
         "gpu_hours": (f"{run.gpu_hours:.2f}", run.gpu_hours),
@@ -43,14 +48,13 @@ def row_data(table: RunTable, run: Run, as_tasks: bool) -> dict[str, Any]:
     return {
         "key": f"{run.cluster}/{run.job}",
         "label": table.label(run),
-        "cells": cells | _value_cells(table, run.last),
-        "best": _value_cells(table, run.best),
+        "cells": cells | _value_cells(names, run.last),
+        "best": _value_cells(names, run.best),
     }
 
 
 def _value_names(table: RunTable) -> list[str]:
-    """A schedule's `lr` would be taken for the parameter of that name."""
-    return [name for name in table.value_names if name not in table.parameter_names][:MAX_COLUMNS]
+    return [name for name in table.value_names if not table.is_parameter(name)][:MAX_COLUMNS]
 
 
 def _headings(table: RunTable, as_tasks: bool) -> Iterator[dict[str, str | None]]:
@@ -78,9 +82,10 @@ def _headings(table: RunTable, as_tasks: bool) -> Iterator[dict[str, str | None]
     yield from (*parameters[FIRST_PARAMETERS:MAX_COLUMNS], *values[FIRST_VALUES:])
 
 
-def _value_cells(table: RunTable, values: Mapping[str, float]) -> dict[str, Cell]:
-    names = (name for name in _value_names(table) if name in values)
-    return {f"value:{name}": (f"{values[name]:.6g}", _finite(values[name])) for name in names}
+def _value_cells(names: list[str], values: Mapping[str, float]) -> dict[str, Cell]:
+    return {
+        f"value:{name}": (f"{values[name]:.6g}", _finite(values[name])) for name in names if name in values
+    }
 
 
 def _finite(value: float | str | None) -> float | None:
