@@ -45,6 +45,7 @@ EXAMPLES = {
     "push": ["push data", "push images/ /scratch/ab1234/images"],
     "pull": ["pull", "pull train-3fa9c1 --include '*.pt'"],
     "open": ["open jupyter"],
+    "open code": ["open code --gpus 1 --time 3h"],
     "open jupyter": ["open jupyter --gpus 1 --time 3h"],
     "open tensorboard": ["open tensorboard"],
     "open visdom": ["open visdom"],
