@@ -149,7 +149,7 @@ def test_clean_leaves_the_users_own_files_under_the_root(world, project):
         put(world.root / name, "mine")
     job = project.job("echo result >out")
     ours = project("clean", "--json").json["removed"]
-    assert [path.rpartition("/")[0] for path in ours] == ["snapshots/thesis"] * 2
+    assert ours == []
     project("clean", "--all", "--yes")
     left = [name for name in own if (world.root / name).exists()]
     assert left == own and contents(job["folder"])["out"] == "result\n"

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import Dict, List, NoReturn, Optional, Set
 
-from . import variables, work_folder
+from . import variables, wandb_runs, work_folder
 from .agent_process import AgentProcess
 from .attempt import Attempt
 from .ending import STOPPED, Ending, Outcome, decide, exit_status
@@ -90,6 +90,9 @@ class Supervisor:
         os.environ.update({} if self.task is None else {"PROVISION_TASK": self.task})
         environment = variables.job_environment(settings, attempt, self.work, self.restarts, self.nodes)
         environment.update(self.own_variables())
+        if not settings.agent.get("shares_folder") and "WANDB_RUN_ID" not in environment:
+            with suppress(OSError):
+                environment = {**wandb_runs.resuming(self.work, attempt), **environment}
         exports = variables.session_lines(environment, attempt, self.is_its_own_scheduler)
         write_text(attempt / "variables", exports)
         attempt.note("host", os.uname().nodename)

@@ -20,8 +20,7 @@ class HasId(Protocol):
 JobName = str | HasId
 
 
-class SubmitFlags(TypedDict, total=False):
-    script: PathName | None
+class RerunFlags(TypedDict, total=False):
     name: str | None
     gpus: int | None
     gpu_type: str | None
@@ -33,13 +32,18 @@ class SubmitFlags(TypedDict, total=False):
     node: str | None
     account: str | None
     qos: str | None
+    parallel: int | None
+    no_monitor: bool
+    secret: str | Sequence[str]
+    env_file: PathName | Sequence[PathName]
+
+
+class SubmitFlags(RerunFlags, total=False):
+    script: PathName | None
     options: Sequence[str]  # the scheduler's own
     env: str | None
     container: PathName | None
     no_env: bool
-    no_monitor: bool
-    secret: str | Sequence[str]
-    env_file: PathName | Sequence[PathName]
     stage: str | Sequence[str]
     mail: str | None
     after: JobName | Sequence[JobName] | None
@@ -49,7 +53,6 @@ class SubmitFlags(TypedDict, total=False):
     warn_signal: str | None
     warn_before: Duration | None
     sweep: Mapping[str, Iterable[object]] | str | Sequence[str]
-    parallel: int | None
     launcher: str | None
     stop_if_idle: Duration | None
     stop_if_diverged: bool | None

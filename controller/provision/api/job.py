@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TextIO
 
-from provision.api.flags import Duration, PathName, TransferFlags, as_seconds
+from provision.api.flags import Duration, PathName, RerunFlags, TransferFlags, as_seconds
 from provision.api.requests import options_from
 from provision.cluster.client import Client
 from provision.config.text_file import path_from
@@ -56,6 +56,7 @@ class Job:
     command: str = field(repr=False)
     folder: str = field(repr=False)
     log: str = field(repr=False)
+    provenance: dict[str, Any] = field(repr=False)
     tasks: list[Job] = field(repr=False)
     submission: Submission | None = field(repr=False)
 
@@ -109,6 +110,36 @@ class Job:
     def cancel(self) -> Job:
         with self._current() as (tracker, info):
             return self._show(tracker, following.cancel(tracker, info))
+
+    def rerun(
+        self,
+        cluster: PathName | None = None,
+        *,
+        failed: bool = False,
+        on_submitted: Callable[[Job], object] | None = None,
+        **flags: Unpack[RerunFlags],
+    ) -> Job:
+        """A new job with this one's code, environment and command. A task gives a task, of a new array."""
+        from provision.api.repeating import rerun
+
+        jobs: list[Job] = []
+
+        def announce(tracker: Tracker, info: JobInfo, submission: Submission) -> None:
+            jobs.append(Job(self._client, tracker, info, submission))
+            if on_submitted:
+                on_submitted(jobs[0])
+
+        with self._current() as (tracker, info):
+            rerun(
+                self._client,
+                tracker,
+                info,
+                None if cluster is None else str(cluster),
+                failed,
+                flags,
+                announce,
+            )
+        return jobs[0]
 
     def logs(self, lines: int | None = None) -> str:
         """Its output so far, or the last lines of it."""

@@ -107,7 +107,7 @@ def submit(shared: Shared, /, **flags: Any) -> int:
     def tell(job: "Job") -> None:
         lines = [f"{job.id} has the new code, and keeps its place."]
         if job.submission:
-            lines = _submitted_lines(job, job.submission)
+            lines = submitted_lines(job, job.submission)
         if flags["follow"]:
             show([*lines, ""], to_stderr=True)
         else:
@@ -126,7 +126,7 @@ def _plan_lines(planned: "Submission") -> list[str]:
     return [*planned.script.expandtabs().splitlines(), "", "Nothing was submitted.", *indented(rows)]
 
 
-def _submitted_lines(job: "Job", submission: "Submission") -> list[str]:
+def submitted_lines(job: "Job", submission: "Submission") -> list[str]:
     number = f" as Slurm job {job.slurm_id}" if job.slurm_id else ""
     head = f"Submitted {job.id} to {job.cluster}{number}."
     if submission.already_submitted:

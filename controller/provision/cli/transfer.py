@@ -88,7 +88,8 @@ def _report(shared: Shared, moved: "TransferResult") -> int:
     ]
     summary = "; ".join(map(str, filter(None, parts))) + "."
     deletions = [f"deleted {path}" for path in stats.deleted]
-    shared.result(moved.as_json(), [*(changes if moved.dry_run else deletions), summary])
+    syncing = ["To upload its offline runs to wandb:", f"  {moved.wandb_sync}"] if moved.wandb_sync else []
+    shared.result(moved.as_json(), [*(changes if moved.dry_run else deletions), summary, *syncing])
     if moved.error:
         report_error(moved.error)
     return int(bool(moved.error))

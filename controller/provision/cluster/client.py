@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -98,6 +98,17 @@ class Client:
                     ]
                     errors += silent or [error]
         raise errors[0]
+
+    def find_job_anywhere(self, word: str) -> tuple[Tracker, JobInfo]:
+        """For where the cluster that was named may be a destination."""
+        try:
+            return self.find_job(word)
+        except NoSuchJob:
+            if not (self.cluster and (known := cluster_state.with_jobs())):
+                raise
+        elsewhere = replace(self, cluster=None, user=None, via=None, partition=None)
+        elsewhere.cluster_name = next(iter(known))
+        return elsewhere.find_job(word)
 
     def _submitted_to(self, word: str) -> str | None:
         """Within a project that names its cluster, `last` is the last one there."""

@@ -91,13 +91,18 @@ class Settings:
 
 
 def load_settings(
-    cluster: str, flags: dict[str, Any] | None = None, ssh_config: Path | None = None, workdir: Path = Path()
+    cluster: str,
+    flags: dict[str, Any] | None = None,
+    ssh_config: Path | None = None,
+    workdir: Path = Path(),
+    earlier: dict[str, Any] | None = None,
 ) -> Settings:
-    """`flags` has a playbook's shape."""
+    """`flags` has a playbook's shape. `earlier` holds keys that the project's file once had, and takes their place."""
     path = playbooks.find(cluster, workdir := workdir.resolve())
     values = playbooks.read_with_parents(path) if path else {"host": [cluster]}
     project_path = find_project(workdir)
     project = read_checked(project_path, Project) if project_path else {}
+    project = project | (earlier or {})
     values = playbooks.merged(
         values, {key: project.get(key) for key in project.keys() & Playbook.model_fields}
     )

@@ -1,7 +1,7 @@
 """What the laptop remembers of each cluster: a convenience only, since the cluster holds the truth."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,13 +36,28 @@ def jobs_before_watchlist(record: Record) -> list[str] | None:
     return record.get("jobs_before_watchlist", record.get("jobs", [])) if record else None
 
 
-def remember_job(reference: str, job: str, mail: str | None, checkout: str | None) -> None:
+def remember_job(
+    reference: str,
+    job: str,
+    mail: str | None,
+    checkout: str | None,
+    secrets: Sequence[str] = (),
+    env_files: Sequence[str] = (),
+) -> None:
     with _changing(reference) as record:
         now = time.time()
         record.update(jobs=[*record.get("jobs", []), job][-MAX_JOBS:], submitted_at=now)
         record["submitted_from"] = record.get("submitted_from", {}) | ({checkout: now} if checkout else {})
+        flags = record.get("secret_flags", {}) | ({job: [secrets, env_files]} if secrets or env_files else {})
+        record["secret_flags"] = {each: flags[each] for each in record["jobs"] if each in flags}
         if mail:
             record["mail"] = mail
+
+
+def secret_flags(reference: str, job: str) -> tuple[list[str], list[str]]:
+    """The names that a job was given with --secret, and its --env-file paths."""
+    secrets, env_files = records.load(_path(reference)).get("secret_flags", {}).get(job, ([], []))
+    return secrets, env_files
 
 
 def last_submitted_to(checkout: str | None) -> str | None:

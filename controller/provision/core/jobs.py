@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import groupby
 
 from provision.core.errors import UsageError
 
@@ -141,3 +142,12 @@ def array_tasks(array: str) -> list[int]:
         if len(tasks) > MAX_TASKS:
             raise UsageError(f"the array has more than the limit of {MAX_TASKS:,} tasks", "split it")
     return [*dict.fromkeys(tasks)]
+
+
+def array_of(tasks: Sequence[int]) -> str:
+    """The reverse, as short as it can be: `0-3,7`."""
+    spans = [
+        [task for _, task in span]
+        for _, span in groupby(enumerate(sorted(tasks)), lambda pair: pair[1] - pair[0])
+    ]
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

@@ -1,6 +1,7 @@
 """Removing what provision installed. A root may be shared, so inventory.sh lists only what bears our records."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from provision.core.safe_text import slug
 from provision.environments.activation import set_bashrc_line
 from provision.environments.manage import env_names
 from provision.environments.versions import IMAGE_FILE, Selection, image_of
+from provision.jobs.job import JobInfo
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 
@@ -33,6 +35,7 @@ class Inventory:
     busy: set[str]  # versions that a job or a process is using, and jobs that are running
     stale: list[str]  # tools whose Python has gone
     cache: list[str]  # the package cache, or if it holds other things too, our parts of it
+    needed_by: dict[str, list[str]]  # the jobs that `rerun` would take each snapshot, version or image for
 
 
 def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
@@ -64,6 +67,7 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
         _refuse_if_busy({path for path in inventory.busy if _is_install(path)})
         doomed = [path for path in inventory.paths if _is_spare(cluster, path, inventory)]
     doomed = [*inventory.cache, *(path for path in doomed if path in inventory.paths)]
+    _say_what_is_lost(cluster, doomed, inventory)
     question = f"Remove everything that provision installed under {cluster.layout.root}?"
     if everything and doomed and not dry_run:
         _confirm(cluster, question)
@@ -91,6 +95,7 @@ def remove_env(cluster: Cluster, name: str) -> dict[str, Any]:
         jobs = [job.id for job in cluster.tracker.read() if not job.is_over and job.record["env"] == name]
         cause = f"the environment {name} is in use" + f" by {some(jobs)}" * bool(jobs)
         raise TemporaryError(cause, "run this again when the jobs that use it have ended")
+    _say_what_is_lost(cluster, versions, inventory)
     _confirm(cluster, f"Remove the environment {name} from {cluster.settings.name}?")
     own_files = [path for file in _ENV_FILES if (path := f"envs/{name}/{file}") in inventory.paths]
     removed = _remove(cluster, [*own_files, *versions], dry_run=False)
@@ -110,8 +115,9 @@ def _is_spare(cluster: Cluster, path: str, inventory: Inventory) -> bool:
         return not awaited and version[2] not in selection.versions.union(*earlier)
     if job := _JOB.fullmatch(path):
         return job[1] not in {each.id for each in cluster.setup_jobs.by_key.values()}
-    if _SNAPSHOT.fullmatch(path):  # a job that has started has a copy of its own
-        return True
+    if _SNAPSHOT.fullmatch(path):
+        store = path.removesuffix("latest")
+        return not any(each.startswith(store) for each in inventory.needed_by)
     if image := _IMAGE.fullmatch(path):
         return not _envs_with_image(cluster, image[1])
     if _TOOL.fullmatch(path):
@@ -128,7 +134,8 @@ def _inventory(cluster: Cluster) -> Inventory:
     live = cluster.scheduler.live_ids()
     body = f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'inventory.sh', ROOT=cluster.layout.root)}"
     output = cluster.remote.run(body, timeout=300).check("list what is installed")
-    unfinished = [job for job in cluster.tracker.read() if not job.is_over and not job.home]
+    jobs = [job for job in cluster.tracker.read() if not job.home]
+    unfinished = [job for job in jobs if not job.is_over]
     live |= {task.id for job in unfinished for task in job.tasks or [job]}
     users = (line.rpartition("/used-by-") for line in output.section("users").splitlines())
     busy = {*output.section("busy").splitlines(), *(version for version, _, job in users if job in live)}
@@ -143,8 +150,36 @@ def _inventory(cluster: Cluster) -> Inventory:
     cache = [path for path in paths if path.startswith("package-cache/")]
     is_all_ours = cache and len(cache) == len(output.section("cache").splitlines())
     return Inventory(
-        paths, busy, output.section("stale").splitlines(), ["package-cache"] if is_all_ours else cache
+        paths,
+        busy,
+        output.section("stale").splitlines(),
+        ["package-cache"] if is_all_ours else cache,
+        _needed_by(jobs),
     )
+
+
+def _needed_by(jobs: list[JobInfo]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for job in (job for job in jobs if "provenance" in job.record and not job.role):
+        record = job.record
+        top = "images" if record["image"] else f"envs/{record['env']}/versions"
+        code = [f"snapshots/{record['project_name']}/{record['snapshot']}"] if record["snapshot"] else []
+        for path in (*code, *(f"{top}/{version}" for version in record["env_versions"])):
+            found[path].append(job.id)
+    return dict(found)
+
+
+def _say_what_is_lost(cluster: Cluster, doomed: list[str], inventory: Inventory) -> None:
+    for is_code in (True, False):
+        paths = (path for path in doomed if path.startswith("snapshots/") == is_code)
+        if jobs := sorted({job for path in paths for job in inventory.needed_by.get(path, [])}):
+            rebuilt = "It builds their environments again, but not one with packages or an image from a file"
+            text = (
+                f"Without their code, `rerun` cannot repeat {some(jobs)}."
+                if is_code
+                else f"`rerun` needs some of this for {some(jobs)}. {rebuilt}."
+            )
+            cluster.ui.tell("note", text)
 
 
 def _is_install(path: str) -> bool:

@@ -4,10 +4,15 @@ from dataclasses import dataclass, field
 
 from provision.cluster.cluster import Cluster
 from provision.core.jobs import SECRETS_VARIABLE
+from provision.core.records import Record
 from provision.environments import activation
 from provision.ssh.script import quote, script
 
 FILE = "surroundings.sh"  # in a job's folder
+_NOTE_PYTHON = (
+    '[ -z "${PROVISION_SPOOL-}" ] || [ "${NODE_RANK-0}" != 0 ] ||'
+    ' echo "python=$(command -v python)" 2>/dev/null >>"${PROVISION_SPOOL%/*}/notes" || :'
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class JobEnv:
     activation: str
     warnings: list[str] = field(default_factory=list)
     is_container: bool = False  # then $PROVISION_ENTER runs a command in it
+    image: str | None = None  # with its digest, if it has one
+    kept: Record | None = field(default=None, repr=False)  # what an earlier job recorded of it
 
 
 def job_env_script(
@@ -36,6 +43,7 @@ def job_env_script(
     if env:  # in a function, since it gives up with `return`
         lines += [f"provision_activate() {{\n{env.activation}}}", "provision_activate || exit"]
         lines += ["unset -f provision_activate"]
+        lines += [_NOTE_PYTHON] if env.versions[1:] else []
     else:
         lines += activation.variable_lines(cluster)
     known = cluster.settings.playbook.compute_internet

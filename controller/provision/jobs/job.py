@@ -1,5 +1,6 @@
 """A job as its folder and the scheduler last showed it."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from provision.core.units import whole_number
 from provision.jobs import sweep
 from provision.schedulers.base import Scheduler
 from provision.schedulers.registry import SCHEDULERS
+
+# In a job's folder.
+RECIPE_FILE, PATCH_FILE, GIT_FILE = "recipe.json", "changes.patch", "bin/git"
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,38 @@ class JobInfo:
             self.record[stream], self.record["name"], self.scheduler_id, self.task, bool(self.record["array"])
         )
 
+    @property
+    def env_version(self) -> str | None:
+        """Where GPUs have different versions, the one that it got."""
+        known = [str(each) for each in self.record.get("env_versions", [])]
+        if noted := re.search(r"/versions/([^/]+)/env/bin/python$", self.notes.get("python", "")):
+            return noted[1]
+        return known[0] if len(known) == 1 else None
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        about, size = self.record.get("provenance") or {}, self.resources
+        return {
+            **{name: about.get(name) for name in ("commit", "branch", "dirty", "rerun_of")},
+            "submodules": about.get("submodules", {}),
+            "not_in_patch": about.get("not_in_patch", []),
+            "snapshot": self.record.get("snapshot"),
+            "env": self.record["env"],
+            "env_version": self.env_version,
+            "image": self.record.get("image"),
+            "command": self.record["command"],
+            "size": {
+                "gpus": self.record["gpus"],
+                **{
+                    name: getattr(size, name)
+                    for name in ("cpus", "memory_mib", "time_s", "nodes", "partition")
+                },
+            },
+            "node": self.notes.get("node") or self.record["node"],
+            "gpu": self.notes.get("gpu"),
+            "driver": self.notes.get("driver"),
+        }
+
     def as_json(self) -> dict[str, Any]:
         return {
             "job": self.id,
@@ -154,5 +190,6 @@ class JobInfo:
             "folder": self.work,
             "log": self.log(),
             "parameters": self.point,
+            "provenance": self.provenance,
             "tasks": [task.as_json() for task in self.tasks],
         }

@@ -7,6 +7,7 @@ write_job_files() {
     make_private "$folder" && { [ -z "$CODE" ] || ln -sfn "$CODE" "$folder/code"; } || return
     eval "set -- $FILES"
     while [ $# -gt 0 ]; do
+        case $1 in */*) mkdir -p "$folder/${1%/*}" || return ;; esac
         # Through cat, because a shell's own printf does not say why a write failed.
         printf '%s' "$2" | cat >"$folder/$1.$$" || return
         case $2 in '#!'*) chmod +x "$folder/$1.$$" ;; esac

@@ -16,9 +16,9 @@ def repository_of(folder: Path) -> Path | None:
     return None if top == Path.home() else top
 
 
-def ask(folder: Path, *words: str) -> str | None:
+def ask(folder: Path, *words: str, **variables: str) -> str | None:
     """None where git has no answer."""
-    done = _run(folder, words)
+    done = _run(folder, words, **variables)
     return os.fsdecode(done.stdout).removesuffix("\n") if done and not done.returncode else None
 
 
@@ -34,12 +34,15 @@ def list_files(folder: Path, *flags: str) -> list[str] | None:
     return [name for name in os.fsdecode(done.stdout).split("\0") if name]
 
 
-def _run(folder: Path, words: tuple[str, ...]) -> "subprocess.CompletedProcess[bytes] | None":
+def _run(
+    folder: Path, words: tuple[str, ...], **variables: str
+) -> "subprocess.CompletedProcess[bytes] | None":
     if not (program := shutil.which("git")):
         return None
     # A hook that runs provision has these set for its own repository.
     of_a_hook = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {name: value for name, value in os.environ.items() if name not in of_a_hook} | {"LC_ALL": "C"}
+    env = {name: value for name, value in os.environ.items() if name not in of_a_hook}
+    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **variables}
     try:
         return subprocess.run(
             [program, *words],

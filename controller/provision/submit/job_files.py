@@ -8,10 +8,12 @@ from provision.core import records, units
 from provision.core.records import Record
 from provision.environments import job_env
 from provision.jobs import sweep
+from provision.jobs.job import GIT_FILE
 from provision.metrics.agent import node_settings
 from provision.schedulers.base import Directives
 from provision.ssh.script import LIBRARY, quote, script
 from provision.submit.plan import Plan
+from provision.submit.recipe import recipe_files
 from provision.transfer.history import pulled_results
 from provision_agent.supervisor import settings
 
@@ -43,6 +45,8 @@ def program_files(plan: Plan, directives: Directives) -> dict[str, str]:
             bool(plan.snapshot),
         )
     }
+    if GIT_FILE in plan.provenance.files:
+        files[job_env.FILE] += f'export PATH={quote(f"{plan.folder}/bin")}:"$PATH"\n'
     if batch and batch.is_shell:
         arguments = _arguments(plan, plan.program.words) if plan.program.words or plan.points else []
         return files | {
@@ -55,14 +59,14 @@ def program_files(plan: Plan, directives: Directives) -> dict[str, str]:
 
 
 def code_files(plan: Plan) -> dict[str, str]:
-    """What filling the job's folder needs to know of the snapshot."""
+    """What filling the job's folder needs to know of the snapshot, and all that says where the job came from."""
     if not (snapshot := plan.snapshot):
-        return {}
+        return recipe_files(plan)
     digests = (
         {name: content[1:] for name, content in snapshot.manifest.items()} if plan.request.start_from else {}
     )
     about = {"empty_folders": snapshot.files.empty_folders, "pulled": pulled_results(digests)}
-    return {"code.json": records.encode(about)}
+    return {"code.json": records.encode(about)} | recipe_files(plan) | plan.provenance.files
 
 
 def work_files(plan: Plan) -> dict[str, str]:

@@ -36,11 +36,15 @@ class PendingSubmit:
 
 
 @contextmanager
-def pending_submit(settings: Settings, request: Request) -> Iterator[PendingSubmit]:
+def pending_submit(
+    settings: Settings, request: Request, repeats: str | None = None
+) -> Iterator[PendingSubmit]:
     """Two of the same command at once are two jobs, so each takes the first slot that no process holds."""
     folder, key = (
         state_folder() / "submitting",
-        fingerprint([settings.reference, str(settings.workdir), request.as_record()]),
+        fingerprint(
+            [settings.reference, str(settings.workdir), request.as_record(), *filter(None, [repeats])]
+        ),
     )
     records.make_private_folder(folder)
     for old in folder.iterdir():

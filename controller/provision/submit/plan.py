@@ -10,7 +10,7 @@ from provision.cluster.cluster import Cluster
 from provision.core import cluster_state
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
-from provision.core.jobs import Allocation, JobSpec, JobState, array_tasks
+from provision.core.jobs import Allocation, JobSpec, JobState, array_of, array_tasks
 from provision.core.records import Record
 from provision.core.safe_text import slug
 from provision.core.units import whole_number
@@ -23,6 +23,7 @@ from provision.jobs.tracker import Tracker
 from provision.schedulers.script_paths import other_folder
 from provision.submit.datasets import locate_datasets, names_to_stage
 from provision.submit.program import Program, snapshot_for
+from provision.submit.provenance import Provenance, read_provenance
 from provision.submit.request import WARNING_SIGNALS, Request
 from provision.transfer.snapshot import Snapshot
 
@@ -80,6 +81,16 @@ def _work_of(job: JobInfo) -> str:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What a job that repeats another takes from it, in place of the project as it is now."""
+
+    project_name: str | None
+    snapshot: Snapshot | None
+    provenance: Provenance
+    tasks: list[int] | None
+
+
+@dataclass(frozen=True)
 class Plan:
     id: str
     request: Request
@@ -95,6 +106,8 @@ class Plan:
     project_name: str | None = None  # on the cluster
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
+    provenance: Provenance = field(default_factory=Provenance)
+    only_tasks: list[int] | None = None
 
     @property
     def folder(self) -> str:
@@ -127,6 +140,9 @@ class Plan:
         own, parallel = self.allocation.array, self.request.parallel
         if own and self.points:
             raise UsageError("--sweep makes an array, and there already is one", "use only one of the two")
+        if self.only_tasks:
+            limit = parallel or (own.partition("%")[2] if own else DEFAULT_PARALLEL)
+            return f"{array_of(self.only_tasks)}%{limit}".removesuffix("%")
         if self.points:
             return f"0-{len(self.points) - 1}%{parallel or DEFAULT_PARALLEL}"
         if parallel and not own:
@@ -209,6 +225,8 @@ class Plan:
     def _packages_from(self) -> str:
         """So that `explain` can say where a missing package belongs."""
         env = self.cluster.settings.playbook.env
+        if earlier := self.provenance.about.get("packages_from"):
+            return str(earlier)
         if self.env and self.env.is_container:
             return "container"
         if not self.env or env.existing:
@@ -229,6 +247,9 @@ class Plan:
             "node": self.allocation.resources.node,
             "env": self.env and self.env.name,
             "env_versions": self.env.versions if self.env else [],
+            "image": self.env and self.env.image,
+            "provenance": self.provenance.about,
+            "secret_names": sorted(self.secrets),
             "packages_from": self._packages_from,
             "project_name": self.project_name,
             "project": self.snapshot and self.snapshot.project.folder.name,
@@ -253,6 +274,7 @@ def plan_job(
     job_id: str,
     dry_run: bool = False,
     allocation: Allocation | None = None,
+    origin: Origin | None = None,
 ) -> Plan:
     settings = cluster.settings
     if request.start_from and program.folder:
@@ -268,16 +290,11 @@ def plan_job(
         asked, settings.job_defaults, program.batch, request.smoke_s
     )
     there = seen_from(cluster, allocation)
-    # A script on the cluster, submitted from no project, makes none of the working directory.
-    is_in_project = (
-        not program.folder
-        or request.role in ("run", "shell", "jupyter")
-        or settings.project_name
-        or there.projects.is_claimed
+    origin = origin or _as_it_is_now(there, cluster, request, program, dry_run)
+    snapshot = origin.snapshot
+    datasets, warnings = (
+        locate_datasets(there, snapshot.project_name, must_exist=True) if snapshot else ({}, [])
     )
-    project = there.claim_project() if is_in_project and not dry_run else there.projects.name
-    snapshot = snapshot_for(cluster, request, program, project)
-    datasets, warnings = locate_datasets(there, project, must_exist=True) if snapshot else ({}, [])
     staged = names_to_stage(cluster, request.stage, datasets) if snapshot else []
     mail = request.mail or settings.playbook.job.mail or cluster_state.remembered_mail(settings.reference)
     mail = None if mail == "none" or request.smoke_s or request.role else mail
@@ -285,7 +302,30 @@ def plan_job(
         job_id, request, program, there, allocation, dependencies, snapshot, None, mail, datasets, staged
     )
     _check_staging(plan)
-    return replace(plan, project_name=project if is_in_project else None, secrets=secrets, warnings=warnings)
+    plan = replace(
+        plan, project_name=origin.project_name, provenance=origin.provenance, only_tasks=origin.tasks
+    )
+    return replace(plan, secrets=secrets, warnings=warnings)
+
+
+def _as_it_is_now(
+    there: Cluster, cluster: Cluster, request: Request, program: Program, dry_run: bool
+) -> Origin:
+    # A script on the cluster, submitted from no project, makes none of the working directory.
+    is_in_project = (
+        not program.folder
+        or request.role in ("run", "shell", "jupyter")
+        or cluster.settings.project_name
+        or there.projects.is_claimed
+    )
+    project = there.claim_project() if is_in_project and not dry_run else there.projects.name
+    snapshot = snapshot_for(cluster, request, program, project)
+    return Origin(
+        project if is_in_project else None,
+        snapshot,
+        read_provenance(snapshot, request, cluster.settings),
+        None,
+    )
 
 
 def seen_from(cluster: Cluster, allocation: Allocation) -> Cluster:

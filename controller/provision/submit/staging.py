@@ -48,6 +48,10 @@ def stage(plan: Plan, env_spec: EnvSpec, program_on: OwnProgram | None) -> Stage
     plan, warnings = with_env(plan, env_spec, dry_run=False)
     if program_on:
         plan = replace(plan, program=program_on(plan.cluster, plan.env))
+    return send_all(plan, warnings)
+
+
+def send_all(plan: Plan, warnings: list[str]) -> Staged:
     for warning in warnings:
         plan.cluster.ui.tell("warning", warning)
     return Staged(plan, warnings, *send_code(plan), ensure_agent(plan.cluster, dry_run=False)[0])
@@ -105,6 +109,10 @@ def _about_the_code(plan: Plan) -> list[str]:
         found.append(
             f"{name} runs {path}, and not the code that is sent from here; to run this, use a relative path"
         )
-    elif re.search(r"\bgit (rev-parse|describe|log|diff|status|show|branch)\b", commands):
-        found.append(f"{name} calls git, which fails in the job's folder: .git is not sent")
+    elif not plan.provenance.files and re.search(
+        r"\bgit (rev-parse|describe|log|diff|status|show|branch)\b", commands
+    ):
+        found.append(
+            f"{name} calls git, which fails in the job's folder: .git is not sent, and the project has no commit"
+        )
     return [*plan.snapshot.warnings(), *found, *(batch.cautions if batch else [])]

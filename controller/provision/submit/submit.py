@@ -44,8 +44,8 @@ def submit(
         plan = plan_job(cluster, request, program, pending.earlier.get("job") or new_id(request, program))
         note_separate_home(cluster, plan.cluster)
         staged = stage(plan, env_spec, program_on)
-        job, submission = _launch_once(staged, pending)
-        _record(cluster, request, job)
+        job, submission = launch_once(staged, pending)
+        record_job(cluster, request, job)
         on_submitted(job, submission)
         pending.settle()
     return job
@@ -73,7 +73,7 @@ def dry_run(cluster: Cluster, request: Request, env_spec: EnvSpec) -> Submission
     return replace(submission, estimate=estimate, refusal=refusal)
 
 
-def _launch_once(staged: Staged, pending: PendingSubmit) -> tuple[JobInfo, Submission]:
+def launch_once(staged: Staged, pending: PendingSubmit) -> tuple[JobInfo, Submission]:
     plan, cluster = staged.plan, staged.plan.cluster
     if pending.earlier:
         takes_it_up, job = settle_earlier_try(cluster, pending.earlier, plan.contents)
@@ -104,9 +104,14 @@ def _launch_once(staged: Staged, pending: PendingSubmit) -> tuple[JobInfo, Submi
     )
 
 
-def _record(cluster: Cluster, request: Request, job: JobInfo) -> None:
+def record_job(cluster: Cluster, request: Request, job: JobInfo) -> None:
     cluster_state.remember_job(
-        cluster.settings.reference, job.id, request.mail, known_id(cluster.settings.checkout)
+        cluster.settings.reference,
+        job.id,
+        request.mail,
+        known_id(cluster.settings.checkout),
+        request.secrets,
+        request.env_files,
     )
     if request.monitor:
         watch_cluster(cluster)

@@ -16,6 +16,7 @@ from provision.ssh.script import script
 from provision.submit.job_files import code_files, program_files
 from provision.submit.plan import Plan, seen_from
 from provision.submit.program import find_program, snapshot_for
+from provision.submit.provenance import read_provenance
 from provision.submit.request import Request
 from provision.submit.staging import send_code
 from provision.transfer.project_files import ProjectFiles
@@ -42,7 +43,16 @@ def update(cluster: Cluster, word: str, news: Request, env_spec: EnvSpec) -> Job
         )
         plan = replace(plan, env=env)
     code, _ = send_code(plan)
-    keys = ("command", "snapshot", "request", "env", "env_versions", "packages_from", "project_name")
+    keys: tuple[str, ...] = (
+        "command",
+        "snapshot",
+        "request",
+        "env",
+        "env_versions",
+        "packages_from",
+        "project_name",
+    )
+    keys += ("image", "provenance")
     changed = {key: value for key, value in plan.as_record().items() if key in keys}
     files = (
         program_files(plan, there.scheduler.directives(plan.spec))
@@ -90,4 +100,14 @@ def _plan_anew(cluster: Cluster, job: JobInfo, news: Request) -> Plan:
     ):
         there.ui.tell("warning", "the job keeps the options that it was queued with, not its script's")
     name = there.claim_project() if snapshot else record.get("project_name")
-    return Plan(job.id, request, program, there, allocation, snapshot=snapshot, project_name=name)
+    provenance = read_provenance(snapshot, news, there.settings)
+    return Plan(
+        job.id,
+        request,
+        program,
+        there,
+        allocation,
+        snapshot=snapshot,
+        project_name=name,
+        provenance=provenance,
+    )

@@ -17,6 +17,7 @@ from provision.ssh.helpers.tree import Entry
 from provision.transfer.fingerprints import digest_of
 from provision.transfer.hazards import acts_by_itself, refuse_pulled_links
 from provision.transfer.history import FileVersion, History, Pair, record_results
+from provision.transfer.job_provenance import write_provenance
 from provision.transfer.options import TransferOptions
 from provision.transfer.push_pull import TransferResult, local_path, sole_writer, transfer_for
 from provision.transfer.sides import Transfer
@@ -51,11 +52,7 @@ def pull_job(
     tracker: Tracker, job: JobInfo, part: str, destination: str | None, options: TransferOptions
 ) -> TransferResult:
     """`part` is a path in the job's folder, or empty for all that it wrote."""
-    if options.delete:
-        raise UsageError("--delete is for a folder, not for a job", "leave it out")
-    if not job.began and not job.restarts:
-        error = UsageError if job.is_over else TemporaryError
-        raise error(f"{job.id} has not run", f"see `provision jobs {job.id}`")
+    _check(job, options)
     settings, stats = tracker.connector.settings, TransferStats()
     into = local_path(settings, destination or _folder_name(job)).rstrip("/") or "/"
     if Path(into).is_file():
@@ -77,9 +74,19 @@ def pull_job(
             record_results((local, version.digest) for (local, _), version in stats.agreed.items())
         for log, name in _logs_of(transfer, tasks) if not part else ():
             sync(log, f"{into}/{name}").run(stats, keep=lambda _: False)
+        if not (part or options.dry_run or options.include):
+            write_provenance(transfer, job, into)
     if not job.is_over:
         tracker.ui.tell("note", f"{job.id} is still running: pull it again when it has ended.")
     return TransferResult(tracker.name, into, stats, transfer.moved_bytes, options.dry_run)
+
+
+def _check(job: JobInfo, options: TransferOptions) -> None:
+    if options.delete:
+        raise UsageError("--delete is for a folder, not for a job", "leave it out")
+    if not job.began and not job.restarts:
+        error = UsageError if job.is_over else TemporaryError
+        raise error(f"{job.id} has not run", f"see `provision jobs {job.id}`")
 
 
 def _logs_of(transfer: Transfer, tasks: list[JobInfo]) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from provision.core.formatting import counted, some
 from provision.core.home import state_folder
 from provision.core.layout import Layout
 from provision.core.platform import system
+from provision.core.safe_text import command_to_paste
 from provision.jobs.tracker import Tracker
 from provision.projects.registry import Registry
 from provision.transfer.credentials import with_earlier_env_files
@@ -33,6 +35,7 @@ from provision.transfer.sync import Sync, TransferStats
 
 MAY_BE_SECRET = "what may hold secrets is sent only by name"
 THIS_MACHINES = "version control, environments and pulled jobs are sent only by name"
+_OFFLINE_RUN = re.compile(r"(.*/offline-run-\d{8}_\d{6}-[^/]+)/run-[^/]+\.wandb")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class TransferResult:
     stats: TransferStats
     moved_bytes: int  # less than the files' size after a resume
     dry_run: bool
+    is_pull: bool = True
 
     @property
     def copied(self) -> list[str]:
@@ -57,6 +61,13 @@ class TransferResult:
         hint = "to compare, pull the cluster's version under another name; --overwrite replaces the destination's"
         return ProvisionError(f"conflict in {some(names)}: both versions are kept", hint) if names else None
 
+    @property
+    def wandb_sync(self) -> str | None:
+        """The command that uploads the offline runs that were pulled. It joins a requeued run's parts."""
+        paths = (local for local, _ in self.stats.agreed) if self.is_pull and not self.dry_run else ()
+        runs = sorted({found[1] for path in paths if (found := _OFFLINE_RUN.fullmatch(path))})
+        return command_to_paste(["wandb", "sync", *runs]) if runs else None
+
     def checked(self, check: bool) -> "TransferResult":
         if check and self.error:
             raise self.error
@@ -64,7 +75,7 @@ class TransferResult:
 
     def as_json(self) -> dict[str, Any]:
         head = {"cluster": self.cluster, "destination": self.destination, "dry_run": self.dry_run}
-        return head | {"bytes": self.moved_bytes} | self.stats.as_json()
+        return head | {"bytes": self.moved_bytes, "wandb_sync": self.wandb_sync} | self.stats.as_json()
 
 
 def push(
@@ -100,7 +111,7 @@ def push(
                 if unseen := sorted({*shared} & {*settings.project.outputs}):
                     tracker.ui.tell("note", f"Jobs will not see {some(unseen)}, since `outputs` lists it.")
     place = target if len(sources) == 1 else into or here
-    return TransferResult(tracker.name, place, stats, transfer.moved_bytes, options.dry_run)
+    return TransferResult(tracker.name, place, stats, transfer.moved_bytes, options.dry_run, is_pull=False)
 
 
 def pull(

@@ -102,27 +102,33 @@ class Snapshot:
         if latest.section("count") != str(len(base)):
             base = {}
         self.confirm_if_large({name: content[1:] for name, content in base.items()}, ui)
-        fresh = [name for name, content in self.manifest.items() if base.get(name) != content]
         if not base or base != self.manifest:
-            with tempfile.TemporaryDirectory() as scratch:
-                archive = self._pack(fresh, Path(scratch, "snapshot.tgz"))
-                is_small = archive.stat().st_size <= PIECE_MIB * MIB
-                body = script(
-                    __file__,
-                    "snapshot.sh",
-                    STORE=store,
-                    BASE=fingerprint(base) if base else None,
-                    NEW=self.id,
-                    STALE=[name for name, content in base.items() if self.manifest.get(name) != content],
-                    COUNT=len(self.manifest),
-                    ARCHIVE=None if is_small else upload(remote, [archive], layout.uploads, ui)[0],
-                )
-                payload = archive.read_bytes() if is_small else b""
-            output = remote.run(body, 480 + upload_timeout(payload), payload).check("keep the code")
-            if output.section("damaged"):
-                hint = "run this again; do two names differ only in case?"
-                raise ProvisionError(f"some of the code is missing from {store}", hint)
-        return f"{store}/{self.id}/files", len(fresh)
+            self._store(remote, layout, base, ui)
+        return f"{store}/{self.id}/files", len(self._missing_from(base))
+
+    def _missing_from(self, base: Manifest) -> list[str]:
+        return [name for name, content in self.manifest.items() if base.get(name) != content]
+
+    def _store(self, remote: Remote, layout: Layout, base: Manifest, ui: UI) -> None:
+        store = layout.snapshots(self.project_name)
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = self._pack(self._missing_from(base), Path(scratch, "snapshot.tgz"))
+            is_small = archive.stat().st_size <= PIECE_MIB * MIB
+            body = script(
+                __file__,
+                "snapshot.sh",
+                STORE=store,
+                BASE=fingerprint(base) if base else None,
+                NEW=self.id,
+                STALE=[name for name, content in base.items() if self.manifest.get(name) != content],
+                COUNT=len(self.manifest),
+                ARCHIVE=None if is_small else upload(remote, [archive], layout.uploads, ui)[0],
+            )
+            payload = archive.read_bytes() if is_small else b""
+        output = remote.run(body, 480 + upload_timeout(payload), payload).check("keep the code")
+        if output.section("damaged"):
+            hint = "run this again; do two names differ only in case?"
+            raise ProvisionError(f"some of the code is missing from {store}", hint)
 
     def _pack(self, names: list[str], path: Path) -> Path:
         """With no times in it, so that a cut upload finds the same archive to resume."""

@@ -157,8 +157,11 @@ class ContainerRuntime(Runtime):
         self._image.update(image)
         if not image:  # in a dry run
             return JobEnv(self.name, [], "false", ":\n", is_container=True)
+        reference, python = image["reference"], image["apptainer"]["python"]
+        if image["digest"]:
+            reference = f"{re.sub(r'(:[^/@:]+)?(@.*)?$', '', reference)}@{image['digest']}"
         return JobEnv(
-            self.name, [image["id"]], image["apptainer"]["python"], self._activation(), is_container=True
+            self.name, [image["id"]], python, self._activation(), is_container=True, image=reference
         )
 
     def _activation(self) -> str:

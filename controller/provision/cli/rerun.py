@@ -1,0 +1,52 @@
+"""`provision rerun`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from provision.cli import suggestions
+from provision.cli.job_output import conclude, stream
+from provision.cli.options import Shared, connecting, option
+from provision.cli.output import show
+from provision.cli.submit import submitted_lines
+
+if TYPE_CHECKING:
+    from provision.api.job import Job
+
+
+@click.command()
+@click.argument("job", default="last", shell_complete=suggestions.jobs)
+@option("--failed", "Of a sweep or an array, only the tasks that failed.")
+@option("--gpus N", "GPUs on each node.", type=click.IntRange(0))
+@option("--gpu-type TYPE", "Such as a100; `provision gpus` lists them.")
+@option("--cpus --cpus-per-task -c N", "CPUs.")
+@option("--mem --memory SIZE", "Memory.")
+@option("--time -t DURATION", "The time limit.", type=str)
+@option("--nodes -N N", "How many nodes.")
+@option("--account -A NAME", "The account to charge.")
+@option("--qos -q NAME", "The quality of service.")
+@option("--parallel N", "How many tasks run at once.")
+@option("--name --job-name -J NAME", "The new job's name.")
+@option("--secret NAME...", "Pass on this environment variable, as submit does.")
+@option("--env-file FILE...", "Pass on a dotenv file's variables.")
+@option("--no-monitor", "Start no Prometheus, timed health checks or messages.")
+@option("--follow -f", "Stream its log, and exit as it does.")
+@connecting
+def rerun(shared: Shared, /, job: str, follow: bool, **flags: Any) -> int:
+    """Run a job again, with the code, environment and command that it had."""
+    from provision.api.job import Job
+
+    def tell(new: "Job") -> None:
+        assert new.submission
+        if follow:
+            show([*submitted_lines(new, new.submission), ""], to_stderr=True)
+        else:
+            shared.result(new.submission.as_json(), submitted_lines(new, new.submission))
+
+    original = Job(shared.client, *shared.client.find_job_anywhere(job))
+    flags |= {"partition": shared.partition, "node": shared.node}
+    new = original.rerun(shared.cluster, on_submitted=tell, **flags)
+    if not follow:
+        return 0
+    stream(new, None, to_stderr=shared.json)
+    return conclude(shared, new, new.submission.as_json() if new.submission else {}, to_stderr=True)

@@ -1,0 +1,192 @@
+"""The environment of an earlier job: the very same where it still serves, or else its packages built again."""
+
+import re
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+
+from provision.cluster.cluster import Cluster
+from provision.cluster.gpu_probe import Hardware, read_hardware
+from provision.core.errors import UsageError
+from provision.core.fingerprint import fingerprint
+from provision.core.formatting import some
+from provision.core.hardware import Gpu
+from provision.core.records import Record
+from provision.core.versions import dotted
+from provision.environments.builds.catalogue import Build, catalogue
+from provision.environments.builds.request import BuildRequest, TorchConstraints
+from provision.environments.builds.rules import obstacles
+from provision.environments.containers import pull
+from provision.environments.job_env import JobEnv
+from provision.environments.readiness import ensure_env
+from provision.environments.requirements.build_system import name_of
+from provision.environments.requirements.model import TORCH_FAMILY, is_part_of_torch
+from provision.environments.requirements.spec import EnvSpec, PackageSet
+from provision.environments.result import ProvisionOptions
+from provision.environments.versions import EnvVersion, Selection, finished_versions
+
+_PIN = re.compile(r"\w[\w.+!=-]*", re.ASCII)
+_PINNED_BY_TORCH = ("sympy", "mpmath")
+_SUBMIT_ANEW = "check out its commit, which `provision jobs JOB` shows, and submit it anew"
+
+
+def describe_env(cluster: Cluster, env: JobEnv) -> Record:
+    """It outlasts the environment."""
+    known, selection = finished_versions(cluster, env.name), Selection.of(cluster, env.name)
+    return {
+        **{name: getattr(env, name) for name in ("name", "python", "activation", "is_container", "image")},
+        "ids": env.versions,
+        "default": selection.default,
+        "by_capability": {row["capability"]: row["version"] for row in selection.by_gpu},
+        "versions": {each: _packages_of(known[each]) for each in env.versions if each in known},
+    }
+
+
+def _packages_of(version: EnvVersion) -> Record:
+    contents, examined = version.contents, version.record.get("examined", {})
+    own = [
+        *(each["name"] for each in contents.local),
+        *version.record.get("compiled", []),
+        *(line for line in (*contents.pip, *contents.locked) if "://" in line.partition(" --hash")[0]),
+        *contents.index_options,
+        *["env.post_install"] * bool(contents.post_install),
+        *["the site's packages"] * contents.site_packages,
+    ]
+    return {
+        "torch": version.build.label,
+        "python": version.python,
+        "pip": examined.get("wheels", {}),
+        "conda": examined.get("conda", []),
+        "asked_of_conda": [re.split(r"[^\w.-]", line.rpartition("::")[2])[0] for line in contents.conda],
+        "torchaudio": contents.torchaudio,
+        "manager": contents.manager,
+        "not_from_an_index": own,
+    }
+
+
+def repeat_env(cluster: Cluster, kept: Record, used: str | None, is_same_root: bool, gpus: str) -> JobEnv:
+    """`used` is the version that the job ran in. `gpus` is `none`, `same` or `other`."""
+    same = JobEnv(
+        kept["name"],
+        kept["ids"],
+        kept["python"],
+        kept["activation"],
+        [],
+        kept["is_container"],
+        kept["image"],
+        kept,
+    )
+    if kept["is_container"]:
+        return _same_image(cluster, same, is_same_root, gpus)
+    if not kept["ids"]:
+        if not is_same_root:
+            raise UsageError("it ran in an environment of your own, which is on its cluster", _SUBMIT_ANEW)
+        return replace(same, warnings=["its environment is your own, and is used as it is now"])
+    wait_s = ProvisionOptions().wait_s if gpus == "other" else None
+    hardware = read_hardware(cluster, None if gpus == "none" else wait_s)
+    present = finished_versions(cluster, kept["name"]) if is_same_root else {}
+    if {*kept["ids"]} - present.keys():
+        why = "has been removed" if is_same_root else "is on another cluster"
+    elif misfit := gpus == "other" and _misfit(kept, present, hardware.gpus):
+        why = misfit
+    else:
+        return same
+    return _rebuilt(
+        cluster, kept, kept["versions"].get(used) or kept["versions"][kept["default"]], why, hardware, gpus
+    )
+
+
+def _misfit(kept: Record, present: dict[str, EnvVersion], gpus: tuple[Gpu, ...]) -> str | None:
+    for gpu in gpus:
+        build = present[kept["by_capability"].get(dotted(gpu.capability or ()), kept["default"])].build
+        found = obstacles(build, BuildRequest(gpus=(gpu,)))
+        if reason := found.get("kernels") or found.get("driver") or (not build.cuda and "is a CPU build"):
+            return f"has torch {build.label}, which {reason}"
+    return None
+
+
+def _same_image(cluster: Cluster, same: JobEnv, is_same_root: bool, gpus: str) -> JobEnv:
+    if (
+        is_same_root
+        and pull.is_there(cluster, same.versions[0])
+        and (gpus != "other" or not _is_pinned(same))
+    ):
+        return same
+    if not _is_pinned(same):
+        raise UsageError("its image came from a file, and is not kept on this cluster", _SUBMIT_ANEW)
+    there = _with_only(cluster, None, same.image)
+    return ensure_env(
+        there, gpus != "none", EnvSpec(TorchConstraints(), None, PackageSet(), []), dry_run=False
+    )
+
+
+def _is_pinned(env: JobEnv) -> bool:
+    return bool(re.fullmatch(r"docker://\w[\w.:/-]*@sha256:[0-9a-f]{64}", env.image or "", re.ASCII))
+
+
+def _rebuilt(
+    cluster: Cluster, kept: Record, packages: Record, why: str, hardware: Hardware, gpus: str
+) -> JobEnv:
+    pins = [
+        line
+        for name, line in packages["pip"].items()
+        if name not in TORCH_FAMILY and not is_part_of_torch(name)
+    ]
+    conda = [
+        line.rpartition("=")[0]
+        for line in packages["conda"]
+        if line.partition("=")[0] in packages["asked_of_conda"]
+    ]
+    # The record is the cluster's word, and must not have this machine fetch from any address.
+    if unusual := [
+        *packages["not_from_an_index"],
+        *(line for line in (*pins, *conda) if not _PIN.fullmatch(line)),
+    ]:
+        cause = (
+            f"its environment {why}, and cannot be built from its list of packages: it had {some(unusual)}"
+        )
+        raise UsageError(cause, _SUBMIT_ANEW)
+    constraints = _nearest_torch(packages, hardware, needs_cuda=gpus == "other")
+    if not constraints.torch:
+        pins = [line for line in pins if name_of(line) not in _PINNED_BY_TORCH]
+    contents = PackageSet(pins, conda=conda, torchaudio=packages["torchaudio"], manager=packages["manager"])
+    name = f"rerun-{fingerprint([pins, conda, packages['torch'], packages['python']])}"
+    cluster.ui.tell("note", f"Its environment {why}, so the same packages go into {name}.")
+    there = _with_only(cluster, name, None)
+    env = ensure_env(there, gpus != "none", EnvSpec(constraints, None, contents, []), dry_run=False)
+    described = describe_env(there, env)
+    labels = sorted({each["torch"] for each in described["versions"].values()} - {packages["torch"]})
+    changed = (
+        [f"torch {packages['torch']} does not fit here, so it runs with torch {some(labels)}"]
+        if labels
+        else []
+    )
+    return replace(env, warnings=[*env.warnings, *changed], kept=described)
+
+
+def _nearest_torch(packages: Record, hardware: Hardware, needs_cuda: bool) -> TorchConstraints:
+    """The same build, else the same release, else any."""
+    release, _, variant = packages["torch"].partition("+")
+    loose = TorchConstraints(python=SpecifierSet(f"=={packages['python']}.*"))
+    request = BuildRequest(hardware.machine, hardware.gpus, loose)
+
+    def serves(build: Build) -> bool:
+        is_for_machine = (build.os, build.arch) == (hardware.machine.os, hardware.machine.arch)
+        return is_for_machine and not obstacles(build, request) and bool(build.cuda or not needs_cuda)
+
+    variants = {each.variant for each in catalogue() if each.torch == release and serves(each)}
+    same = replace(loose, torch=SpecifierSet(f"=={release}"))
+    return replace(same, variant=variant) if variant in variants else same if variants else loose
+
+
+def _with_only(cluster: Cluster, name: str | None, container: str | None) -> Cluster:
+    """Nothing that the playbook now asks for is added."""
+    own: Record = {
+        "name": name,
+        "container": container,
+        "existing": None,
+        "requirements": None,
+        "post_install": [],
+    }
+    env = cluster.settings.playbook.env.model_copy(update=own)
+    return replace(cluster, settings=cluster.settings.changed(env=env))

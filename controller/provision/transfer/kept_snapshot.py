@@ -1,0 +1,50 @@
+"""An earlier job's snapshot. To another cluster it goes as an archive, which the laptop does not open."""
+
+import base64
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from provision.core.errors import UsageError
+from provision.core.layout import Layout
+from provision.core.ui import UI
+from provision.ssh.remote import Remote
+from provision.ssh.script import quote, script
+from provision.transfer.snapshot import Manifest, Snapshot
+from provision.transfer.upload import MIB
+
+MAX_CARRIED_MIB = 45  # packed; what one answer can hold
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptSnapshot(Snapshot):
+    kept: Manifest = field(repr=False)
+    source: Remote
+    link: str  # to its files there
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return self.kept
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def send(self, remote: Remote, layout: Layout, ui: UI) -> tuple[str, int]:
+        folder = f"{layout.snapshots(self.project_name)}/{self.id}/files"
+        if remote.run(f"[ -d {quote(folder)} ] && count_files {quote(folder)}").text.strip() == str(
+            len(self.kept)
+        ):
+            return folder, 0
+        self._store(remote, layout, {}, ui)
+        return folder, len(self.kept)
+
+    def _pack(self, names: list[str], path: Path) -> Path:
+        body = script(__file__, "kept_snapshot.sh", LINK=self.link, LIMIT=MAX_CARRIED_MIB * MIB + 1)
+        packed = base64.b64decode(self.source.run(body, 1800).check("read the job's code").section("archive"))
+        if len(packed) > MAX_CARRIED_MIB * MIB:
+            cause = (
+                f"its code is larger than the limit of {MAX_CARRIED_MIB} MiB for a rerun on another cluster"
+            )
+            raise UsageError(cause, "check out its commit, and submit it there")
+        path.write_bytes(packed)
+        return path
