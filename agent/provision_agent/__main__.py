@@ -7,8 +7,11 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
+from provision_agent.hardware_note import HardwareNote
 from provision_agent.spool import FOLDER_VARIABLE
+from provision_agent.supervisor.attempt import Attempt
 from provision_agent.supervisor.schedulers import node_name
 from provision_agent.training.reader import Tail
 from provision_agent.watch import JobAgent, NodeAgent
@@ -21,7 +24,13 @@ def serve(watch: NodeAgent, folder: str) -> None:
     training = watch.training.latest if isinstance(watch, JobAgent) else dict
     page = Page(node_name(), watch.settings.get("dcgm", False), training)
     Path(folder).with_name("serving").write_text(f"{host}:{page.serve(host, port)}\n")
-    watch.on_reading = page.update
+    also = watch.on_reading
+
+    def on_reading(tables: list[Any]) -> None:
+        also(tables)
+        page.update(tables)
+
+    watch.on_reading = on_reading
 
 
 def main(arguments: list[str]) -> None:
@@ -30,6 +39,8 @@ def main(arguments: list[str]) -> None:
         logs = [Tail(path, int(offset)) for path, offset in zip(arguments[2::2], arguments[3::2])]
         work = arguments[1] if arguments[1:] else None
         watch: NodeAgent = JobAgent(folder, settings, int(arguments[0]), logs, work)
+        if work:  # one node's agent, since two must not write one file
+            watch.on_reading = HardwareNote(Attempt.at(os.path.dirname(folder))).take
         stop = sys.stdin.fileno()
     else:
         watch = NodeAgent(folder, settings)

@@ -11,6 +11,7 @@ from tests.acceptance.laptop import COMMAND
 from tests.acceptance.test_interactive import execute
 from tests.lab import containers, internet, slurm
 from tests.lab.machines import run, wait_until
+from tests.ownership.conftest import GIT
 
 LOGIN = {"APPTAINER_DOCKER_USERNAME": containers.USER, "APPTAINER_DOCKER_PASSWORD": containers.PASSWORD}
 TRAIN = """
@@ -157,6 +158,9 @@ def test_a_tag_stays_pinned_and_a_file_is_taken_from_either_side(lab, user, lapt
         assert (before["digest"], release(*flags)) == (first, ["one"])
         after = laptop.json("--cluster", "login", "--no-monitor", "--upgrade", *flags)["container"]
         assert (after["digest"], release(*flags)) == (second, ["two"])
+        old = laptop.json("jobs")["jobs"][0]
+        assert old["provenance"]["image"] == f"docker://{containers.IN_LAB}/lab/moving@{first}"
+        assert jobs.output(laptop.json("rerun", old["job"])["job"]).split() == ["one"]
 
         shutil.copyfile(user.home / before["path"].split("/", 3)[3], laptop.cwd / "mine.sif")
         assert release("--container", "mine.sif") == ["one"]
@@ -173,6 +177,11 @@ def test_a_tag_stays_pinned_and_a_file_is_taken_from_either_side(lab, user, lapt
             assert cause in laptop.run(*jobs.arguments("--container", image, "--", "true"), expect=2).error()
         assert any(path.startswith("images/") for path in laptop.json("clean")["removed"])
         assert release(*flags)[0] == "two"
+        assert jobs.output(laptop.json("rerun", old["job"])["job"]).split()[-1] == "one"
+        for words in (["init", "-q"], ["commit", "-qm", "Work", "--allow-empty"]):
+            run(*GIT, "-C", laptop.cwd, *words)
+        asking = jobs.submit(*flags, "--", "git", "rev-parse", "HEAD")
+        assert jobs.output(asking) == run("git", "-C", laptop.cwd, "rev-parse", "HEAD").stdout
 
 
 @pytest.mark.long

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from provision.metrics import spool
 from provision.metrics.series import SeriesEncoder
 from tests.acceptance.laptop import Laptop
 from tests.lab.machines import wait_until
+from tests.ownership.conftest import GIT
 
 pytestmark = [
     pytest.mark.long,
@@ -234,6 +236,24 @@ def test_tasks_that_share_a_folder_read_only_their_own_wandb_runs(machine):
     for task in (1, 2):
         exported = machine.exported(machine.finish(f"{job}_{task}"))
         assert [step for step, _ in exported["train/loss"]] == [10 * task, 10 * task + 2]
+
+
+def test_one_job_is_one_wandb_run_and_pull_says_how_to_sync_it(machine, python):
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Work"]):
+        subprocess.run([*GIT, *words], cwd=machine.laptop.cwd, check=True)
+    logs = "python -c \"import wandb; wandb.init().log({'loss': 1}); wandb.finish()\""
+    job = machine.run(REQUEUED.format(logs, logs), "--requeue", "1")
+    folds = machine.run(REQUEUED.format(f"{logs}; {logs}", logs), "--requeue", "1")
+    commands = [shlex.split(machine.laptop.json("pull", each)["wandb_sync"]) for each in (job, folds)]
+    ids = [[folder.rpartition("-")[2] for folder in command[2:]] for command in commands]
+    assert [(len(each), len({*each})) for each in ids] == [(2, 1), (3, 3)]
+    recorded = next(Path(commands[0][2]).glob("run-*.wandb")).read_bytes()
+    assert machine.laptop.json("jobs", job)["jobs"][0]["provenance"]["commit"].encode() in recorded
+    # A dry run reads the files, and needs no account.
+    variables = machine.laptop.environment | {"WANDB_ERROR_REPORTING": "false"}
+    planned = [python.with_name("wandb"), *commands[0][1:], "--dry-run"]
+    said = subprocess.run(planned, env=variables, capture_output=True, text=True, check=True, timeout=120)
+    assert "Would sync 2 run" in said.stdout + said.stderr
 
 
 def test_mlflow(machine):

@@ -132,3 +132,16 @@ def test_from_python(project):
 @pytest.mark.parametrize("array", ["0", "0-3", "1,3-5,9", "2,4,6"])
 def test_an_array_is_written_as_it_is_read(array):
     assert array_of(array_tasks(array)) == array
+
+
+def test_two_runs_compared(project):
+    first = project.write(old_py="").commit().job("true", "--time", "5m")
+    (project / "old.py").unlink()
+    second = project.write(train_py="v2", new_py="").submit("true", "--sweep", "lr=1,2")["job"]
+    project("wait", second)
+    found = project("compare", "--json", first["job"], f"{second}_1").json
+    assert found["files"] == {"new.py": "added", "old.py": "removed", "train.py": "changed"}
+    assert (found["code"], found["parameters"]) == ({"dirty": [False, True]}, {"lr": [None, "2"]})
+    assert (found["hardware"], found["unknown"]) == ({"time_s": [300, None]}, ["packages"])
+    shown = project("compare", f"{second}_0", f"{second}_1").stdout
+    assert "Files: the same" in shown and "lr  1  ->  2" in shown and "Packages: not recorded" in shown

@@ -26,6 +26,7 @@ from provision.ssh.connector import site_hints
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from provision.jobs.comparing import Comparison
     from provision.metrics.cache import MetricStream
     from provision.metrics.curves import Curve
     from provision.metrics.reports.report import Report
@@ -140,6 +141,16 @@ class Job:
                 announce,
             )
         return jobs[0]
+
+    def compare(self, other: Job) -> Comparison:
+        """What differs in their code, packages, parameters and hardware."""
+        from provision.jobs.comparing import compare, differences
+        from provision.jobs.kept import read_kept
+        from provision.metrics.runs.table import run_of
+
+        first, second = (run_of(job.cluster, job._info, job._streams()).parameters for job in (self, other))
+        kept = read_kept(self._tracker, self._info), read_kept(other._tracker, other._info)
+        return compare(*kept, differences(first, second))
 
     def logs(self, lines: int | None = None) -> str:
         """Its output so far, or the last lines of it."""

@@ -1,4 +1,4 @@
-"""`provision rerun`."""
+"""`provision rerun` and `compare`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,11 +7,13 @@ import click
 from provision.cli import suggestions
 from provision.cli.job_output import conclude, stream
 from provision.cli.options import Shared, connecting, option
-from provision.cli.output import show
+from provision.cli.output import indented, show
 from provision.cli.submit import submitted_lines
 
 if TYPE_CHECKING:
     from provision.api.job import Job
+
+MAX_ROWS = 40
 
 
 @click.command()
@@ -50,3 +52,32 @@ def rerun(shared: Shared, /, job: str, follow: bool, **flags: Any) -> int:
         return 0
     stream(new, None, to_stderr=shared.json)
     return conclude(shared, new, new.submission.as_json() if new.submission else {}, to_stderr=True)
+
+
+@click.command()
+@click.argument("first", metavar="JOB", shell_complete=suggestions.jobs)
+@click.argument("second", metavar="[JOB]", default="last", shell_complete=suggestions.jobs)
+@connecting
+def compare(shared: Shared, first: str, second: str) -> None:
+    """Show what differs between two runs: code, packages, parameters and hardware."""
+    found = shared.connection.job(first).compare(shared.connection.job(second))
+    lines = [f"From {found.jobs[0]} to {found.jobs[1]}:"]
+    for part in ("code", "files", "packages", "parameters", "hardware"):
+        rows = [
+            [name, change]
+            if part == "files"
+            else [name, _shown(name, change[0]), "->", _shown(name, change[1])]
+            for name, change in getattr(found, part).items()
+        ]
+        remark = " not recorded for both" if part in found.unknown else "" if rows else " the same"
+        lines += [f"{part.capitalize()}:{remark}", *indented(rows[:MAX_ROWS])]
+        lines += [f"  and {len(rows) - MAX_ROWS:,} more; --json has them all"] if rows[MAX_ROWS:] else []
+    shared.result(found.as_json(), lines)
+
+
+def _shown(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (
+        "none" if value is None else str(value)[: 12 if name.startswith(("commit", "submodule ")) else None]
+    )

@@ -1,0 +1,75 @@
+"""What differs between two jobs. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from provision.jobs.kept import KeptJob
+
+Differences = dict[str, tuple[Any, Any]]  # by name, the first job's and the second's; None where it has none
+
+
+@dataclass(frozen=True)
+class Comparison:
+    jobs: tuple[str, str]
+    code: Differences
+    files: dict[str, str]  # `added`, `removed` or `changed`, in the second
+    packages: Differences
+    parameters: Differences
+    hardware: Differences
+    unknown: list[str]  # the parts that one of them has no record of
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def compare(first: KeptJob, second: KeptJob, parameters: Differences) -> Comparison:
+    manifests, packages = (first.manifest, second.manifest), (_packages(first), _packages(second))
+    files = {
+        name: "added" if before is None else "removed" if after is None else "changed"
+        for name, (before, after) in differences(*manifests).items()
+    }
+    return Comparison(
+        (first.job.id, second.job.id),
+        differences(_code(first), _code(second)),
+        files,
+        differences(*packages),
+        parameters,
+        differences(_hardware(first), _hardware(second)),
+        [name for name, pair in (("files", manifests), ("packages", packages)) if None in pair],
+    )
+
+
+def differences(first: Mapping[str, Any] | None, second: Mapping[str, Any] | None) -> Differences:
+    """What is not known of one of them does not count as a difference."""
+    if first is None or second is None:
+        return {}
+    pairs = {name: (first.get(name), second.get(name)) for name in sorted({*first, *second})}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _code(kept: KeptJob) -> dict[str, Any]:
+    about, variables = kept.job.provenance, kept.recipe.get("project", {}).get("env", {}).get("vars", {})
+    return {
+        **{name: about[name] for name in ("commit", "branch", "dirty", "command")},
+        **{f"submodule {name}": commit for name, commit in about["submodules"].items()},
+        **{f"${name}": value for name, value in variables.items()},
+    }
+
+
+def _packages(kept: KeptJob) -> dict[str, str] | None:
+    env = kept.recipe.get("env") or {}
+    if env.get("image"):
+        return {"image": env["image"]}
+    if not (version := env.get("versions", {}).get(kept.job.env_version or env.get("default"))):
+        return None
+    conda = {name: release for name, release, _ in (line.split("=", 2) for line in version["conda"])}
+    pip = {name: line.removeprefix(f"{name}==") for name, line in version["pip"].items()}
+    return conda | pip | {"torch": version["torch"]}
+
+
+def _hardware(kept: KeptJob) -> dict[str, Any]:
+    about = kept.job.provenance
+    return {"cluster": kept.job.record["cluster"], **about["size"]} | {
+        name: about[name] for name in ("node", "gpu", "driver")
+    }
