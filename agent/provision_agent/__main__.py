@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> None:
         work = arguments[1] if arguments[1:] else None
         watch: NodeAgent = JobAgent(folder, settings, int(arguments[0]), logs, work)
         if work:  # one node's agent, since two must not write one file
-            watch.on_reading = HardwareNote(Attempt.at(os.path.dirname(folder))).take
+            watch.on_reading = HardwareNote(Attempt.at(str(Path(folder).parent))).take
         stop = sys.stdin.fileno()
     else:
         watch = NodeAgent(folder, settings)

@@ -66,6 +66,7 @@ class Machine:
     def submit(self, script, *flags):
         variables = OFFLINE | SETTINGS | {"TRUTH": self._truth, "PATH": f"{self._path}:{os.defpath}"}
         exports = "".join(f"export {name}='{value}'\n" for name, value in variables.items())
+        exports = f"jobs_path=$PATH\n{exports}"
         words = ["--no-env", "--no-monitor", "--gpus", "0", "--cpus", "1", *flags]
         return self.laptop.json("submit", "--cluster", "here", *words, "--", "sh", "-c", exports + script)[
             "job"
@@ -241,7 +242,7 @@ def test_tasks_that_share_a_folder_read_only_their_own_wandb_runs(machine):
 def test_one_job_is_one_wandb_run_and_pull_says_how_to_sync_it(machine, python):
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Work"]):
         subprocess.run([*GIT, *words], cwd=machine.laptop.cwd, check=True)
-    logs = "python -c \"import wandb; wandb.init().log({'loss': 1}); wandb.finish()\""
+    logs = "PATH=${jobs_path%%:*}:$PATH python -c \"import wandb; wandb.init().log({'loss': 1}); wandb.finish()\""
     job = machine.run(REQUEUED.format(logs, logs), "--requeue", "1")
     folds = machine.run(REQUEUED.format(f"{logs}; {logs}", logs), "--requeue", "1")
     commands = [shlex.split(machine.laptop.json("pull", each)["wandb_sync"]) for each in (job, folds)]

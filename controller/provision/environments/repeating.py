@@ -153,7 +153,9 @@ def _rebuilt(
     name = f"rerun-{fingerprint([pins, conda, packages['torch'], packages['python']])}"
     cluster.ui.tell("note", f"Its environment {why}, so the same packages go into {name}.")
     there = _with_only(cluster, name, None)
-    env = ensure_env(there, gpus != "none", EnvSpec(constraints, None, contents, []), dry_run=False)
+    env = ensure_env(
+        there, gpus != "none", EnvSpec(constraints, None, contents, [], is_from_cluster=True), dry_run=False
+    )
     described = describe_env(there, env)
     labels = sorted({each["torch"] for each in described["versions"].values()} - {packages["torch"]})
     changed = (

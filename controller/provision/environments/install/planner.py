@@ -77,6 +77,9 @@ class Planner:
     def _inherit(self, contents: PackageSet) -> PackageSet:
         """What --requirements installed stays when a later run leaves the flag out."""
         current = self._versions.get(self._selection.default or "")
+        if self._env_spec.is_from_cluster:
+            self._package_sources.unverified = own_requirements.strangers_among(contents.lines)
+            return contents
         if self._cluster.settings.playbook.env.requirements and not self._dry_run:
             own_requirements.remember(contents.lines)
         if (

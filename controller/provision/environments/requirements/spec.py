@@ -59,6 +59,7 @@ class EnvSpec:
     contents: PackageSet
     notes: list[str]
     keeps_packages: bool = False  # those that an earlier --requirements installed
+    is_from_cluster: bool = False  # and from no file on this machine
 
 
 def read_requirements(path: Path, into: Requirements) -> None:
