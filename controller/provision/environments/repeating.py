@@ -23,7 +23,7 @@ from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.model import TORCH_FAMILY, is_part_of_torch
 from provision.environments.requirements.spec import EnvSpec, PackageSet
 from provision.environments.result import ProvisionOptions
-from provision.environments.versions import EnvVersion, Selection, finished_versions
+from provision.environments.versions import EnvVersion, Selection, finished_versions, read_new_versions
 
 _PIN = re.compile(r"\w[\w.+!=-]*", re.ASCII)
 _PINNED_BY_TORCH = ("sympy", "mpmath")
@@ -32,6 +32,7 @@ _SUBMIT_ANEW = "check out its commit, which `provision jobs JOB` shows, and subm
 
 def describe_env(cluster: Cluster, env: JobEnv) -> Record:
     """It outlasts the environment."""
+    read_new_versions(cluster, env.name, env.versions if not env.is_container else [])
     known, selection = finished_versions(cluster, env.name), Selection.of(cluster, env.name)
     return {
         **{name: getattr(env, name) for name in ("name", "python", "activation", "is_container", "image")},

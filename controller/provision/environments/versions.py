@@ -18,7 +18,7 @@ from provision.environments.builds.choose import BuildChoice
 from provision.environments.builds.rules import covers, driver_runs, min_driver
 from provision.environments.payloads import EXAMINE
 from provision.environments.requirements.spec import PackageSet
-from provision.ssh.script import script
+from provision.ssh.script import quote, script
 
 MAX_HISTORY = 10
 IMAGE_FILE = "image.json"
@@ -67,6 +67,13 @@ def finished_versions(cluster: Cluster, name: str) -> dict[str, EnvVersion]:
         for version_id, record in found.items()
         if record and _is_plain(record)
     }
+
+
+def read_new_versions(cluster: Cluster, name: str, ids: list[str]) -> None:
+    """Those that have been built since the site's facts were read."""
+    for each in (each for each in ids if each not in finished_versions(cluster, name)):
+        text = cluster.remote.run(f"cat {quote(cluster.layout.version(name, each))}/record.json").text
+        cluster.site.versions.setdefault(name, {})[each] = records.decode(text)
 
 
 def _is_plain(record: Record) -> bool:
