@@ -30,7 +30,8 @@ def test_the_best_task_gives_the_same_result_after_code_and_requirements_have_ch
     first = commit(veteran)
     sweep = jobs.submit("--sweep", "lr=1,0.1,0.01", "--", "python", "train.py")
     jobs.finish(sweep)
-    best = f"{sweep}_1"  # RANK
+    best = veteran.json("runs", "--sort", "loss")["runs"][0]["job"]
+    assert best == f"{sweep}_1"
     result, about = jobs.log(best), jobs.show(best)["provenance"]
     assert result.endswith("loss 5.0000\n") and (about["commit"], about["dirty"]) == (first, False)
     assert (about["node"], about["gpu"]) == ("gpu1", "NVIDIA GeForce GTX 1060 6GB") and about["driver"]
@@ -62,7 +63,7 @@ def test_on_other_hardware_it_says_what_had_to_change(veteran, gpus):
     gpus.set_card("gpu2", "b200")
     moved = veteran.run("rerun", "--json", job, "--partition", "a100")
     assert "has no kernels for the NVIDIA B200" in moved.stderr
-    assert "torch 2.7.1+cu126 does not fit here" in str(moved.json["warnings"])
+    assert "has torch 2.7.1+cu126, which has no kernels" in str(moved.json["warnings"])
     after = jobs.output(moved.json["job"])
     assert after.split()[0] == "1.16.0" and after != before
     assert veteran.json("compare", job, moved.json["job"])["hardware"]["gpu"][1] == "NVIDIA B200"

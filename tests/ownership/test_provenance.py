@@ -83,6 +83,7 @@ def test_the_pulled_patch_turns_the_commit_into_the_code_that_ran(world, project
     )
     job = project.job("true")["job"]
     assert project.git("status", "--porcelain") + project.git("count-objects") == before
+    assert f"{clean['commit']} on idea with uncommitted changes" in project("jobs", job).stdout
     project("pull", job)
     pulled = json.loads((project / job / f"{job}.provenance.json").read_text())
     assert (pulled["commit"], pulled["dirty"], pulled["command"]) == (clean["commit"], True, "sh -c true")

@@ -66,6 +66,7 @@ def test_only_the_tasks_that_failed(world, project):
     assert [task["parameters"] for task in repeated["tasks"]] == [{"lr": "1"}, {"lr": "3"}, {"lr": "4"}]
     assert len(again(project, repeated["job"])["tasks"]) == 3
     assert "nothing of" in project("rerun", "--failed", repeated["job"], expect=2).error()
+    assert f"{repeated['job']}_3" in project("runs", "--offline", "--json").stdout
     one = again(project, f"{sweep}_1")
     assert (one["text"], one["parameters"], one["job"][-2:]) == ("2\n", {"lr": "2"}, "_1")
 

@@ -11,6 +11,7 @@ from provision.config.settings import Settings, load_settings, partition_flag
 from provision.core.errors import UsageError, suggest
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
+from provision.metrics.runs import store
 from provision.submit import rerun as rerunning
 from provision.submit.submission import Submission
 
@@ -30,6 +31,8 @@ def rerun(
     original = rerunning.read_original(tracker, job, only_failed)
 
     def on_submitted(new: JobInfo, submission: Submission) -> None:
+        if original.is_ours:
+            store.note_submitted(opened.tracker.name, new, client.workdir)
         if job.task is not None:
             new = new.tasks[0]
             details = submission.details | {"runs in": new.start_in, "log": new.log()}

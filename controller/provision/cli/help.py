@@ -4,7 +4,8 @@ import click
 
 TASKS = {
     "Set up": ["init", "login", "doctor", "resolve", "env", "clean"],
-    "Run jobs": ["gpus", "submit", "jobs", "logs", "wait", "cancel", "explain", "rerun", "compare"],
+    "Run jobs": ["gpus", "submit", "jobs", "logs", "wait", "cancel", "explain"],
+    "Experiments": ["runs", "compare", "rerun"],
     "Work interactively": ["run", "shell", "open", "tunnel"],
     "Move files": ["push", "pull"],
     "Watch": ["top", "report", "dashboard", "metrics", "health", "agent"],

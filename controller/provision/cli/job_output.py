@@ -99,11 +99,30 @@ def details(job: dict[str, Any]) -> list[str]:
         ("command", job["command"]),
         ("Slurm job", job["slurm_id"]),
         ("node", job["node"]),
+        *_provenance_rows(job),
         ("folder", job["folder"]),
         ("log", job["log"]),
         ("last seen", results),
     ]
     return [headline(job), *indented([row for row in rows if row[1]]), *task_table(job)]
+
+
+def _provenance_rows(job: dict[str, Any]) -> list[tuple[str, Any]]:
+    about = next(
+        (task["provenance"] for task in job["tasks"] if task["provenance"]["gpu"]), job["provenance"]
+    )
+    code = [
+        about["commit"],
+        about["branch"] and f"on {about['branch']}",
+        about["dirty"] and "with uncommitted changes",
+    ]
+    return [
+        ("GPU", about["gpu"] and f"{about['gpu']}, driver {about['driver']}"),
+        ("commit", " ".join(filter(None, code))),
+        *((f"  {name}", commit) for name, commit in about["submodules"].items()),
+        ("environment", about["image"] or " ".join(filter(None, [about["env"], about["env_version"]]))),
+        ("rerun of", about["rerun_of"]),
+    ]
 
 
 def task_table(job: dict[str, Any]) -> list[str]:

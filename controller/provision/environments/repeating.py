@@ -6,14 +6,13 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from provision.cluster.cluster import Cluster
-from provision.cluster.gpu_probe import Hardware, read_hardware
+from provision.cluster.gpu_probe import read_hardware
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
 from provision.core.formatting import some
 from provision.core.hardware import Gpu
 from provision.core.records import Record
 from provision.core.versions import dotted
-from provision.environments.builds.catalogue import Build, catalogue
 from provision.environments.builds.request import BuildRequest, TorchConstraints
 from provision.environments.builds.rules import obstacles
 from provision.environments.containers import pull
@@ -83,18 +82,16 @@ def repeat_env(cluster: Cluster, kept: Record, used: str | None, is_same_root: b
         if not is_same_root:
             raise UsageError("it ran in an environment of your own, which is on its cluster", _SUBMIT_ANEW)
         return replace(same, warnings=["its environment is your own, and is used as it is now"])
-    wait_s = ProvisionOptions().wait_s if gpus == "other" else None
-    hardware = read_hardware(cluster, None if gpus == "none" else wait_s)
     present = finished_versions(cluster, kept["name"]) if is_same_root else {}
     if {*kept["ids"]} - present.keys():
         why = "has been removed" if is_same_root else "is on another cluster"
-    elif misfit := gpus == "other" and _misfit(kept, present, hardware.gpus):
+    elif misfit := gpus == "other" and _misfit(
+        kept, present, read_hardware(cluster, ProvisionOptions().wait_s).gpus
+    ):
         why = misfit
     else:
         return same
-    return _rebuilt(
-        cluster, kept, kept["versions"].get(used) or kept["versions"][kept["default"]], why, hardware, gpus
-    )
+    return _rebuilt(cluster, kept, kept["versions"].get(used) or kept["versions"][kept["default"]], why, gpus)
 
 
 def _misfit(kept: Record, present: dict[str, EnvVersion], gpus: tuple[Gpu, ...]) -> str | None:
@@ -125,9 +122,7 @@ def _is_pinned(env: JobEnv) -> bool:
     return bool(re.fullmatch(r"docker://\w[\w.:/-]*@sha256:[0-9a-f]{64}", env.image or "", re.ASCII))
 
 
-def _rebuilt(
-    cluster: Cluster, kept: Record, packages: Record, why: str, hardware: Hardware, gpus: str
-) -> JobEnv:
+def _rebuilt(cluster: Cluster, kept: Record, packages: Record, why: str, gpus: str) -> JobEnv:
     pins = [
         line
         for name, line in packages["pip"].items()
@@ -147,39 +142,28 @@ def _rebuilt(
             f"its environment {why}, and cannot be built from its list of packages: it had {some(unusual)}"
         )
         raise UsageError(cause, _SUBMIT_ANEW)
-    constraints = _nearest_torch(packages, hardware, needs_cuda=gpus == "other")
-    if not constraints.torch:
+    if gpus == "other":  # so that torch can give way
         pins = [line for line in pins if name_of(line) not in _PINNED_BY_TORCH]
-    contents = PackageSet(pins, conda=conda, torchaudio=packages["torchaudio"], manager=packages["manager"])
-    name = f"rerun-{fingerprint([pins, conda, packages['torch'], packages['python']])}"
+    torch = packages["torch"]
+    constraints = TorchConstraints(
+        variant="cpu" if torch.endswith("+cpu") and gpus != "other" else None,
+        python=SpecifierSet(f"=={packages['python']}.*"),
+        locked_in="the job's environment",
+    )
+    contents = PackageSet(
+        pins, conda=conda, torchaudio=packages["torchaudio"], manager=packages["manager"], locked_torch=torch
+    )
+    name = f"rerun-{fingerprint([pins, conda, torch, packages['python']])}"
     cluster.ui.tell("note", f"Its environment {why}, so the same packages go into {name}.")
     there = _with_only(cluster, name, None)
     env = ensure_env(
         there, gpus != "none", EnvSpec(constraints, None, contents, [], is_from_cluster=True), dry_run=False
     )
     described = describe_env(there, env)
-    labels = sorted({each["torch"] for each in described["versions"].values()} - {packages["torch"]})
-    changed = (
-        [f"torch {packages['torch']} does not fit here, so it runs with torch {some(labels)}"]
-        if labels
-        else []
-    )
+    others = sorted({each["torch"] for each in described["versions"].values()} - {torch})
+    is_said = any(constraints.locked_in in each for each in env.warnings)  # as it was built
+    changed = [f"it had torch {torch}, and here it gets {some(others)}"] if others and not is_said else []
     return replace(env, warnings=[*env.warnings, *changed], kept=described)
-
-
-def _nearest_torch(packages: Record, hardware: Hardware, needs_cuda: bool) -> TorchConstraints:
-    """The same build, else the same release, else any."""
-    release, _, variant = packages["torch"].partition("+")
-    loose = TorchConstraints(python=SpecifierSet(f"=={packages['python']}.*"))
-    request = BuildRequest(hardware.machine, hardware.gpus, loose)
-
-    def serves(build: Build) -> bool:
-        is_for_machine = (build.os, build.arch) == (hardware.machine.os, hardware.machine.arch)
-        return is_for_machine and not obstacles(build, request) and bool(build.cuda or not needs_cuda)
-
-    variants = {each.variant for each in catalogue() if each.torch == release and serves(each)}
-    same = replace(loose, torch=SpecifierSet(f"=={release}"))
-    return replace(same, variant=variant) if variant in variants else same if variants else loose
 
 
 def _with_only(cluster: Cluster, name: str | None, container: str | None) -> Cluster:

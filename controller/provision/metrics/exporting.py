@@ -54,7 +54,7 @@ def as_json(curves: dict[str, Curve]) -> dict[str, SeriesJson]:
 
 def write_csv(streams: list[MetricStream], resources: bool, file: TextIO) -> None:
     rows = _resource_rows(streams) if resources else _step_rows(streams)
-    csv.writer(file, lineterminator="\n").writerows([_as_cell(cell) for cell in row] for row in rows)
+    csv.writer(file, lineterminator="\n").writerows([as_cell(cell) for cell in row] for row in rows)
 
 
 def _step_rows(streams: list[MetricStream]) -> Iterator[list[object]]:
@@ -109,7 +109,7 @@ def _iso(moment: float) -> str:
     return datetime.fromtimestamp(moment, timezone.utc).isoformat(timespec="milliseconds")
 
 
-def _as_cell(cell: object) -> object:
+def as_cell(cell: object) -> object:
     """Text that a spreadsheet would not run, nor a terminal obey."""
     if isinstance(cell, float):
         return int(cell) if cell.is_integer() and abs(cell) < 1e15 else cell

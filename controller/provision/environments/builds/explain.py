@@ -34,7 +34,9 @@ def reasons(build: Build, python: str, request: BuildRequest, rivals: list[Build
         why = [f"{name} is a CPU build: {'one was asked for' if request.gpus else 'there is no GPU'}."]
     newer = [each for each in rivals if each.version > build.version and bool(each.cuda) == bool(build.cuda)]
     if locked := request.constraints.locked:
-        why += ["It is the release in the lock file."] * (build.torch == locked.partition("+")[0])
+        why += [f"It is the release in {request.constraints.locked_in}."] * (
+            build.torch == locked.partition("+")[0]
+        )
     else:
         why += _held_back(newer, request) if newer else ["It is the newest release in the catalogue."]
     if not request.constraints.python:
@@ -79,7 +81,8 @@ def departures_from_lock(build: Build, request: BuildRequest) -> list[str]:
         "cannot use the GPUs" if variant == "cpu" else "is not the best fit for this hardware"
     )
     return [
-        f"the lock file has torch {locked}, which {reason}: torch {build.label} and what it needs are used instead"
+        f"{request.constraints.locked_in} has torch {locked}, which {reason}:"
+        f" torch {build.label} and what it needs are used instead"
     ]
 
 

@@ -17,6 +17,7 @@ class TorchConstraints:
     torchaudio: SpecifierSet | None = None  # None: not wanted
     # What a lock file has. Unlike the rest, these give way to the hardware.
     locked: str | None = None
+    locked_in: str = "the lock file"
     preferred_pythons: tuple[str, ...] = ()
 
 

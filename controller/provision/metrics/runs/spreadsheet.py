@@ -4,7 +4,7 @@ import csv
 from datetime import datetime, timezone
 from typing import TextIO
 
-from provision.metrics.exporting import _as_cell
+from provision.metrics.exporting import as_cell
 from provision.metrics.runs.parameters import comparable
 from provision.metrics.runs.table import RunTable
 
@@ -33,4 +33,4 @@ def write_csv(table: RunTable, file: TextIO) -> None:
 def _cell(cell: object) -> object:
     """A negative number is no formula, and stays a number."""
     is_number = isinstance(cell, str) and not isinstance(comparable(cell), str)
-    return "" if cell is None else cell if is_number else _as_cell(cell)
+    return "" if cell is None else cell if is_number else as_cell(cell)
