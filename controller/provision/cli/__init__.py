@@ -16,7 +16,9 @@ from provision.cli.output import report_crash, report_error
 from provision.cli.root import root
 from provision.core.errors import ProvisionError, UsageError
 
-_MODULES = "access completion daemon env health jobs metrics rerun runs services sessions submit transfer views"
+_MODULES = (
+    "access completion daemon env health jobs metrics rerun runs services sessions submit transfer views"
+)
 for name in _MODULES.split():
     module = import_module(f"provision.cli.{name}")
     commands = [each for each in vars(module).values() if isinstance(each, click.Command)]

@@ -188,7 +188,7 @@ def _origin(cluster: Cluster, original: Original, is_same_cluster: bool) -> Orig
 
 
 def _check_secrets(plan: Plan, job: JobInfo) -> None:
-    if missing := sorted({*job.record["secret_names"]} - plan.secrets.keys()):
+    if missing := sorted({*job.record.get("secret_names", [])} - plan.secrets.keys()):
         raise UsageError(
             f"{job.id} was given {some(missing)}, and no value is kept", "give --secret or --env-file"
         )
