@@ -22,7 +22,8 @@ ln -s /run var/run
 chmod 1777 tmp var/tmp dev/shm
 mount -t proc proc proc
 mount --rbind /sys sys
-mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
+# With the group tty, as on any real host: an unprivileged sshd cannot give a terminal that group itself.
+mount -t devpts -o newinstance,ptmxmode=666,gid=5,mode=620 devpts dev/pts
 for device in null zero full random urandom tty; do
     touch dev/$device
     mount --bind /dev/$device dev/$device
