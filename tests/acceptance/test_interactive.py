@@ -69,7 +69,7 @@ def test_tmux_outlives_the_terminal_and_ssh_reaches_the_node(on_slurm, tmp_path)
     config.write_text(
         laptop.run("shell", "--job", job, "--ssh-entry").stdout + on_slurm.user.ssh_config.read_text()
     )
-    assert run("ssh", "-F", config, "-o", "BatchMode=yes", job, "uname -n").stdout.endswith("\ngpu1\n")
+    assert run("ssh", "-F", config, "-o", "BatchMode=yes", job, "uname -n").stdout == "gpu1\n"
     again = laptop.at_terminal("shell", "--job", job)
     again.expect(r"0:\w+")
     typed(again, "echo again$kept; sleep 1; exit", "again42")

@@ -2,11 +2,11 @@
 
 import shlex
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from provision.cluster.client import Client
 from provision.cluster.discovery import _playbook
 from provision.config.playbooks import read_with_parents
 from provision.config.settings import load_settings
@@ -22,7 +22,7 @@ from provision.jobs.tracker import open_tracker
 from provision.metrics.reports.advice import Advice
 from provision.metrics.reports.resubmitting import submit_line
 from provision.sessions.services import is_announcement
-from provision.sessions.ssh_entry import ssh_entry
+from provision.sessions.ssh_entry import EditorNode, ssh_entry
 from provision.ssh.connector import Connector
 from provision.ssh.system_link import _HELPER
 from provision.submit.request import Request
@@ -50,17 +50,17 @@ def test_a_folder_with_a_shells_name_is_no_job(cli, root):
 
 
 @pytest.mark.parametrize(
-    ("job_id", "host"), [("a-abc123", "n\rProxyCommand id"), ("a-abc123", ""), ("git.example.org", "gpu1")]
+    ("job_id", "user"), [("a-abc123", "n\rProxyCommand id"), ("a-abc123", ""), ("git.example.org", "ab12")]
 )
-def test_an_ssh_entry_is_for_the_job_alone(root, monkeypatch, job_id, host):
-    monkeypatch.setattr("provision.sessions.ssh_entry._warn_if_closed", lambda *_: None)
-    job = job_of(job_id, state="RUNNING")
-    job = replace(job, notes={"host": host}, record=job.record | {"scheduler": "direct"})
+def test_an_ssh_entry_is_for_the_job_alone(root, monkeypatch, job_id, user):
+    nodes = {job_id: EditorNode(user, "/usr/sbin/sshd"), "b-abc123": EditorNode("ab12", "\nProxyCommand id")}
+    monkeypatch.setattr("provision.sessions.ssh_entry.prepare_node", lambda _, job: nodes[job.id])
+    client = Client(Path.cwd(), UI())
     with open_tracker(load_settings("local"), UI()) as tracker:
-        with pytest.raises(ProvisionError, match=r"no host's name|not an id"):
-            ssh_entry(tracker, job)
-        sound = replace(job, id="a-abc123", notes={"host": "gpu1"})
-        assert ssh_entry(tracker, sound) == "Host a-abc123\n  HostName gpu1"
+        with pytest.raises(ProvisionError, match=r"cannot log in as|not an id"):
+            ssh_entry(client, tracker, job_of(job_id, state="RUNNING"))
+        sound = ssh_entry(client, tracker, job_of("b-abc123", state="RUNNING"))
+        assert sound.startswith("Host b-abc123\n  User ab12\n") and "ProxyCommand id" not in sound
 
 
 def test_a_service_cannot_send_the_browser_elsewhere():

@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -30,9 +31,36 @@ _viewer_options = stacked(connecting, size_options(is_viewer=True), _service_opt
 @cluster_options
 @click.pass_context
 def open_(context: click.Context) -> None:
-    """Start Jupyter, TensorBoard or Visdom on the cluster, and open it here."""
+    """Start an editor, Jupyter, TensorBoard or Visdom on the cluster, and open it here."""
     if not context.invoked_subcommand:
         context.invoke(list_)
+
+
+@open_.command()
+@_service_options
+@option("--editor code|cursor|browser", "By default, the first of these that this machine has.")
+@size_options()
+@connecting
+def code(shared: Shared, /, **flags: Any) -> None:
+    """Open VS Code, Cursor or code-server in a job, in the project's folder and environment.
+
+    What you save there comes back to this machine.
+    """
+    from provision.api.requests import env_choice
+    from provision.sessions.editor import open_editor
+
+    request, env = request_for(shared, "shell", [], flags), env_choice(flags["env"], flags["container"])
+    opened = open_editor(shared.client, request, env, flags["editor"], flags["port"], flags["wait"])
+    listing = opened.listing
+    if opened.tunnel:
+        if not flags["no_browser"]:
+            shared.browse(listing["url"])
+        _present(shared, replace(opened.tunnel, listing=listing))
+    elif opened.desktop:
+        if not flags["no_browser"]:
+            opened.desktop.open(listing["job"], listing["folder"])
+        where = f"{opened.desktop.title} reaches {listing['node']} as the SSH host {listing['job']}"
+        shared.result(listing, [f"{where}, in {listing['folder']}", "`provision open stop code` ends it."])
 
 
 @open_.command()
@@ -70,16 +98,17 @@ def visdom(shared: Shared, /, **flags: Any) -> None:
 @connecting
 def list_(shared: Shared) -> None:
     """Show what is open on the cluster, and its address here."""
-    from provision.sessions.services import services
+    from provision.sessions.services import service_name, services
     from provision.sessions.tunnels import held_tunnels
 
     urls = {each["job"]: each["url"] for each in held_tunnels() if each["name"] != "tunnel"}
     found, rows = [], []
     with shared.client.tracker() as tracker:
         for job in services(tracker):
-            about = {"name": job.role, "job": job.id, "state": job.state, "node": job.notes.get("host")}
+            name = service_name(job)
+            about = {"name": name, "job": job.id, "state": job.state, "node": job.notes.get("host")}
             found.append(about | {"url": urls.get(job.id)})
-            rows.append((*about.values(), urls.get(job.id) or f"`provision open {job.role}` connects"))
+            rows.append((*about.values(), urls.get(job.id) or f"`provision open {name}` connects"))
     lines = table_or("Nothing is open.", ("NAME", "JOB", "STATE", "NODE", "ADDRESS"), rows)
     shared.result({"cluster": tracker.name, "services": found}, lines)
 
@@ -88,7 +117,7 @@ def list_(shared: Shared) -> None:
 @click.argument("word", metavar="(NAME | JOB | all)", shell_complete=suggestions.services)
 @connecting
 def stop(shared: Shared, word: str) -> None:
-    """End Jupyter, TensorBoard or Visdom on the cluster, and close its tunnel."""
+    """End an editor, Jupyter, TensorBoard or Visdom on the cluster, and close its tunnel."""
     from provision.sessions.services import stop_services
 
     with shared.client.tracker() as tracker:

@@ -71,9 +71,12 @@ def shell(shared: Shared, /, **flags: Any) -> int:
     result = _start(shared, flags, "shell", None if flags["ssh_entry"] else io, hold)
     document = result.as_json()
     if flags["ssh_entry"] and result.job:
+        from provision.sessions.editor import follow_edits
         from provision.sessions.ssh_entry import ssh_entry
 
-        document["ssh_entry"] = ssh_entry(*shared.client.find_job(result.job.id))
+        tracker, job = shared.client.find_job(result.job.id)
+        document["ssh_entry"] = ssh_entry(shared.client, tracker, job)
+        follow_edits(tracker, job)
     if result.job and result.job.role == "shell" and not result.job.is_over:
         ways = f"`provision shell --job {result.job.id}` enters it, and `provision cancel {result.job.id}` ends it"
         shared.ui.tell("note", f"The allocation on {result.node} is kept: {ways}.")

@@ -56,7 +56,7 @@ class Logins:
             used_at = 0 if was_stopped else each.get("used_at", time.time())
             route = Route.from_json(each["route"])
             self.by_key[key] = Login(route, needs_login=each["needs_login"], used_at=used_at)
-        self.needed: set[str] = set()  # by watches and tunnels
+        self.needed: set[str] = set()  # by watches, tunnels and editors
         self._in_use: list[Route] = []  # by commands, at this moment
         self._saving = threading.Lock()
 

@@ -21,6 +21,7 @@ from provision.core.platform import system
 from provision.core.threads import in_background, wait_for
 from provision.core.ui import UI, Question, Remark
 from provision.daemon import migration
+from provision.daemon.editors import EditPuller
 from provision.daemon.logins import Logins
 from provision.daemon.relay import Relay
 from provision.daemon.schedule import HealthSchedule
@@ -71,6 +72,7 @@ class DaemonServer:
         self.schedule, self.tunnels = HealthSchedule(scheduler), Tunnels(self.logins)
         self.relay, self.servers = Relay(), Servers(starts_prometheus)
         self.watches, self.configuration = WatchSet(self.logins, self.relay), Configuration()
+        self.edits = EditPuller(self.logins)
         self._configured_at: int | None = None
         self._configuration_problem: str | None = None
         self._logging_in = 0
@@ -108,7 +110,8 @@ class DaemonServer:
         self._read_configuration()
         watches = self.watches.sync()
         for_watches = {key for watch in watches for key in [*watch.login_keys.values()]}
-        self.logins.needed = self.tunnels.login_keys() | for_watches
+        self.edits.tick()
+        self.logins.needed = self.tunnels.login_keys() | self.edits.login_keys() | for_watches
         for key, login in [*self.logins.by_key.items()]:
             in_background(partial(self.logins.tend, key, login))
         self.servers.tick(watches, self.configuration.prometheus)
@@ -146,6 +149,7 @@ class DaemonServer:
             self.servers.problem,
             *self.relay.problems.values(),
             *self.schedule.problems.values(),
+            *self.edits.problems(),
         ]
         holds_prompted = self.logins.links.holds_prompted()
         return {

@@ -23,7 +23,7 @@ is_ours() {
     snapshots/*/latest) [ -f "$1" ] && is_record "$above/$(head -c 64 "$1")/manifest.json" files ;;
     snapshots/*) is_record "$1/manifest.json" files && [ -d "$1/files" ] ;;
     turns/*) case $(readlink "$1") in "$ROOT"/jobs/*/attempt-*) ;; *) false ;; esac ;;
-    tools/*) [ -e "$1/pyvenv.cfg" ] && { [ -e "$1/.complete" ] || has_key "tool-$name"; } ;;
+    tools/*) { [ -e "$1/pyvenv.cfg" ] || [ -d "$1/share/code-server" ]; } && { [ -e "$1/.complete" ] || has_key "tool-$name"; } ;;
     images/*) is_record "$1/for.json" digest ;;
     wheels/*) is_record "$1/for.json" build ;;
     standing/*) [ -d "$1/spool" ] && grep -qs '"interval_s": ' "$1/settings" ;;
@@ -39,7 +39,7 @@ done
 section cache
 ls -A package-cache 2>/dev/null
 section stale
-for tool in tools/*; do [ -x "$tool/bin/python" ] || [ -e "$tool/.in-image" ] || printf '%s\n' "$tool"; done
+for tool in tools/*; do [ -x "$tool/bin/python" ] || [ -x "$tool/bin/node" ] || [ -e "$tool/.in-image" ] || printf '%s\n' "$tool"; done
 section users
 for path in envs/*/versions/*/used-by-*; do printf '%s\n' "$path"; done
 section busy

@@ -184,7 +184,7 @@ def enter(tracker: Tracker, job: JobInfo, request: Request, io: SessionIO | None
     place, folder, command = JobLocation.of(tracker, job), job.start_in, request.command
     if not io:
         return SessionResult(tracker.name, place.node, folder, None, job)
-    prepare = _entering(quote(job.attempt), quote(job.layout.job(job.parent_id)), folder)
+    prepare = entering(job)
     if not command and "tmux" in job.notes:
         prepare += "\nunset PROVISION_ENTER"  # tmux is the host's
         command = ["env", "-u", "TMUX", "tmux", "-S", job.notes["tmux"], "attach-session"]
@@ -199,6 +199,11 @@ def enter(tracker: Tracker, job: JobInfo, request: Request, io: SessionIO | None
             raise ProvisionError(cause, f"see `provision explain {job.id}`") from None
         raise
     return SessionResult(tracker.name, place.node, folder, status, job)
+
+
+def entering(job: JobInfo) -> str:
+    """bash that takes on the job's variables, environment and folder."""
+    return _entering(quote(job.attempt), quote(job.layout.job(job.parent_id)), job.start_in)
 
 
 def _entering(attempt: str, job_folder: str, start_in: str) -> str:

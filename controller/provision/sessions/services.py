@@ -9,7 +9,7 @@ from provision.cluster.cluster import Cluster
 from provision.config import schema
 from provision.core import records
 from provision.core.errors import TemporaryError, UsageError
-from provision.environments.install.tools import TOOLS, ensure_tool
+from provision.environments.install.tools import ensure_tool
 from provision.environments.job_env import JobEnv
 from provision.environments.offer import settings_with_offer
 from provision.environments.requirements.spec import EnvSpec, read_env_spec
@@ -26,14 +26,21 @@ from provision.ssh.tunnel import FarEnd
 from provision.submit.program import Program
 from provision.submit.request import Request
 from provision.submit.submit import submit
+from provision.transfer import editors
 
-USUAL_PORTS = {"jupyter": 8888, "tensorboard": 6006, "visdom": 8097}
+USUAL_PORTS = {"jupyter": 8888, "tensorboard": 6006, "visdom": 8097, "code": 8080}
+EDITOR_LABEL = "(editor)"  # no command is shown so: its brackets would be quoted
 LOGIN_NODE_LIMIT_S = 7 * 86400
 INSTALL_WAIT_S = 600
 
 
+def service_name(job: JobInfo) -> str | None:
+    """An editor's job holds an allocation as a shell's does."""
+    return "code" if job.role == "shell" and job.record["command"] == EDITOR_LABEL else job.role
+
+
 def services(tracker: Tracker) -> list[JobInfo]:
-    return [job for job in tracker.read() if job.role in TOOLS and not job.is_over]
+    return [job for job in tracker.read() if service_name(job) in USUAL_PORTS and not job.is_over]
 
 
 def open_service(
@@ -58,13 +65,16 @@ def _open(
             Workspace.prepared(seen_from, seen_from.remote, request)
     else:
         job = tracker.reread([_start(cluster, request, env_spec)])[0]
-    job = until_ready(tracker, job, wait_s, is_ours_to_end=False)
-    place = JobLocation.of(tracker, job)
+    return connect(tracker, until_ready(tracker, job, wait_s, is_ours_to_end=False), port)
+
+
+def connect(tracker: Tracker, job: JobInfo, port: int | None) -> tunnels.OpenTunnel:
+    place, name = JobLocation.of(tracker, job), str(service_name(job))
     said = records.decode(place.remote(tracker).run(f"cat {quote(f'{job.attempt}/service.json')}").text)
     if not is_announcement(said):
         raise TemporaryError(f"{job.id} does not say where it listens", "run this again")
     if name == "visdom" and said["path"] == "/":
-        cluster.ui.tell("warning", "with no token, every user of the cluster can read and change these plots")
+        tracker.ui.tell("warning", "with no token, every user of the cluster can read and change these plots")
     far_end = FarEnd(place.node, place.hop, job.layout.root, said["address"])
     about = {"name": name, "job": job.id, "path": said["path"]}
     return tunnels.open_tunnel(tracker, place.login, far_end, about, port, USUAL_PORTS[name])
@@ -80,13 +90,15 @@ def is_announcement(said: records.Record) -> bool:
 
 def stop_services(tracker: Tracker, word: str) -> list[JobInfo]:
     running = services(tracker)
-    doomed = [job for job in running if word in (job.role, job.id, "all")]
-    if not doomed and word not in (*TOOLS, "all"):
+    doomed = [job for job in running if word in (service_name(job), job.id, "all")]
+    if not doomed and word not in (*USUAL_PORTS, "all"):
         raise UsageError(
             f"nothing called '{word}' is open on {tracker.name}", "`provision open list` shows what is"
         )
     ended = [cancel(tracker, job) for job in doomed]
     tunnels.close_tunnels(lambda tunnel: tunnel["job"] in [job.id for job in doomed])
+    for job in doomed:
+        editors.pull_edits_of(tracker, job)
     return ended
 
 

@@ -12,6 +12,7 @@ from provision.ssh.remote import Remote
 from provision.submit.datasets import locate_datasets
 from provision.submit.program import take_snapshot
 from provision.submit.request import Request
+from provision.transfer.edits import mirror_lock
 from provision.transfer.ownership import folders_above, is_source, is_under
 from provision.transfer.project_folder import ProjectFolder
 from provision.transfer.sides import open_transfer
@@ -65,5 +66,6 @@ class Workspace:
 
     @contextmanager
     def _open(self) -> Iterator[ProjectFolder]:
-        with open_transfer(self.remote, self.cluster.layout.root, self.cluster.ui) as transfer:
-            yield ProjectFolder(transfer, self.cluster.layout, self.cluster.settings, self.project_name)
+        layout, settings = self.cluster.layout, self.cluster.settings
+        with mirror_lock(settings), open_transfer(self.remote, layout.root, self.cluster.ui) as transfer:
+            yield ProjectFolder(transfer, layout, settings, self.project_name)

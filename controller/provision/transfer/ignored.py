@@ -41,19 +41,21 @@ class Ignored:
     rules: list[_Rule] = field(default_factory=list)  # the outermost folder's first
 
     @classmethod
-    def at(cls, folder: Path) -> "Ignored":
+    def at(cls, folder: Path, asks_git: bool = True) -> "Ignored":
+        """Git answers only for files that exist."""
         found, top = cls(), git.repository_of(folder)
         # A project that lies in an ignored folder of some repository is no part of that.
         if top and (top == folder or git.ask(folder, "check-ignore", ".") is None):
-            found = _from_git(folder) or cls(rules=_rules_in(top / ".git/info/exclude", top))
+            answers = _from_git(folder) if asks_git else None
+            found = answers or cls(rules=_rules_in(top / ".git/info/exclude", top))
         for parent in reversed(folder.parents):
             if top and parent.is_relative_to(top):
                 found = found._with_rules_of(parent)
         return found._with_rules_of(folder)
 
-    def within(self, folder: Path) -> "Ignored":
+    def within(self, folder: Path, asks_git: bool = True) -> "Ignored":
         """A submodule, or any other repository inside this one, has its own answers."""
-        nested = _from_git(folder) if (folder / ".git").exists() else None
+        nested = _from_git(folder) if asks_git and (folder / ".git").exists() else None
         return (nested or self)._with_rules_of(folder)
 
     def covers(self, path: str) -> bool:

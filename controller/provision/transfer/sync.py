@@ -68,7 +68,13 @@ class Sync:
         self._source, self._target = source, target
         self._hazards = Hazards(target, options.include)
 
-    def run(self, stats: TransferStats, keep: Callable[[Entry], bool] | None = None) -> None:
+    def run(
+        self,
+        stats: TransferStats,
+        keep: Callable[[Entry], bool] | None = None,
+        only: list[Entry] | None = None,
+    ) -> None:
+        """`only` stands in for a listing of the whole folder, with parents first."""
         options, self._stats = self._options, stats
         top = self._from.look([self._source], follow=True)[0]._replace(name="")
         if top.kind not in ("file", "folder"):
@@ -79,7 +85,9 @@ class Sync:
             refuse_pulled_links(self._target if top.kind == "folder" else posixpath.dirname(self._target))
         self._transfer.ui.tell("activity", f"comparing {self._source}")
         is_folder = top.kind == "folder"
-        listed = self._from.walk(self._source, options.prune, options.follow_links) if is_folder else []
+        listed = only or []
+        if is_folder and only is None:
+            listed = self._from.walk(self._source, options.prune, options.follow_links)
         entries = _with_parents([top, *listed], lambda entry: self._takes(entry, keep))
         pairs = [*self._fitting(entries)]
         stale = self._differing([(new, old) for new, old in pairs if new.kind != "folder"])

@@ -36,6 +36,15 @@ def executable(name: str) -> str:
     return f"{name}.exe" if WINDOWS else name
 
 
+def desktop_program(command: str, application: str) -> str | None:
+    """The command of VS Code or one of its forks. Under WSL that is Windows's, which cannot use this side's ssh."""
+    if found := shutil.which(command):
+        return None if "WSL_DISTRO_NAME" in os.environ and found.startswith("/mnt/") else found
+    tops = (Path("/Applications"), Path.home() / "Applications") if MACOS else ()
+    bundled = (top / f"{application}.app/Contents/Resources/app/bin" / command for top in tops)
+    return next((str(path) for path in bundled if path.is_file()), None)
+
+
 def is_file_name(name: str) -> bool:
     """Whether this names one thing in a folder here, and nothing beyond it."""
     if name in ("", ".", "..") or "/" in name or "\0" in name:

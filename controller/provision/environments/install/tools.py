@@ -1,4 +1,4 @@
-"""Jupyter, TensorBoard and Visdom, each in a virtualenv of its own, so that their pins never meet a project's."""
+"""Jupyter, TensorBoard, Visdom and code-server, each installed apart, so that their pins never meet a project's."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,12 @@ from provision.cluster.facts.site import with_setup
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
 from provision.core.sources import OLD_SETUPTOOLS
+from provision.environments.install.conda import ensure_conda
 from provision.environments.install.install_job import run_install
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.versions import image_of
 from provision.jobs.setup import setup_failure
-from provision.ssh.script import Value, key_values, script
+from provision.ssh.script import Value, key_values, quote, script
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ TOOLS = {
         "visdom==0.2.4",
     ),
 }
+CODE_SERVER = ["code-server>=4.109"]  # from conda-forge, with its Node.js
 
 
 def ensure_tool(cluster: Cluster, name: str, env: str | None, queue_wait_s: float) -> str:
@@ -61,6 +63,25 @@ def ensure_tool(cluster: Cluster, name: str, env: str | None, queue_wait_s: floa
         with cluster.ui.step(f"Installing {name}"):
             _install(cluster, name, found, place, queue_wait_s)
     return f"{found['folder']}/bin/python"
+
+
+def ensure_code_server(cluster: Cluster, queue_wait_s: float) -> str:
+    """Returns its conda prefix."""
+    machine = cluster.site.login.machine
+    name = f"code-{fingerprint(CODE_SERVER)}-{fingerprint([machine.os, machine.arch])[:6]}"
+    prefix = f"{cluster.layout.tools}/{name}"
+    if not cluster.remote.run(f"cd {quote(prefix)} && [ -e .complete ] && bin/node --version").status:
+        return prefix
+    with cluster.ui.step("Installing code-server"):
+        package_sources = PackageSources(cluster, machine, False, queue_wait_s)
+        carried = package_sources.conda_list(CODE_SERVER)
+        conda = ensure_conda(cluster, package_sources, False, queue_wait_s)
+        values: dict[str, Value] = {"TOOL": prefix, "SPECS": CODE_SERVER, "CONDA": conda.command}
+        files = {"conda.txt": carried} if carried else {}
+        job = run_install(cluster, f"tool-{name}", ["code_server.sh"], values, files, queue_wait_s)
+    if not job.succeeded:
+        raise setup_failure(job, "code-server could not be installed")
+    return prefix
 
 
 def _install(

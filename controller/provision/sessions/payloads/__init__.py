@@ -1,4 +1,4 @@
-"""The programs that start Jupyter, TensorBoard and Visdom on a cluster, each under its tool's own Python."""
+"""The programs that start Jupyter, TensorBoard, Visdom and code-server on a cluster, each under its own interpreter."""
 
 from pathlib import Path
 
@@ -8,3 +8,8 @@ def launcher_files(name: str) -> dict[str, str]:
         file: Path(__file__).with_name(file).read_text(encoding="utf-8")
         for file in (f"start_{name}.py", "announcing.py")
     }
+
+
+def code_server_launcher() -> str:
+    """For code-server's own Node.js."""
+    return Path(__file__).with_name("start_code_server.cjs").read_text(encoding="utf-8")
