@@ -16,6 +16,7 @@ from provision.ssh.script import script
 from provision.submit.job_files import code_files, program_files, supervisor_files, work_files
 from provision.submit.plan import Plan
 from provision.submit.program import Program
+from provision.transfer.editors import unpulled_edits
 
 # For a job that runs a program of ours, which can be made only once its node and its environment are known.
 OwnProgram = Callable[[Cluster, JobEnv | None], Program]
@@ -115,4 +116,10 @@ def _about_the_code(plan: Plan) -> list[str]:
         found.append(
             f"{name} calls git, which fails in the job's folder: .git is not sent, and the project has no commit"
         )
-    return [*plan.snapshot.warnings(), *found, *(batch.cautions if batch else [])]
+    is_rerun = "rerun_of" in plan.provenance.about
+    return [
+        *plan.snapshot.warnings(),
+        *([] if is_rerun else unpulled_edits(plan.cluster, plan.snapshot.project_name)),
+        *found,
+        *(batch.cautions if batch else []),
+    ]
