@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pexpect
 import pytest
-from playwright.sync_api import expect
 
 from tests.acceptance.test_interactive import PLAIN, answers, get, listening_ports, typed
 from tests.acceptance.test_views import browser  # noqa: F401
@@ -167,6 +166,8 @@ def test_open_code_starts_the_laptops_editor_with_consent(veteran):
     entry = Entry(opened["job"], config)
     # As VS Code asks for a terminal's variables.
     assert entry.ssh(f'$SHELL -i -l -c "python -c \\"{check}\\""').stdout == "gpu1 0 3.0\n"
+    entry.ssh("echo second >train.py")
+    wait_until(lambda: holds(laptop.cwd / "train.py", "second\n"), "the edit to reach the laptop")
     assert laptop.json(*flags)["job"] == opened["job"]
     assert config.read_text().count("Include") == 1 and config.read_text().endswith(own)
     assert [each["name"] for each in laptop.json("open", "list")["services"]] == ["code"]
@@ -183,6 +184,7 @@ def no_sshd(lab):
 def test_code_server_takes_over_where_the_node_has_no_sshd(veteran, no_sshd, browser):  # noqa: F811
     laptop, user = veteran, veteran.user
     started = install_vs_code(laptop)
+    user.run("echo 'case $- in *i*) CUDA_VISIBLE_DEVICES=9; esac' >>.bashrc")
     laptop.work_in("my project")
     train = laptop.write("train.py", "first\n")
     flags = ["open", "code", "--cluster", "login", *PLAIN, "--yes"]
@@ -202,11 +204,10 @@ def test_code_server_takes_over_where_the_node_has_no_sshd(veteran, no_sshd, bro
     page.keyboard.press("Control+s")
     wait_until(lambda: holds(train, "first_and_second\n"), "the edit to reach the laptop")
     page.keyboard.press("Control+Shift+`")
-    expect(page.locator(".terminal-wrapper .xterm")).to_be_visible(timeout=90_000)
+    page.get_by_text("job-shell").first.wait_for()
     page.locator(".terminal-wrapper .xterm").click()
     page.keyboard.type("echo $(uname -n) $CUDA_VISIBLE_DEVICES $PROVISION_JOB $XDG_DATA_HOME >seen.txt\n")
     wait_until(lambda: holds(train.with_name("seen.txt"), f"gpu1 0 {opened['job']}\n"), "the terminal's file")
-    page.screenshot(path="/tmp/editor-shot.png")
     page.close()
 
     assert not listening_ports("gpu1", user)
@@ -214,4 +215,5 @@ def test_code_server_takes_over_where_the_node_has_no_sshd(veteran, no_sshd, bro
     assert "no sshd" in laptop.run("shell", "--ssh-entry", "--job", opened["job"], expect=1).error()
     laptop.run("open", "stop", "code")
     assert not answers(opened["url"])
-    assert user.files_at_home() == [".provision"]
+    assert {*user.files_at_home()} <= {".provision", ".bashrc", ".bash_history"}
+    assert "tools/" not in laptop.run("clean", "--cluster", "login", "--dry-run").stdout

@@ -54,7 +54,7 @@ def open_editor(
     with client.open(settings) as cluster:
         tracker = cluster.tracker
         job = until_ready(tracker, _allocation(cluster, request, env_spec, not editor), wait_s, False)
-        follow_edits(tracker, job)
+        follow_edits(tracker, replace(job, is_ours=True))  # a job that is read by its id does not say
         about = {"name": "code", "job": job.id, "cluster": tracker.name, "node": job.notes["host"]}
         about["folder"] = job.start_in
         if editor:

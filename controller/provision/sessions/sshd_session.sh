@@ -23,7 +23,7 @@ provision_start=$PWD provision_attempt=${PROVISION_SPOOL%/*}
 # What holds an allocation has the secrets that it was submitted with.
 if [ -r "$provision_attempt/holder" ]; then provision_inherit "$(<"$provision_attempt/holder")" missing 2>/dev/null; fi
 cd "$provision_start" || exit
-export SHELL=$provision_attempt/bash SHLVL=2
+export SHELL=$provision_attempt/job-shell SHLVL=2
 [ -z "${PROVISION_DEFERRED_ENTER-}" ] || export PROVISION_ENTER=$PROVISION_DEFERRED_ENTER
 provision_command=${SSH_ORIGINAL_COMMAND-}
 unset SSH_ORIGINAL_COMMAND PROVISION_DEFERRED_ENTER

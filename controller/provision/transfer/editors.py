@@ -121,7 +121,7 @@ def unpulled_edits(cluster: Cluster, project_name: str) -> list[str]:
 
 
 def conflict_message(names: list[str]) -> str:
-    advice = "`provision pull NAME OTHER_NAME` fetches the cluster's version to compare"
+    advice = "`pull NAME OTHER_NAME` fetches the cluster's version, and `push --overwrite NAME` replaces it"
     return f"conflict in {some(names)}: changed both here and on the cluster, and each side keeps its own; {advice}"
 
 

@@ -31,7 +31,7 @@ const server = spawn(
     stdio: ["ignore", "inherit", "inherit"],
     env: {
       ...process.env,
-      SHELL: path.join(attempt, "bash"),
+      SHELL: path.join(attempt, "job-shell"),
       XDG_DATA_HOME: kept, // or it writes in the home. The editor's shell puts it back.
       PROVISION_DATA_HOME: process.env.XDG_DATA_HOME ?? "",
     },
