@@ -204,10 +204,15 @@ def test_code_server_takes_over_where_the_node_has_no_sshd(veteran, no_sshd, bro
     page.keyboard.press("Control+s")
     wait_until(lambda: holds(train, "first_and_second\n"), "the edit to reach the laptop")
     page.keyboard.press("Control+Shift+`")
-    page.get_by_text("job-shell").first.wait_for()
-    page.locator(".terminal-wrapper .xterm").click()
-    page.keyboard.type("echo $(uname -n) $CUDA_VISIBLE_DEVICES $PROVISION_JOB $XDG_DATA_HOME >seen.txt\n")
-    wait_until(lambda: holds(train.with_name("seen.txt"), f"gpu1 0 {opened['job']}\n"), "the terminal's file")
+
+    def terminal_answers():
+        """What is typed before its shell has started can be lost."""
+        page.locator(".terminal-wrapper .xterm").click()
+        page.keyboard.type("\necho $(uname -n) $CUDA_VISIBLE_DEVICES $PROVISION_JOB $XDG_DATA_HOME >~/seen\n")
+        page.wait_for_timeout(1000)
+        return holds(user.home / "seen", f"gpu1 0 {opened['job']}\n")
+
+    wait_until(terminal_answers, "the terminal to have the job's variables", 120)
     page.close()
 
     assert not listening_ports("gpu1", user)
@@ -215,5 +220,5 @@ def test_code_server_takes_over_where_the_node_has_no_sshd(veteran, no_sshd, bro
     assert "no sshd" in laptop.run("shell", "--ssh-entry", "--job", opened["job"], expect=1).error()
     laptop.run("open", "stop", "code")
     assert not answers(opened["url"])
-    assert {*user.files_at_home()} <= {".provision", ".bashrc", ".bash_history"}
+    assert {*user.files_at_home()} <= {".provision", ".bashrc", ".bash_history", "seen"}
     assert "tools/" not in laptop.run("clean", "--cluster", "login", "--dry-run").stdout

@@ -3,10 +3,11 @@
 # environment. It is never a login shell: the profile has run already, and would reset PATH.
 # shellcheck disable=SC2016
 rcfile=~/.bashrc
-if [ -n "${PROVISION_DATA_HOME+set}" ]; then # code-server's own is under the root
-    export XDG_DATA_HOME=$PROVISION_DATA_HOME
+if [ -n "${PROVISION_DATA_HOME+set}" ]; then # code-server's own are under the root
+    export XDG_DATA_HOME=$PROVISION_DATA_HOME XDG_CACHE_HOME=${PROVISION_CACHE_HOME-}
+    [ -n "$XDG_CACHE_HOME" ] || unset XDG_CACHE_HOME
     [ -n "$XDG_DATA_HOME" ] || unset XDG_DATA_HOME
-    unset PROVISION_DATA_HOME
+    unset PROVISION_DATA_HOME PROVISION_CACHE_HOME
 fi
 [ -z "${PROVISION_ENTER-}" ] || [ -n "${PROVISION_IN_IMAGE-}" ] || exec "$PROVISION_ENTER" bash "$0" "$@"
 unset VSCODE_SHELL_LOGIN

@@ -107,7 +107,8 @@ class EditedFolder:
             return {}
         empty = [*filter(_is_plain, self._owners.notes.get("empty_folders", []))]
         known = {""}.union(*map(folders_above, [*code, *empty]))
-        level, found, room = {"": Ignored.at(self._here, asks_git=False)}, {}, MAX_NEW_FOLDERS
+        level, room = {"": Ignored.at(self._here, asks_git=False)}, MAX_NEW_FOLDERS
+        found: dict[str, Entry] = {}
         while level:
             rules = dict(self._candidates(level, known))
             entries = self._look([name for name in rules if name not in known])

@@ -32,7 +32,10 @@ const server = spawn(
     env: {
       ...process.env,
       SHELL: path.join(attempt, "job-shell"),
-      XDG_DATA_HOME: kept, // or it writes in the home. The editor's shell puts it back.
+      // Or it writes in the home. The editor's shell puts them back.
+      XDG_DATA_HOME: kept,
+      XDG_CACHE_HOME: path.join(kept, "cache"),
+      PROVISION_CACHE_HOME: process.env.XDG_CACHE_HOME ?? "",
       PROVISION_DATA_HOME: process.env.XDG_DATA_HOME ?? "",
     },
   },
