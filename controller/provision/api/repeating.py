@@ -53,7 +53,11 @@ def _settings(
         earlier["datasets"] = {
             name: now.datasets.get(name, {}) | places for name, places in earlier["datasets"].items()
         }
-    else:
-        earlier |= {"env_file": [], "slurm": {}}
     flags = {"user": client.user, "via": client.via, **partition_flag(partition), **original.flags}
-    return load_settings(reference, flags, client.ssh_config, client.workdir, earlier)
+    return load_settings(
+        reference,
+        flags,
+        client.ssh_config,
+        client.workdir,
+        lambda keys: (keys if original.is_ours else {}) | earlier,
+    )

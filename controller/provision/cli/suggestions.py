@@ -45,7 +45,7 @@ def jobs_or_files(context: click.Context, parameter: click.Parameter, typed: str
 
 
 def services(context: click.Context, parameter: click.Parameter, typed: str) -> Items:
-    return _continuing(typed, ["jupyter", "tensorboard", "visdom", "all"])
+    return _continuing(typed, ["code", "jupyter", "tensorboard", "visdom", "all"])
 
 
 def _aliases(context: click.Context) -> list[str]:

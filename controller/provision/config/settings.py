@@ -1,6 +1,7 @@
 """One cluster's settings: flags over the project file over the playbook."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -95,14 +96,13 @@ def load_settings(
     flags: dict[str, Any] | None = None,
     ssh_config: Path | None = None,
     workdir: Path = Path(),
-    earlier: dict[str, Any] | None = None,
+    revise_project: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> Settings:
-    """`flags` has a playbook's shape. `earlier` holds keys that the project's file once had, and takes their place."""
+    """`flags` has a playbook's shape. `revise_project` gives the keys to use in place of the project file's."""
     path = playbooks.find(cluster, workdir := workdir.resolve())
     values = playbooks.read_with_parents(path) if path else {"host": [cluster]}
     project_path = find_project(workdir)
-    project = read_checked(project_path, Project) if project_path else {}
-    project = project | (earlier or {})
+    project = revise_project(read_checked(project_path, Project) if project_path else {})
     values = playbooks.merged(
         values, {key: project.get(key) for key in project.keys() & Playbook.model_fields}
     )
