@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034  # ANSWERS uses $key
+# shellcheck shell=sh disable=SC2034,SC2329  # ANSWERS uses $key and pass_on
 # Answers questions about the job's own commit as the laptop's git did.
 own=$(cd "${0%/*}" && pwd -P) top=$(cd "${PROVISION_WORK:-/nowhere}" 2>/dev/null && pwd -P)
 
