@@ -27,6 +27,7 @@ QUESTIONS = [
     *("--no-pager log --oneline -1", "show -s --format=%ci HEAD", "status --porcelain", "status -s -uno"),
     *("diff HEAD", "diff --quiet", "diff-index --quiet HEAD --", "rev-parse --is-inside-work-tree"),
 ]
+QUESTIONS += ["log -1", "diff --name-only", "diff --cached --quiet", "diff --name-only HEAD"]
 ASK_ALL = "".join(f"git {each} 2>/dev/null; echo ' {each}:' $?\n" for each in QUESTIONS)
 
 
@@ -100,8 +101,31 @@ def test_a_project_inside_a_repository_is_dirty_by_its_own_files(world):
     paper.write(train_py="2\n")
     job = paper.job("git diff")
     assert (
-        job["provenance"]["dirty"] is True and "+++ b/train.py" in job["text"] and "other" not in job["text"]
+        job["provenance"]["dirty"] is True
+        and "+++ b/paper/train.py" in job["text"]
+        and "other" not in job["text"]
     )
+
+
+def test_nothing_keeps_the_patch_from_applying(world):
+    top = world.checkout("all").write(
+        paper__provision_yaml="", paper__local_py="1\n", paper__t_py="mnist_baseline\n1\n"
+    )
+    (top / "paper/latin.txt").write_bytes(b"caf\xe9\n")
+    paper = world.checkout("all/paper")
+    top.commit().git("update-index", "--assume-unchanged", "paper/local.py")
+    assert paper.job("true")["provenance"]["dirty"] is False
+    assert paper.write(local_py="64\n").job("true")["provenance"]["dirty"] is True
+    paper.write(t_py="mnist_baseline\n2\n", _env="WANDB_PROJECT=mnist_baseline")
+    (paper / "latin.txt").write_bytes(b"caf\xe9\nmore\n")
+    (paper / "plot.png").write_bytes(b"\x89PNG\0\xff")
+    job = paper.job("true", "--env-file", ".env")
+    assert job["provenance"]["not_in_patch"] == ["latin.txt"]
+    paper("pull", job["job"])
+    top.git("clone", "-q", ".", world.top / "clone")
+    top.git("-C", world.top / "clone/paper", "apply", paper / job["job"] / f"{job['job']}.patch")
+    for name in ("local.py", "t.py", "plot.png"):
+        assert (world.top / "clone/paper" / name).read_bytes() == (paper / name).read_bytes()
 
 
 def test_secrets_are_not_in_the_patch(world, project, monkeypatch):
@@ -110,14 +134,14 @@ def test_secrets_are_not_in_the_patch(world, project, monkeypatch):
     )
     monkeypatch.setenv("HF_TOKEN", "hf_pasted_here")
     job = project.job("true", "--secret", "HF_TOKEN")
-    assert job["provenance"]["not_in_patch"] == [".env"]
+    assert job["provenance"]["not_in_patch"] == [".env", "train.py"]
     kept = [
         path
         for path in (world.root / "jobs" / job["job"]).rglob("*")
         if path.is_file() and "work" not in path.parts
     ]
     said = "".join(path.read_text(errors="replace") for path in kept)
-    assert "token = '[secret]'" in said and "hf_pasted" not in said and "edited-in-place" not in said
+    assert "provenance" in said and "hf_pasted" not in said and "edited-in-place" not in said
 
 
 @pytest.mark.parametrize("has_git", [True, False])

@@ -146,3 +146,13 @@ def test_two_runs_compared(project):
     assert (found["hardware"], found["unknown"]) == ({"time_s": [300, None]}, ["packages"])
     shown = project("compare", f"{second}_0", f"{second}_1").stdout
     assert "Files: the same" in shown and "lr  1  ->  2" in shown and "Packages: not recorded" in shown
+    repeated = again(project, f"{second}_1")["job"]
+    assert project("compare", "--json", f"{second}_1").json["jobs"] == [f"{second}_1", repeated]
+
+
+def test_a_comparison_names_where_a_job_started_from_and_not_a_values_spelling(project):
+    first = project.job("true", "--sweep", "dims=[1,2]", "--sweep", "lr=1e-3")["tasks"][0]
+    second = project.job("true", "--sweep", "dims=[1, 2]", "--sweep", "lr=0.001", "--from", first["job"])
+    with provision.connect("here", project.folder) as cluster:
+        found = cluster.job(first["job"]).compare(second["job"])
+    assert (found.code, found.parameters) == ({"from": (None, first["folder"])}, {})

@@ -142,15 +142,24 @@ class Job:
             )
         return jobs[0]
 
-    def compare(self, other: Job) -> Comparison:
+    def compare(self, other: Job | str) -> Comparison:
         """What differs in their code, packages, parameters and hardware."""
         from provision.jobs.comparing import compare, differences
         from provision.jobs.kept import read_kept
+        from provision.metrics.runs.parameters import comparable
         from provision.metrics.runs.table import run_of
 
-        first, second = (run_of(job.cluster, job._info, job._streams()).parameters for job in (self, other))
-        kept = read_kept(self._tracker, self._info), read_kept(other._tracker, other._info)
-        return compare(*kept, differences(first, second))
+        other = other if isinstance(other, Job) else Job(self._client, *self._client.find_job(other))
+        jobs = [job.tasks[0] if len(job.tasks) == 1 else job for job in (self, other)]
+        first, second = (run_of(job.cluster, job._info, job._streams()).parameters for job in jobs)
+        parameters = {
+            name: pair
+            for name, pair in differences(first, second).items()
+            if len({*map(comparable, pair)}) > 1
+        }
+        return compare(
+            read_kept(jobs[0]._tracker, jobs[0]._info), read_kept(jobs[1]._tracker, jobs[1]._info), parameters
+        )
 
     def logs(self, lines: int | None = None) -> str:
         """Its output so far, or the last lines of it."""

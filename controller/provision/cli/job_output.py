@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from provision.cli.options import Shared
 from provision.cli.output import exit_status_after, indented, show, show_json, show_text, table
 from provision.core.errors import ProvisionError
-from provision.core.formatting import clock
+from provision.core.formatting import clock, some
 
 if TYPE_CHECKING:
     from provision.api.job import Job
@@ -120,6 +120,7 @@ def _provenance_rows(job: dict[str, Any]) -> list[tuple[str, Any]]:
         ("GPU", about["gpu"] and f"{about['gpu']}, driver {about['driver']}"),
         ("commit", " ".join(filter(None, code))),
         *((f"  {name}", commit) for name, commit in about["submodules"].items()),
+        ("not in its patch", some(about["not_in_patch"])),
         ("environment", about["image"] or " ".join(filter(None, [about["env"], about["env_version"]]))),
         ("rerun of", about["rerun_of"]),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from provision.core import records
 from provision.jobs.kept import KeptJob
 
 Differences = dict[str, tuple[Any, Any]]  # by name, the first job's and the second's; None where it has none
@@ -52,6 +53,8 @@ def _code(kept: KeptJob) -> dict[str, Any]:
     about, variables = kept.job.provenance, kept.recipe.get("project", {}).get("env", {}).get("vars", {})
     return {
         **{name: about[name] for name in ("commit", "branch", "dirty", "command")},
+        "from": records.decode(kept.files.get("work.json", "")).get("from"),
+        "secrets": ", ".join(kept.job.record.get("secret_names", [])) or None,
         **{f"submodule {name}": commit for name, commit in about["submodules"].items()},
         **{f"${name}": value for name, value in variables.items()},
     }

@@ -21,7 +21,7 @@ class Head:
     commit: str
     branch: str | None
     prefix: str  # the project's folder, from the top of the repository
-    changed: list[str]  # tracked files that differ from the commit, from that top
+    changed: dict[str, str]  # git's two letters for each tracked file that differs, by its path from that top
 
 
 def read_head(folder: Path) -> Head | None:
@@ -30,11 +30,13 @@ def read_head(folder: Path) -> Head | None:
     headers = dict(each[2:].split(" ", 1) for each in entries if each.startswith("# "))
     if not re.fullmatch(r"[0-9a-f]{40,64}", commit := headers.get("branch.oid", "")):
         return None
-    changed = [
-        each.split(" ", 8 if each[0] == "1" else 10)[-1] for each in entries if each[:2] in ("1 ", "u ")
-    ]
+    changes = {
+        as_text(each.split(" ", 8 if each[0] == "1" else 10)[-1]): each[2:4]
+        for each in entries
+        if each[:2] in ("1 ", "u ")
+    }
     branch = as_text(headers["branch.head"])
-    return Head(commit, None if branch == "(detached)" else branch, prefix, [*map(as_text, changed)])
+    return Head(commit, None if branch == "(detached)" else branch, prefix, changes)
 
 
 def as_text(said: str) -> str:
@@ -44,6 +46,7 @@ def as_text(said: str) -> str:
 def program(folder: Path, head: Head, inner: list[str]) -> str:
     asking = {
         "log": ["log", "-1", "--no-show-signature", f"--format={'%x00'.join(_PLACEHOLDERS)}"],
+        "log -1": ["log", "-1", "--no-color"],
         "status": ["status", "--porcelain"],
         "describe": ["describe", "--long"],
         "describe --tags": ["describe", "--long", "--tags"],
@@ -52,6 +55,7 @@ def program(folder: Path, head: Head, inner: list[str]) -> str:
     said = {name: each.result() for name, each in running.items()}
     last = dict(zip(_PLACEHOLDERS, (said["log"] or "").split("\0"), strict=False))
     answers = [*_of_head(head, last), *_of_changes(folder, head, said["status"])]
+    answers += [("log -1", _print(said["log -1"]))] if said["log -1"] else []
     for command in ("describe", "describe --tags"):
         answers += _descriptions(command, said[command], head, last.get("%h", head.commit))
     cases = "".join(f"{quote(_key(words))}) {answer} ;;\n" for words, answer in answers)
@@ -96,8 +100,16 @@ def _of_changes(folder: Path, head: Head, status: str | None) -> Answers:
             yield f"status --porcelain {flag}", _print(text) if text else ":"
     for words in ("diff", "diff HEAD"):
         yield words, 'cat "$own/../changes.patch"'
-    for words in ("diff", "diff HEAD", "diff-index HEAD"):
-        yield f"{words} --quiet", f"exit {int(bool(head.changed))}"
+    staged, unstaged = ([path for path, kind in head.changed.items() if kind[side] != "."] for side in (0, 1))
+    compared = {
+        "diff": unstaged,
+        "diff --cached": staged,
+        "diff HEAD": [*head.changed],
+        "diff-index HEAD": [*head.changed],
+    }
+    for words, paths in compared.items():
+        yield f"{words} --quiet", f"exit {int(bool(paths))}"
+        yield f"{words} --name-only", _print("\n".join(paths)) if paths else ":"
     if head.changed and (listed := git.ask(folder, "diff-index", "HEAD")):
         yield "diff-index HEAD", _print(listed)
     elif not head.changed:

@@ -54,11 +54,13 @@ def with_more(known: dict[str, str], more: Iterable[tuple[str, str]]) -> dict[st
 
 @lru_cache(maxsize=1 << 16)
 def comparable(value: str | None) -> float | str | None:
-    """So that 1e-3 equals 0.001, and True equals true."""
+    """So that 1e-3 equals 0.001, True equals true, and [1, 2] equals [1,2]."""
     if value is None:
         return None
     if _NUMBER.fullmatch(value):
         return int(value) if value.isdigit() and len(value) < 100 else float(value)
+    if value[:1] + value[-1:] in ("[]", "()", "{}"):
+        return re.sub(r", +", ",", value)
     return value.lower() if value in ("True", "False") else value
 
 
