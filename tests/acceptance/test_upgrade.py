@@ -42,7 +42,10 @@ def test_its_jobs_and_project_folder(anywhere, open_release):
         before = [anywhere.show(job) for job in (done, sweep)]
         laptop.run("daemon", "stop")
 
-    assert [anywhere.show(job) for job in (done, sweep)] == before
+    after = [anywhere.show(job) for job in (done, sweep)]
+    for each in (*after, *after[1]["tasks"]):
+        assert each.pop("provenance")["command"] == each["command"]
+    assert after == before
     assert anywhere.show("last")["job"] == queued and anywhere.log(done) == "loss=0.5\n"
     assert laptop.json("metrics", "export", done)["series"] == {"loss": [0.5]}
     laptop.run("pull", done), laptop.run("pull", sweep)
