@@ -11,7 +11,6 @@ from typing import Any
 
 from provision_agent.hardware_note import HardwareNote
 from provision_agent.spool import FOLDER_VARIABLE
-from provision_agent.supervisor.attempt import Attempt
 from provision_agent.supervisor.schedulers import node_name
 from provision_agent.training.reader import Tail
 from provision_agent.watch import JobAgent, NodeAgent
@@ -40,7 +39,7 @@ def main(arguments: list[str]) -> None:
         work = arguments[1] if arguments[1:] else None
         watch: NodeAgent = JobAgent(folder, settings, int(arguments[0]), logs, work)
         if work:  # one node's agent, since two must not write one file
-            watch.on_reading = HardwareNote(Attempt.at(str(Path(folder).parent))).take
+            watch.on_reading = HardwareNote(Path(folder).parent).take
         stop = sys.stdin.fileno()
     else:
         watch = NodeAgent(folder, settings)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from provision_agent.readings import rows
-from provision_agent.supervisor.attempt import Attempt
 
 
 class HardwareNote:
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt, self._is_written = attempt, False
+    def __init__(self, attempt_folder: Path) -> None:
+        self._notes, self._is_written = attempt_folder / "notes", False
 
     def take(self, tables: list[Any]) -> None:
         cards = [] if self._is_written else [labels for name, labels, _ in rows(tables) if name == "gpu_info"]
-        if cards:
-            self._is_written = True
+        if not cards:
+            return
+        self._is_written = True
+        with suppress(OSError), self._notes.open("a", encoding="utf-8") as file:
             for note, label in (("gpu", "model"), ("driver", "driver")):
-                self._attempt.note(note, " ".join(", ".join(sorted({card[label] for card in cards})).split()))
+                found = sorted({" ".join(card[label].split()) for card in cards})
+                file.write(f"{note}={', '.join(found)}\n")
