@@ -1,16 +1,20 @@
 """Which edits come back from a project's folder, with this machine as the cluster."""
 
 import json
+import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from provision.config.settings import load_settings
-from provision.core.errors import UsageError
+from provision.core import records
+from provision.core.errors import TemporaryError, UsageError
 from provision.core.ui import UI
 from provision.projects.checkout import known_id
-from provision.sessions import desktop
+from provision.sessions import desktop, ssh_proxy
+from provision.sessions.ssh_entry import entries_folder
 from provision.ssh.remote import LocalRemote
 from provision.transfer import editors
 from tests.trust.conftest import files_in, put, root  # noqa: F401
@@ -61,10 +65,48 @@ def test_edits_and_new_source_files_come_back_and_nothing_else(there, editor):
     assert editors.known_editors() == []
 
 
+def test_a_trial_runs_files_do_not_become_code(there, editor):
+    put(there / "baseline/args.yaml"), put(there / "multirun/1/0/.hydra/config.yaml")
+    assert pull(editor).pulled == []
+    for name in ("metrics.json", "hparams.yaml", "notes.md", "last.ckpt", "train.py", "code/pkg/net.py"):
+        put(there / "baseline" / name), put(there / "outputs" / name)
+    put(there / "metrics.json"), put(there / "pkg/test_predictions.txt")
+    assert pull(editor) == editors.Edits()
+
+
+def test_code_comes_back_whatever_its_folder_is_called(there, editor):
+    wanted = ["conf/config.yaml", "conf/experiments/big.yaml", "experiments/b/train.py", "pkg/chat.jinja"]
+    wanted += ["pkg/logs/__init__.py", "pkg/logs/net.py", "sweeps/lr.yaml", "tok/tok.py", "tok/vocab.json"]
+    for name in (*wanted, "experiments/1/config.yaml", "experiments/1/model.pt"):
+        put(there / name)
+    assert pull(editor).pulled == wanted
+
+
+def test_a_trial_run_does_not_replace_this_machines_results(cli, there, editor):
+    results = ["figs/table.csv", "results.json", "results/acc.txt"]
+    for name in (*results, "vocab.json"):
+        put(name, "real")
+    cli(*RUN)
+    for name in (*results, "vocab.json"):
+        put(there / name, "a trial's")
+    assert pull(editor) == editors.Edits(["vocab.json"], results)
+    assert {Path(name).read_text() for name in results} == {"real"}
+    assert "results.json" in cli(*SUBMIT).json["warnings"][0]
+
+
+def test_a_script_that_was_pulled_by_name_is_followed(cli, there, editor):
+    put(there / "runs/a/train.py", "first")
+    cli("pull", "runs")
+    put(there / "runs/a/train.py", "second")
+    assert pull(editor).pulled == ["runs/a/train.py"]
+
+
 def test_a_conflict_keeps_both_sides_until_the_user_chooses(cli, there, editor):
     put("train.py", "mine"), put("new.py", "mine")
     put(there / "train.py", "theirs"), put(there / "new.py", "theirs")
-    assert pull(editor).left == ["new.py", "train.py"]
+    os.utime(there / "new.py", (1, 1))
+    edits = pull(editor)
+    assert edits.left == edits.conflicts == ["new.py", "train.py"]
     for name in ("new.py", "train.py"):
         assert (Path(name).read_text(), (there / name).read_text()) == ("mine", "theirs")
     assert "train.py: changed both here and on the cluster" in cli(*SUBMIT).json["warnings"][0]
@@ -94,6 +136,32 @@ def test_a_submit_names_the_edits_that_it_ignores(cli, there, editor):
     edited, deleted = cli(*SUBMIT).json["warnings"]
     assert "`provision pull provision.yaml`" in edited and "still gets train.py" in deleted
     assert Path("provision.yaml").read_text() == "cluster: local\n" and Path("train.py").exists()
+
+
+def test_a_submit_to_another_cluster_names_them_too(cli, there, editor, tmp_path):
+    other = put(tmp_path / "other.yaml", f"{{transport: local, scheduler: ssh, root: {tmp_path}/other}}")
+    put(there / "train.py", "edited")
+    (warning,) = cli("submit", "--cluster", str(other), *SUBMIT[1:]).json["warnings"]
+    assert "`provision pull train.py --cluster local`" in warning
+
+
+def test_a_connection_that_ends_with_its_job_pulls_the_last_edits(cli, there, editor, monkeypatch):
+    job = cli(*(word for word in SUBMIT if word != "--dry-run")).json["job"]
+    cli("wait", job)
+    replace(editor, job=job).save()
+    entry = dict.fromkeys(["no_daemon", "ssh_config", "user", "via", "sshd"])
+    records.save(
+        entries_folder() / job / "entry.json", entry | {"workdir": str(Path.cwd()), "cluster": "local"}
+    )
+
+    def cut(*_):
+        put(there / "train.py", "last words")
+        raise TemporaryError("the connection to gpu1 was cut", "run this again: it resumes")
+
+    monkeypatch.setattr(ssh_proxy, "_serve", cut)
+    with pytest.raises(UsageError, match="has ended as COMPLETED"):
+        ssh_proxy.connect(job)
+    assert Path("train.py").read_text() == "last words"
 
 
 def test_a_project_that_had_no_editor_is_not_looked_at(cli, there, monkeypatch):

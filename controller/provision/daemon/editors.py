@@ -56,7 +56,9 @@ class EditPuller:
                 )
                 pace.interval_s = FASTEST_S if edits.pulled else min(pace.interval_s * 1.25, SLOWEST_S)
                 wait_s = max(pace.interval_s, min(REST_FACTOR * (time.monotonic() - began), AFTER_FAILURE_S))
-                pace.problem = conflict_message(edits.conflicts) if edits.conflicts else None
+                # It is read far from the project, and several may be open.
+                said = f"{settings.checkout.folder}: {conflict_message(edits.conflicts, settings.name)}"
+                pace.problem = said if edits.conflicts else None
                 if {*edits.conflicts} - pace.conflicts:
                     system.notify(remark(pace.problem))
                 pace.conflicts = {*edits.conflicts}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from provision.cluster.client import Client
 from provision.core import records
-from provision.core.errors import LoginError, ProvisionError, UsageError
+from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError
 from provision.core.records import Record
 from provision.core.safe_text import remark, without_controls
 from provision.core.ui import UI, Remark
@@ -25,6 +25,7 @@ from provision.transfer import editors
 
 # sshd is the host's, also in a container's job: each of its sessions enters the image by itself.
 _STAY_ON_HOST = 'export PROVISION_DEFERRED_ENTER="${PROVISION_ENTER-}"; unset PROVISION_ENTER'
+_START_ANOTHER = "`provision open code` or `provision shell --ssh-entry` starts another allocation"
 
 
 class _WarningsOnly(UI):
@@ -38,7 +39,7 @@ class _WarningsOnly(UI):
 def connect(job_id: str) -> None:
     folder = entries_folder() / job_id
     if not (entry := records.load(folder / "entry.json")):
-        raise UsageError(f"{job_id} has ended", "`provision shell --ssh-entry` starts another allocation")
+        raise UsageError(f"{job_id} has ended", _START_ANOTHER)
     if entry["no_daemon"]:
         os.environ["PROVISION_NO_DAEMON"] = "1"
     client = _client(entry)
@@ -46,10 +47,22 @@ def connect(job_id: str) -> None:
         with client.tracker() as tracker:
             # Editors connect often, and the job's own records say enough.
             job = pick(tracker.read(ask_queue=False), job_id, tracker.name)
-            _serve(tracker, job, folder, entry["sshd"])
+            try:
+                _serve(tracker, job, folder, entry["sshd"])
+            except TemporaryError as error:
+                raise _after_cut(tracker, job, error) from None
             editors.pull_edits_of(tracker, job)
     finally:
         client.logins.close()
+
+
+def _after_cut(tracker: Tracker, job: JobInfo, error: TemporaryError) -> ProvisionError:
+    """The end of a job cuts its connections, and with no daemon nothing else would pull the last edits."""
+    with suppress(ProvisionError):
+        editors.pull_edits_of(tracker, job)
+        if (now := tracker.reread([job])[0]).is_over:
+            return UsageError(f"{job.id} has ended as {now.state}", _START_ANOTHER)
+    return TemporaryError(error.cause, f"connect again; `provision jobs {job.id}` shows whether it runs")
 
 
 def _client(entry: Record) -> Client:

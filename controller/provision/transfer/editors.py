@@ -3,6 +3,7 @@
 A note lasts until its job is over and nothing is left to pull. A project with none costs a submit nothing.
 """
 
+import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -16,13 +17,15 @@ from provision.core.layout import Layout
 from provision.core.safe_text import command_to_paste, is_minted_id
 from provision.core.ui import UI
 from provision.jobs.job import JobInfo
-from provision.jobs.tracker import Tracker
+from provision.jobs.tracker import Tracker, open_tracker
 from provision.projects.checkout import folder_of, known_id
 from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
 from provision.ssh.script import quote
 from provision.transfer.edits import EditedFolder, Edits, mirror_lock
 from provision.transfer.sides import open_transfer
+
+RECENT_S = 86400  # after that, no submit elsewhere logs in to an ended editor's cluster
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Editor:
     checkout: str  # the id of its folder here
     route_key: str | None
     is_over: bool = False
+    ended_at: float = 0
 
     @property
     def _path(self) -> Path:
@@ -64,7 +68,7 @@ class Editor:
 
     def end(self, edits: Edits) -> None:
         if edits.left or edits.deleted:
-            replace(self, is_over=True).save()
+            replace(self, is_over=True, ended_at=self.ended_at or time.time()).save()
         else:
             self._path.unlink(missing_ok=True)
 
@@ -117,26 +121,53 @@ def unpulled_edits(cluster: Cluster, project_name: str) -> list[str]:
             if each.home == home and each.is_over and not cluster.connector.read_only:
                 each.end(edits)
         warnings += _warnings(edits, settings.checkout.subfolder)
+    return warnings + _on_other_clusters(cluster)
+
+
+def _on_other_clusters(cluster: Cluster) -> list[str]:
+    """People edit on one cluster and train on another. Nothing is asked for the sake of these logins."""
+    here, warnings = cluster.settings, []
+    checkout = known_id(here.checkout)
+    others = [
+        each
+        for each in known_editors()
+        if (each.checkout == checkout and each.cluster != here.reference)
+        and (not each.is_over or time.time() - each.ended_at < RECENT_S)
+    ]
+    for editor in {(each.cluster, each.home): each for each in others}.values():
+        try:
+            settings = load_settings(editor.cluster, workdir=here.workdir)
+            with open_tracker(settings, UI(), read_only=True) as tracker:
+                edits = editor.compare(tracker.remote_at(editor.home), settings, UI())
+        except ProvisionError as error:
+            warnings.append(f"could not look for edits made in {editor.job}: {error.cause}")
+            continue
+        if editor.is_over and not cluster.connector.read_only:
+            editor.end(edits)
+        warnings += _warnings(edits, here.checkout.subfolder, editor.cluster)
     return warnings
 
 
-def conflict_message(names: list[str]) -> str:
+def conflict_message(names: list[str], place: str = "the cluster") -> str:
     advice = "`pull NAME OTHER_NAME` fetches the cluster's version, and `push --overwrite NAME` replaces it"
-    return f"conflict in {some(names)}: changed both here and on the cluster, and each side keeps its own; {advice}"
+    return (
+        f"conflict in {some(names)}: changed both here and on {place}, and each side keeps its own; {advice}"
+    )
 
 
-def _warnings(edits: Edits, subfolder: str) -> list[str]:
-    found = []
+def _warnings(edits: Edits, subfolder: str, other_cluster: str | None = None) -> list[str]:
+    found, place = [], other_cluster or "the cluster"
+    flags = ["--cluster", other_cluster] if other_cluster else []
     if names := [name for name in edits.left if name not in edits.conflicts]:
         is_pasteable = subfolder == "." and len(names) == 1 and not names[0].startswith(("-", "$", "~"))
-        command = command_to_paste(["provision", "pull", names[0] if is_pasteable else "NAME"])
+        command = command_to_paste(["provision", "pull", names[0] if is_pasteable else "NAME", *flags])
         found.append(
-            f"the job will not get the edits made on the cluster to {some(names)}; `{command}` fetches them"
+            f"the job will not get the edits made on {place} to {some(names)}; `{command}` fetches them"
         )
     if edits.conflicts:
-        found.append(f"the job gets this machine's code; {conflict_message(edits.conflicts)}")
+        found.append(f"the job gets this machine's code; {conflict_message(edits.conflicts, place)}")
     if edits.deleted:
-        found.append(f"deleted on the cluster but not here, so the job still gets {some(edits.deleted)}")
+        found.append(f"deleted on {place} but not here, so the job still gets {some(edits.deleted)}")
     return found
 
 

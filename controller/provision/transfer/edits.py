@@ -1,8 +1,6 @@
 """Finding what has been edited in a project's folder on the cluster, and pulling only that."""
 
 import posixpath
-import re
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
@@ -13,19 +11,18 @@ from provision.core.home import state_folder
 from provision.core.layout import Layout
 from provision.core.platform import system
 from provision.ssh.helpers.tree import Entry
+from provision.transfer.authorship import Listing, is_result
 from provision.transfer.credentials import holds_credentials, with_earlier_env_files
 from provision.transfer.hazards import acts_by_itself
 from provision.transfer.ignored import Ignored
 from provision.transfer.options import TransferOptions
-from provision.transfer.ownership import Ownership, ProjectHistory, folders_above, is_source, is_under
+from provision.transfer.ownership import Ownership, ProjectHistory, folders_above, is_under
 from provision.transfer.project_files import LITTER, VERSION_CONTROL, private_among
 from provision.transfer.sides import Transfer
-from provision.transfer.sync import Sync, TransferStats
-from provision_agent.supervisor.work_folder import looks_like_output
+from provision.transfer.sync import NEWER, Sync, TransferStats
 
 # Past these, what is new was made by a program, and is left for `pull`.
 MAX_NEW_BYTES, MAX_NEW_FOLDERS, MAX_NEW_FOLDER_ENTRIES = 10 << 20, 200, 200
-_ALSO_WRITTEN_BY_HAND = re.compile(r"(?i).*\.(txt|json|rst|tex)|Makefile|Dockerfile|\.gitignore")
 _NOT_THE_PROJECTS = {*VERSION_CONTROL, "pyvenv.cfg", "conda-meta"}  # marks a clone or an environment
 
 
@@ -56,8 +53,10 @@ class EditedFolder:
         code = self._look([name for name in self._owners.code if _is_plain(name)])
         absent = [name for name, entry in code.items() if entry.kind == "absent"]
         deleted = [name for name in absent if (self._here / name).is_file()]
-        if not (changed := self._changed(code | self._new_files([*code]))):
-            return Edits(deleted=deleted)
+        changed = self._changed(code | self._new_files([*code]))
+        results = [name for name in changed if is_result(name)]
+        if not (changed := {name: changed[name] for name in changed.keys() - results}):
+            return Edits(left=sorted(results), deleted=deleted)
         folders = {folder for name in changed for folder in folders_above(name)}
         listed = [Entry(name, "folder", 0, 0, "") for name in folders]
         listed += [entry._replace(name=name) for name, entry in changed.items()]
@@ -76,8 +75,13 @@ class EditedFolder:
             owners.save()
         return Edits(
             [name for name in agreed if pairs[name][0] in stats.copied],
-            [name for name in pairs if name not in agreed],
-            [name for name, pair in pairs.items() if pair[0] in stats.conflicts],
+            sorted([*results, *(name for name in pairs if name not in agreed)]),
+            # A file that was made on both sides is one too, whichever is newer: `pull` would not take it.
+            [
+                name
+                for name, (local, _) in pairs.items()
+                if local in stats.conflicts or stats.skipped.get(local) == NEWER
+            ],
             deleted,
         )
 
@@ -102,46 +106,57 @@ class EditedFolder:
         return {name: files[name] for name in names if local[name].name not in private}
 
     def _new_files(self, code: list[str]) -> dict[str, Entry]:
-        """Source files beside the code or in new folders. Data, outputs and what git ignores are not even listed."""
+        """What was written by hand. Data, outputs and what git ignores are not even listed."""
         if not self._settings.checkout.is_whole:
             return {}
         empty = [*filter(_is_plain, self._owners.notes.get("empty_folders", []))]
-        known = {""}.union(*map(folders_above, [*code, *empty]))
-        level, room = {"": Ignored.at(self._here, asks_git=False)}, MAX_NEW_FOLDERS
+        # A script that was pulled by name is in the project, though not yet in the cluster's record.
+        pulled = [name for name in self._history.scripts(self._owners.folder) if not self._is_data(name)]
+        known = {""}.union(*map(folders_above, [*code, *empty, *pulled]))
+        code_names = {*map(posixpath.basename, code)}
+        level, room = {"": (Ignored.at(self._here, asks_git=False), False)}, MAX_NEW_FOLDERS
         found: dict[str, Entry] = {}
         while level:
-            rules = dict(self._candidates(level, known))
-            entries = self._look([name for name in rules if name not in known])
+            inner: dict[str, tuple[Ignored, bool]] = {}
+            wanted: set[str] = set()
+            listings = self._there.each("children", [*map(self._path, level)])
+            for (folder, (rules, is_in_run)), children in zip(level.items(), listings, strict=True):
+                is_foreign = len(children) > MAX_NEW_FOLDER_ENTRIES or _NOT_THE_PROJECTS & {*children}
+                listing = Listing(folder, children, folder in known, code_names, is_in_run)
+                if (folder in known or not is_foreign) and (own := listing.wanted()) is not None:
+                    inner |= dict.fromkeys(self._candidates(folder, children), (rules, listing.is_runs()))
+                    wanted |= {posixpath.join(folder, child) for child in own}
+            entries = self._look([name for name in inner if name not in known])
             found |= {
                 name: entry
                 for name, entry in entries.items()
-                if _is_written_by_hand(name, entry, posixpath.dirname(name) in known)
-                and not self._is_private(name, False, rules[name])
+                if name in wanted
+                and entry.kind == "file"
+                and entry.size <= MAX_NEW_BYTES
+                and not self._is_private(name, False, inner[name][0])
             }
             new = [
                 name
                 for name, entry in entries.items()
-                if entry.kind == "folder"
-                and not looks_like_output(posixpath.basename(name))
-                and not self._is_private(name, True, rules[name])
-            ][:room]
+                if entry.kind == "folder" and not self._is_private(name, True, inner[name][0])
+            ]
+            new = sorted(new, key=lambda name: inner[name][1])[:room]  # a run's folders come last
             room -= len(new)
-            inner = [*(known & rules.keys()), *new]
-            level = {name: rules[name].within(self._here / name, asks_git=False) for name in inner}
+            level = {
+                name: (inner[name][0].within(self._here / name, asks_git=False), inner[name][1])
+                for name in (*(known & inner.keys()), *new)
+            }
         return found
 
-    def _candidates(self, level: dict[str, Ignored], known: set[str]) -> Iterator[tuple[str, Ignored]]:
-        """What these folders hold besides code and data, each with the rules that apply to it."""
-        project, owners = self._settings.project, self._owners
-        data = {*owners.shared, *project.outputs, *project.datasets}
-        listings = self._there.each("children", [*map(self._path, level)])
-        for (folder, rules), children in zip(level.items(), listings, strict=True):
-            is_foreign = len(children) > MAX_NEW_FOLDER_ENTRIES or _NOT_THE_PROJECTS & {*children}
-            for child in children if folder in known or not is_foreign else ():
-                name = posixpath.join(folder, child)
-                is_wanted = system.is_file_name(child) and child not in LITTER and not acts_by_itself(child)
-                if is_wanted and name not in owners.code and not is_under(name, data):
-                    yield name, rules
+    def _candidates(self, folder: str, children: list[str]) -> list[str]:
+        """What it holds besides code and data."""
+        plain = (each for each in children if system.is_file_name(each) and each not in LITTER)
+        names = (posixpath.join(folder, each) for each in plain if not acts_by_itself(each))
+        return [name for name in names if name not in self._owners.code and not self._is_data(name)]
+
+    def _is_data(self, name: str) -> bool:
+        project = self._settings.project
+        return any(is_under(name, tops) for tops in (self._owners.shared, project.outputs, project.datasets))
 
     def _is_private(self, name: str, is_folder: bool, rules: Ignored) -> bool:
         path = self._here / name
@@ -151,11 +166,3 @@ class EditedFolder:
 
 def _is_plain(name: str) -> bool:
     return all(map(system.is_file_name, name.split("/")))
-
-
-def _is_written_by_hand(name: str, entry: Entry, is_beside_code: bool) -> bool:
-    last = posixpath.basename(name)
-    is_text = is_beside_code and _ALSO_WRITTEN_BY_HAND.fullmatch(last)
-    is_code = is_source(last) and not last.endswith(".so")
-    fits = is_code or (is_text and not looks_like_output(last.rpartition(".")[0]))
-    return bool(fits) and entry.kind == "file" and entry.size <= MAX_NEW_BYTES

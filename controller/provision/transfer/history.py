@@ -58,18 +58,24 @@ class History:
             rows = [database.execute(query, self._key(pair)).fetchone() for pair in pairs]
         return [row and FileVersion(*row) for row in rows]
 
-    def edited_scripts(self, project_folder: str) -> list[str]:
-        """The project's that have been copied to their place on the cluster, and have changed here since."""
-        query = f"SELECT local, remote, size, mtime_ns FROM agreed WHERE cluster = ? AND {_IS_SCRIPT}"
+    def scripts(self, project_folder: str) -> dict[str, FileVersion]:
+        """The project's that have been copied to or from their place on the cluster, and are still here."""
+        query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {_IS_SCRIPT}"
         with _database() as database:
             rows = database.execute(query, (self._cluster,)).fetchall()
-        found = []
-        for local, remote, size, mtime_ns in rows:
+        found = {}
+        for local, remote, *version in rows:
             name = as_text(remote).removeprefix(f"{project_folder}/")
-            path = self.project.folder / name
-            if local == self._key((self._top + name, ""))[0] and path.is_file():
-                now = path.stat()
-                found += [name] * (now.st_size != size or not same_time(now.st_mtime_ns, mtime_ns))
+            if local == self._key((self._top + name, ""))[0] and (self.project.folder / name).is_file():
+                found[name] = FileVersion(*version)
+        return found
+
+    def edited_scripts(self, project_folder: str) -> list[str]:
+        """Those that have changed here since."""
+        found = []
+        for name, last in self.scripts(project_folder).items():
+            now = (self.project.folder / name).stat()
+            found += [name] * (now.st_size != last.size or not same_time(now.st_mtime_ns, last.mtime_ns))
         return found
 
     def other_copies(self, local: str, digest: str) -> list[str]:
