@@ -88,6 +88,16 @@ def test_on_another_cluster(world, project, other):
     assert Path(moved["log"]).read_text() == first["text"]
 
 
+def test_on_another_cluster_that_shares_the_home(world, project, monkeypatch):
+    playbook = {"transport": "local", "scheduler": "ssh", "root": str(world.root)}
+    put(project.laptop / "provision/playbooks/twin.yaml", json.dumps(playbook))
+    monkeypatch.setenv("TOKEN", "one")
+    job = project.job("echo $TOKEN", "--secret", "TOKEN", "--account", "ours")["job"]
+    moved = project("rerun", "--json", "--follow", job, "--cluster", "twin").json
+    assert (moved["cluster"], moved["warnings"]) == ("twin", [])
+    assert Path(moved["log"]).read_text() == "one\n"
+
+
 def test_secrets_are_chosen_by_the_laptop_alone(world, project, monkeypatch):
     monkeypatch.setenv("TOKEN", "one")
     monkeypatch.setenv("UNRELATED", "private")

@@ -49,6 +49,12 @@ class Original:
         return self.kept.job
 
     @property
+    def submitted_to(self) -> str:
+        """Clusters that share a home see each other's jobs, so the one that found it may be another."""
+        known = (name for name, ids in cluster_state.with_jobs().items() if self.job.parent_id in ids)
+        return next(known, self.tracker.connector.settings.reference)
+
+    @property
     def project_keys(self) -> Record:
         return lasting_keys(checked(self.kept.recipe["project"], Project))
 
@@ -89,7 +95,14 @@ def rerun(
 ) -> JobInfo:
     """`news` holds the flags that were given this time."""
     job, is_same_cluster = original.job, cluster.settings.name == original.tracker.name
-    request, program = _request(original, news, is_same_cluster), _program(original, is_same_cluster)
+    # With a shared home, its files are there already, and its partition and account still are not.
+    is_same_site = (
+        is_same_cluster
+        and original.submitted_to == original.tracker.connector.settings.reference
+        and job.scheduler.name == cluster.scheduler.name
+    )
+    request = _request(original, news, is_same_cluster, is_same_site)
+    program = _program(original, is_same_cluster)
     with pending_submit(cluster.settings, request, f"{job.id} {original.tasks}") as pending:
         node = pending.earlier.get("node") or request.resources.node
         request = replace(request, resources=replace(request.resources, node=node))
@@ -101,9 +114,7 @@ def rerun(
         if kept_env := original.kept.recipe["env"]:
             is_same_root = is_same_cluster and plan.cluster.layout == job.layout
             there = replace(plan.cluster, secrets=plan.secrets)
-            env = repeat_env(
-                there, kept_env, job.env_version, is_same_root, _gpus(plan, job, is_same_cluster)
-            )
+            env = repeat_env(there, kept_env, job.env_version, is_same_root, _gpus(plan, job, is_same_site))
             plan, warnings = replace(plan, env=env), warnings + env.warnings
         if program.folder:
             warnings.append(f"it runs the code in {program.folder} as that is now")
@@ -114,7 +125,7 @@ def rerun(
     return new
 
 
-def _request(original: Original, news: Request, is_same_cluster: bool) -> Request:
+def _request(original: Original, news: Request, is_same_cluster: bool, is_same_site: bool) -> Request:
     job = original.job
     before = Request.from_record(job.record["request"])
     earlier_work = records.decode(original.kept.files.get("work.json", "")).get("from")
@@ -123,13 +134,11 @@ def _request(original: Original, news: Request, is_same_cluster: bool) -> Reques
             f"{job.id} started from another job's outputs, which are on its cluster", "rerun it there"
         )
     # The record is the cluster's word, and must not choose which of this machine's secrets are sent.
-    secrets, env_files = cluster_state.secret_flags(
-        original.tracker.connector.settings.reference, job.parent_id
-    )
+    secrets, env_files = cluster_state.secret_flags(original.submitted_to, job.parent_id)
     return replace(
         before,
         name=news.name or before.name,
-        resources=_resources(job, news.resources, is_same_cluster),
+        resources=_resources(job, news.resources, is_same_site),
         mail=None,
         after=[],
         after_any=[],
@@ -141,14 +150,14 @@ def _request(original: Original, news: Request, is_same_cluster: bool) -> Reques
     )
 
 
-def _resources(job: JobInfo, news: Resources, is_same_cluster: bool) -> Resources:
+def _resources(job: JobInfo, news: Resources, is_same_site: bool) -> Resources:
     asked, given = (
         job.asked_for,
         {name: value for name, value in vars(news).items() if value not in (None, ())},
     )
     if not job.record["request"]["script"]:  # the default depends on the site
         asked = replace(asked, gpus=job.record["gpus"])
-    if not is_same_cluster:
+    if not is_same_site:
         asked = replace(asked, **_OF_ONE_SITE)  # type: ignore[arg-type]
     elif given.keys().isdisjoint(("partition", "gpus", "gpu_type", "node")):  # the default may have changed
         asked = replace(
@@ -194,9 +203,9 @@ def _check_secrets(plan: Plan, job: JobInfo) -> None:
         )
 
 
-def _gpus(plan: Plan, job: JobInfo, is_same_cluster: bool) -> str:
+def _gpus(plan: Plan, job: JobInfo, is_same_site: bool) -> str:
     if not plan.allocation.gpus:
         return "none"
     now, then = plan.cluster.scheduler.directives(plan.spec).resources, job.resources
-    is_same = is_same_cluster and then.gpus and (now.partition, now.node) == (then.partition, then.node)
+    is_same = is_same_site and then.gpus and (now.partition, now.node) == (then.partition, then.node)
     return "same" if is_same else "other"
