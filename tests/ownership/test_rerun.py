@@ -9,6 +9,7 @@ import pytest
 import provision
 from provision.core import records
 from provision.core.jobs import array_of, array_tasks
+from provision.schedulers import syntax
 from tests.trust.conftest import put
 
 
@@ -71,6 +72,14 @@ def test_only_the_tasks_that_failed(world, project):
     assert (one["text"], one["parameters"], one["job"][-2:]) == ("2\n", {"lr": "2"}, "_1")
 
 
+def test_a_task_gets_the_same_share_of_its_array(project):
+    names = " ".join(f"$SLURM_ARRAY_TASK_{each}" for each in ("ID", "COUNT", "MIN", "MAX", "STEP"))
+    project.write(go_sh=f"#!/bin/bash\n#SBATCH --array=1-5:2%3\necho {names}")
+    job = project("submit", "--json", "go.sh").json["job"]
+    project("wait", job)
+    assert again(project, f"{job}_3")["text"] == project("logs", f"{job}_3").stdout == "3 3 1 5 2\n"
+
+
 def test_it_starts_from_the_same_outputs(project):
     project.job("echo first >weights")
     job = project.job("cat weights", "--from", "last")["job"]
@@ -86,6 +95,29 @@ def test_on_another_cluster(world, project, other):
     moved = project("rerun", "--json", "--follow", first["job"], "--cluster", other).json
     assert moved["cluster"] == other and Path(moved["folder"]).is_relative_to(world.top / "other")
     assert Path(moved["log"]).read_text() == first["text"]
+
+
+def test_a_scripts_own_partition_stays_behind(project, other):
+    project.write(go_sh="#!/bin/bash\n#SBATCH -p old -A ours --time=5\ntrue")
+    job = project("submit", "--json", "--gpus", "0", "--constraint=fast", "go.sh").json["job"]
+    (warning,) = project("rerun", "--json", job, "--cluster", other).json["warnings"]
+    assert (
+        warning == "left out, as chosen for other hardware: --constraint=fast --account=ours --partition=old"
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("--gres=gpu:a100:2,tmp:9", "--gres=gpu:2,tmp:9"),
+        ("--gres=gpu:2080ti", "--gres=gpu:1"),
+        ("--gres=gpu:2", "--gres=gpu:2"),
+        ("--gpus-per-node=v100:4", "--gpus-per-node=4"),
+        ("--exclusive", "--exclusive"),
+    ],
+)
+def test_elsewhere_it_asks_for_as_many_gpus_of_any_type(before, after):
+    assert syntax.words_for_elsewhere([before], False) == ([after], [before] * (before != after))
 
 
 def test_on_another_cluster_that_shares_the_home(world, project, monkeypatch):

@@ -5,6 +5,7 @@ import os
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,7 @@ from provision.core import records
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.ui import UI
 from provision.projects.checkout import known_id
-from provision.sessions import desktop, ssh_proxy
+from provision.sessions import desktop, services, ssh_proxy
 from provision.sessions.ssh_entry import entries_folder
 from provision.ssh.remote import LocalRemote
 from provision.transfer import editors
@@ -181,6 +182,16 @@ def test_the_clusters_record_reaches_no_other_file(there, editor):
     path.write_text(json.dumps(record))
     assert pull(editor).pulled == []
     assert "from the cluster" not in [Path(name).read_text() for name in names]
+
+
+def test_stopping_the_editor_spares_another_projects(monkeypatch):
+    about = {"role": "shell", "record": {"command": services.EDITOR_LABEL}, "is_over": False}
+    jobs = [SimpleNamespace(id=name, is_ours=name == "ours", **about) for name in ("ours", "theirs")]
+    tracker = SimpleNamespace(read=lambda: jobs, ui=UI())
+    monkeypatch.setattr(services, "cancel", lambda _, job: job.id)
+    monkeypatch.setattr(services.tunnels, "close_tunnels", lambda _: None)
+    stopped = [services.stop_services(tracker, word) for word in ("code", "theirs", "all")]
+    assert stopped == [["ours"], ["theirs"], ["ours", "theirs"]]
 
 
 class Agreeing(UI):

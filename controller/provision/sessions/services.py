@@ -91,6 +91,10 @@ def is_announcement(said: records.Record) -> bool:
 def stop_services(tracker: Tracker, word: str) -> list[JobInfo]:
     running = services(tracker)
     doomed = [job for job in running if word in (service_name(job), job.id, "all")]
+    if word in ("code", "jupyter"):  # each project has its own, which may hold unsaved work
+        for job in (job for job in doomed if job.is_ours is False):
+            tracker.ui.tell("note", f"{job.id} is another project's; `provision open stop {job.id}` ends it.")
+        doomed = [job for job in doomed if job.is_ours is not False]
     if not doomed and word not in (*USUAL_PORTS, "all"):
         raise UsageError(
             f"nothing called '{word}' is open on {tracker.name}", "`provision open list` shows what is"

@@ -20,6 +20,7 @@ from provision.environments.repeating import repeat_env
 from provision.jobs.job import JobInfo
 from provision.jobs.kept import KeptJob, read_kept
 from provision.jobs.tracker import Tracker
+from provision.schedulers import syntax
 from provision.schedulers.batch_script import BatchScript
 from provision.submit.pending import pending_submit
 from provision.submit.plan import Origin, Plan, new_id, plan_job
@@ -103,6 +104,9 @@ def rerun(
     )
     request = _request(original, news, is_same_cluster, is_same_site)
     program = _program(original, is_same_cluster)
+    left_out: list[str] = []
+    if not is_same_site or news.resources.partition not in (None, job.resources.partition):
+        request, program, left_out = _for_elsewhere(request, program, not is_same_site)
     with pending_submit(cluster.settings, request, f"{job.id} {original.tasks}") as pending:
         node = pending.earlier.get("node") or request.resources.node
         request = replace(request, resources=replace(request.resources, node=node))
@@ -111,6 +115,8 @@ def rerun(
         _check_secrets(plan, job)
         note_separate_home(cluster, plan.cluster)
         warnings = [*cautions(plan), *plan.cluster.scheduler.directives(plan.spec).warnings]
+        if left_out:
+            warnings.append(f"left out, as chosen for other hardware: {' '.join(left_out)}")
         if kept_env := original.kept.recipe["env"]:
             is_same_root = is_same_cluster and plan.cluster.layout == job.layout
             there = replace(plan.cluster, secrets=plan.secrets)
@@ -174,6 +180,17 @@ def _program(original: Original, is_same_cluster: bool) -> Program:
     if program.folder and not is_same_cluster:
         raise UsageError(f"{original.job.id} ran a script that is on its cluster", "rerun it there")
     return program
+
+
+def _for_elsewhere(
+    request: Request, program: Program, is_other_site: bool
+) -> tuple[Request, Program, list[str]]:
+    """A script's directives and the scheduler's own flags name things that are not there."""
+    extra, left_out = syntax.words_for_elsewhere(request.resources.extra, is_other_site)
+    if program.batch:
+        options, lost = syntax.for_elsewhere(program.batch.options, is_other_site)
+        program, left_out = replace(program, batch=replace(program.batch, options=options)), left_out + lost
+    return replace(request, resources=replace(request.resources, extra=extra)), program, left_out
 
 
 def _origin(cluster: Cluster, original: Original, is_same_cluster: bool) -> Origin:
