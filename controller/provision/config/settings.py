@@ -56,6 +56,7 @@ class Settings:
             cpus=int(job.cpus) if job.cpus else None,
             memory_mib=units.mebibytes(job.memory) if job.memory else None,
             time_s=units.seconds(job.time, "m") if job.time else None,
+            gpu_memory_mib=units.mebibytes(job.gpu_memory) if job.gpu_memory else None,
         )
 
     @property

@@ -72,6 +72,7 @@ class Resources:
     account: str | None = None
     qos: str | None = None
     extra: Sequence[str] = ()  # options in the scheduler's own syntax, as typed
+    gpu_memory_mib: int | None = None  # the least that each GPU must have
 
 
 @dataclass(frozen=True)

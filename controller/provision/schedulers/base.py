@@ -131,6 +131,10 @@ class Scheduler(ABC):
         """Raises what submitting it would, changes nothing there, and returns when it would start."""
         return None
 
+    def start_time(self, spec: JobSpec) -> int | None:
+        """When it would start if it were submitted now, by the cluster's clock. None if that is not known."""
+        return None
+
     def learn(self, spec: JobSpec, said: str) -> bool:
         """After a refusal: whether the job would now be asked for in another way."""
         return False
@@ -163,6 +167,15 @@ class Scheduler(ABC):
 
     @staticmethod
     def cancel_script(scheduler_id: str) -> str:
+        return "true"
+
+    @staticmethod
+    def hold_script(scheduler_id: str) -> str:
+        """sh that keeps a pending job from starting. It may have started all the same, so look afterwards."""
+        return "true"
+
+    @staticmethod
+    def release_script(scheduler_id: str) -> str:
         return "true"
 
     @staticmethod

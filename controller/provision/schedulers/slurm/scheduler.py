@@ -124,17 +124,24 @@ class Slurm(Scheduler):
         return refusal_error(said, self._policy.accounts)
 
     def validate(self, spec: JobSpec) -> str | None:
+        if not (said := re.search(r"to start at (\S+) .*?(on nodes .*)", self._test(spec))):
+            return None
+        is_timestamp = re.fullmatch(r"[0-9]{1,11}", said[1])
+        moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(int(said[1]))) if is_timestamp else said[1]
+        return f"{moment} {said[2]}"
+
+    def start_time(self, spec: JobSpec) -> int | None:
+        said = re.search(r"to start at ([0-9]{1,11}) ", self._test(spec))
+        return int(said[1]) if said else None
+
+    def _test(self, spec: JobSpec) -> str:
         policy, request = self._policy, self._request(spec)[0]
         output = policy.test(policy.form_of(request))
         if output.status and policy.learn(request, output.text, keep=False):
             output = policy.test(policy.form_of(request))
         if output.status:
             raise self.refusal(output.text)
-        if not (said := re.search(r"to start at (\S+) .*?(on nodes .*)", output.text)):
-            return None
-        is_timestamp = re.fullmatch(r"[0-9]{1,11}", said[1])
-        moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(int(said[1]))) if is_timestamp else said[1]
-        return f"{moment} {said[2]}"
+        return output.text
 
     def learn(self, spec: JobSpec, said: str) -> bool:
         return self._policy.learn(self._request(spec)[0], said)
@@ -164,6 +171,14 @@ class Slurm(Scheduler):
     @staticmethod
     def cancel_script(scheduler_id: str) -> str:
         return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scancel {quote(scheduler_id)}"
+
+    @staticmethod
+    def hold_script(scheduler_id: str) -> str:
+        return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scontrol uhold {quote(scheduler_id)}"
+
+    @staticmethod
+    def release_script(scheduler_id: str) -> str:
+        return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scontrol release {quote(scheduler_id)}"
 
     @staticmethod
     def enter_script(notes: Mapping[str, str], options: NativeOptions) -> str:
