@@ -1,6 +1,6 @@
 """An open cluster: the login, the facts read through it, and the means to run jobs there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +9,7 @@ from provision.config.schema import Repository
 from provision.config.settings import Settings
 from provision.core.errors import TemporaryError, UsageError, suggest
 from provision.core.fingerprint import fingerprint
+from provision.core.jobs import NodePool
 from provision.core.layout import Layout
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
@@ -99,6 +100,9 @@ class Cluster:
 
     def in_partition(self, partition: str) -> "Cluster":
         return replace(self, scheduler=self.scheduler.in_partition(partition))
+
+    def in_pools(self, pools: Sequence[NodePool]) -> "Cluster":
+        return replace(self, scheduler=self.scheduler.in_pools(pools))
 
     def without_queue(self) -> "Cluster":
         """For what runs on the login node itself."""

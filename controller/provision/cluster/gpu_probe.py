@@ -13,7 +13,7 @@ from provision.core.units import expand_nodes
 from provision.core.versions import numbers
 from provision.jobs.job import JobInfo
 from provision.jobs.setup import SetupRequest, setup_failure, small
-from provision.ssh.script import quote
+from provision.ssh.script import key_values, quote, script
 
 MAX_PROBE_AGE_S = 14 * 86400
 _NO_GPU_HERE = ("no_devices", "driver_not_loaded")
@@ -82,14 +82,30 @@ def _gpus_of(facts: NodeFacts, stated: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
     return facts.smi.gpus(f"on {facts.name}")
 
 
+def probe_request(pool: NodePool) -> SetupRequest:
+    key = f"probe-{fingerprint(pool.name)}"
+    return SetupRequest("probe", key, script(__file__, "probe.sh"), small(2, 256), pool)
+
+
+def ran_in(job: JobInfo, pool: NodePool) -> bool:
+    """Whether this set-up job had one of the pool's GPUs, whichever pool it was sent to."""
+    facts = key_values(job.node_facts.partition("\n\n")[0])
+    names = [
+        name for key, name in facts.items() if key.endswith("_node")
+    ]  # the scheduler's, if it has its own
+    names = names or [facts.get("node", ""), facts.get("node", "").partition(".")[0]]
+    gpu_type = job.record.get("resources", {}).get("gpu_type")
+    is_its_type = gpu_type == pool.gpu_type or job.record.get("pool") == pool.name
+    return is_its_type and any(name in pool.nodes for name in names)
+
+
 def _probe_pools(cluster: Cluster, stated: tuple[Gpu, ...], wait_s: float | None, refresh: bool) -> Hardware:
-    pools = {f"probe-{fingerprint(pool.name)}": pool for pool in cluster.scheduler.pools()}
+    pools = {probe_request(pool).key: pool for pool in cluster.scheduler.pools()}
     earlier = {key: _sighting(cluster, pool) for key, pool in pools.items()}
     if wait_s is not None:
-        for key, pool in pools.items():
-            request = SetupRequest("probe", key, "true", small(2, 256), pool)
+        for pool in pools.values():
             cluster.setup_jobs.ensure(
-                request, cluster.scheduler, lambda job: not refresh and _is_current(job, cluster)
+                probe_request(pool), cluster.scheduler, lambda job: not refresh and _is_current(job, cluster)
             )
         for job in cluster.setup_jobs.wait(pools, wait_s).values():
             if job.is_over and not job.node_facts:
@@ -116,7 +132,7 @@ def _sighting(cluster: Cluster, pool: NodePool) -> NodeFacts | None:
     jobs = [
         job
         for job in cluster.setup_jobs.by_key.values()
-        if job.node_facts and job.record.get("pool") == pool.name
+        if job.node_facts and (ran_in(job, pool) if pool.partitions else job.record.get("pool") == pool.name)
     ]
     probed_at = max(
         (parse_node(job.node_facts).time for job in jobs if job.record["kind"] == "probe"), default=0

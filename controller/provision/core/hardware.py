@@ -83,6 +83,24 @@ def capabilities_named(name: str, pci_id: str | None = None) -> set[Numbers]:
     return {capability for known, capability, _ in table if _matches(words, known, cut_off)}
 
 
+def sizes_named(name: str) -> set[int]:
+    """In GB, every size that a card of this name is sold in. Empty unless the table has them all."""
+    words = _words(name)
+    rows = [(known, sizes) for known, sizes in _size_table() if words and _matches(words, known, False)]
+    exact = [sizes for known, sizes in rows if "".join(known) == "".join(words)]
+    found = exact or [sizes for known, sizes in rows if "grid" not in known]
+    if not (found and all(found)):
+        return set()
+    # A site's `rtx2080` may be the larger Ti.
+    least = min(map(min, found))
+    return {size for _, sizes in rows for size in sizes if size >= least}
+
+
+@cache
+def _size_table() -> list[tuple[list[str], list[int]]]:
+    return [(_words(row["name"]), [*map(int, row["memory_gb"].split())]) for row in read_table("gpus")]
+
+
 def _words(name: str) -> list[str]:
     return [word for word in re.findall(r"[a-z0-9]+", name.lower()) if word not in _BRANDS]
 

@@ -7,6 +7,7 @@ from enum import Enum
 from itertools import groupby
 
 from provision.core.errors import UsageError
+from provision.core.gpu_memory import model_among
 
 MAX_TASKS = 10_000
 # Secrets all travel in this one variable, so that none can change what a script of ours, or a scheduler, does.
@@ -84,6 +85,25 @@ class NodePool:
     gpu_type: str | None = None  # the scheduler's word for it
     hints: tuple[str, ...] = ()  # other words that may name the GPU
     avoid: tuple[str, ...] = ()  # nodes that the same request could also land on
+    partitions: tuple[str, ...] = ()  # that lead to it, if not the usual one
+    gpus: int | None = None  # on each node
+    memory_mib: int | None = None  # of each GPU, where that is known
+
+    @property
+    def label(self) -> str:
+        return self.gpu_type or model_among(self.hints) or f"the GPU of {self.nodes[0]}"
+
+
+@dataclass(frozen=True)
+class GpuChoice:
+    """One place where a job that asks for GPU memory may start."""
+
+    partition: str | None
+    node: str | None
+    type: str
+    memory_mib: int | None
+    start: int | None = None  # by the cluster's clock
+    refusal: str | None = None  # why the job is not sent there
 
 
 @dataclass(frozen=True)
@@ -96,6 +116,8 @@ class Allocation:
     env_partition: str | None = None  # whose GPUs the environment has to fit, if not the usual one's
     fitting_gpus: Sequence[int] = ()  # those that it may take, where nothing else hands them out
     warnings: Sequence[str] = ()
+    pools: Sequence[NodePool] = ()  # all that it may land on, if it was given a list of them
+    choices: Sequence[GpuChoice] = ()
     # What the user's own options say.
     array: str | None = None
     chdir: str | None = None

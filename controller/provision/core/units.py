@@ -2,7 +2,8 @@
 
 import math
 import re
-from itertools import product
+from collections.abc import Iterable
+from itertools import groupby, product
 
 from provision.core.errors import UsageError
 
@@ -37,6 +38,39 @@ def mebibytes(text: str) -> int:
     if not size:
         raise ValueError(f"'{text}' is not a size such as 500M or 32G")
     return round(float(size[1]) * {"": 1, "m": 1, "g": 1024, "t": 1024**2}[size[2]])
+
+
+def gpu_mebibytes(text: str) -> int:
+    """As `mebibytes`, but with a unit: a bare 24 is megabytes to Slurm, and gigabytes to whoever wrote it."""
+    if re.fullmatch(rf"({_NUMBER}) *(i?b)?", text.strip().lower()):
+        raise ValueError(f"'{text}' has no unit; gigabytes are written as 24G")
+    try:
+        size = mebibytes(text)
+    except ValueError:
+        size = 0
+    if not size:
+        raise ValueError(f"'{text}' is not a GPU's memory, such as 24G")
+    return size
+
+
+def node_list(names: Iterable[str]) -> str:
+    """The reverse of `expand_nodes`, as one word."""
+    plain: list[str] = []
+    numbered: dict[tuple[str, int], list[int]] = {}
+    for name in sorted({*names}):
+        if parts := re.fullmatch(r"(.*?)([0-9]{1,9})", name):
+            numbered.setdefault((parts[1], len(parts[2])), []).append(int(parts[2]))
+        else:
+            plain.append(name)
+    for (stem, width), numbers in numbered.items():
+        runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+        spans = ",".join("-".join(f"{n:0{width}}" for n in sorted({run[0], run[-1]})) for run in runs)
+        plain.append(f"{stem}[{spans}]" if numbers[1:] else stem + spans)
+    return ",".join(plain)
+
+
+def split_node_list(text: str) -> list[str]:
+    return re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text)
 
 
 def expand_nodes(patterns: list[str], limit: int = MAX_NODES) -> list[str]:
