@@ -1,5 +1,6 @@
 """What one look at a site or at a bare node brings back."""
 
+from dataclasses import astuple, replace
 from functools import partial
 
 from hypothesis import example, given
@@ -76,13 +77,14 @@ def test_no_entry_readmits_another_node(entry):
 @given(st.lists(CARDS, max_size=8), st.lists(st.tuples(st.integers(1, 8), st.booleans()), max_size=4))
 def test_spare_gpus_are_the_free_ones_less_those_awaited(cards, turns):
     look = output(
-        gpus="\n".join("|".join(map(str, vars(card).values())) for card in cards),
+        gpus="\n".join("|".join(map(str, astuple(card)[:6])) for card in cards),
         turns="\n".join(f"{n} {wanted} {'0,1' * is_served}" for n, (wanted, is_served) in enumerate(turns)),
         today=BARE["today"],
     )
     node = parse_bare_node("gpu5", look, look)
     awaited = sum(wanted for wanted, is_served in turns if not is_served)
-    assert (node.cards, node.spare(None)) == (tuple(cards), sum(not card.holder for card in cards) - awaited)
+    read = [replace(card, memory_mib=None) for card in node.cards]
+    assert (read, node.spare(None)) == (cards, sum(not card.holder for card in cards) - awaited)
 
 
 @given(with_one_damaged(BARE))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from provision.config.settings import Settings
-from provision.core.errors import ProvisionError
+from provision.core.errors import ProvisionError, UsageError
 from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, NodePool, Resources
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -78,6 +78,13 @@ class Directives:
     warnings: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class WaitingJob:
+    scheduler_id: str | None
+    resources: Resources
+    options: NativeOptions  # as recorded
+
+
 def usual_log(spec: JobSpec) -> str:
     return f"{spec.folder}/output{'-%a' if spec.array else ''}.log"
 
@@ -105,6 +112,10 @@ class Scheduler(ABC):
     def in_partition(self, partition: str) -> "Scheduler":
         return self
 
+    def in_pools(self, pools: Sequence[NodePool]) -> "Scheduler":
+        """A view whose `pools` cover just these, for an environment to fit."""
+        return self
+
     # Submitting.
 
     @abstractmethod
@@ -112,6 +123,21 @@ class Scheduler(ABC):
         self, asked: Resources, defaults: Resources, batch: BatchScript | None, trial_s: int = 0
     ) -> Allocation:
         """What is asked outranks a script's directives. A trial is small, short, and where the wait is short."""
+
+    def allocate_among(
+        self,
+        pools: Sequence[NodePool],
+        asked: Resources,
+        defaults: Resources,
+        batch: BatchScript | None,
+        trial_s: int = 0,
+        dry_run: bool = False,
+    ) -> Allocation:
+        """As `allocate`, for one job that can start in any of these from `all_pools`, and on no other GPU.
+
+        The allocation's `pools` are those that the user may use, and its `choices` say when each would start it.
+        """
+        raise UsageError(f"--gpu-memory does not work under {self.title}", "choose with --gpu-type")
 
     @abstractmethod
     def allocate_setup(self, asked: Resources, pool: NodePool | None, stated: Resources) -> Allocation:
@@ -134,6 +160,10 @@ class Scheduler(ABC):
     def start_time(self, spec: JobSpec) -> int | None:
         """When it would start if it were submitted now, by the cluster's clock. None if that is not known."""
         return None
+
+    def alternatives(self, jobs: Sequence[WaitingJob]) -> list[list[Resources]]:
+        """For each, the changes with which it could start now: a time, CPUs, or a type with its partition and node."""
+        return [[] for _ in jobs]
 
     def learn(self, spec: JobSpec, said: str) -> bool:
         """After a refusal: whether the job would now be asked for in another way."""
@@ -160,6 +190,11 @@ class Scheduler(ABC):
     @staticmethod
     def status(job: AttemptState) -> JobStatus:
         return status_in_queue(job)
+
+    @staticmethod
+    def waits_for_room(reason_code: str) -> bool:
+        """Whether a pending job's size is what holds it back, so that `alternatives` may have some."""
+        return reason_code == "Resources"
 
     @staticmethod
     def log_path(pattern: str, name: str, scheduler_id: str | None, task: int | None, is_array: bool) -> str:
@@ -202,6 +237,10 @@ class Scheduler(ABC):
 
     def pools(self) -> list[NodePool]:
         return []
+
+    def all_pools(self) -> list[NodePool]:
+        """Of every partition. Nodes share a pool only if nothing that the scheduler knows tells them apart."""
+        return self.pools()
 
     def live_ids(self) -> set[str]:
         """Of all this user's jobs, whoever submitted them."""

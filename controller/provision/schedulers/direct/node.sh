@@ -1,6 +1,8 @@
 # shellcheck shell=sh
 section gpus
 list_gpus
+section slices
+! have nvidia-smi || limited 20 nvidia-smi -L 2>/dev/null
 section turns
 live_turns
 section name

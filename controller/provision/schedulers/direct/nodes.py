@@ -8,6 +8,8 @@ from datetime import date
 from functools import partial
 
 from provision.core.errors import LoginError, TemporaryError, UsageError, suggest
+from provision.core.formatting import counted, memory_text, some
+from provision.core.gpu_memory import nominal_mib, slice_sizes_mib
 from provision.core.hardware import names_type
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -26,6 +28,7 @@ class GpuLoad:
     percent: int
     holder: str  # empty if it is free
     name: str
+    memory_mib: int | None = None  # as sold; under MIG, of its smallest slice
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,12 @@ class BareNode:
     unreachable: str | None = None
     kills_at_logout: bool = False
 
-    def fitting(self, gpu_type: str | None) -> list[GpuLoad]:
-        return [card for card in self.cards if not gpu_type or names_type(gpu_type, card.name)]
+    def fitting(self, gpu_type: str | None, memory_mib: int | None = None) -> list[GpuLoad]:
+        named = [card for card in self.cards if not gpu_type or names_type(gpu_type, card.name)]
+        return [card for card in named if (card.memory_mib or 0) >= (memory_mib or 0)]
 
-    def spare(self, gpu_type: str | None) -> int:
-        return sum(not card.holder for card in self.fitting(gpu_type)) - self.awaited
+    def spare(self, gpu_type: str | None, memory_mib: int | None = None) -> int:
+        return sum(not card.holder for card in self.fitting(gpu_type, memory_mib)) - self.awaited
 
     def as_json(self) -> Record:
         return {
@@ -77,7 +81,12 @@ def survey(context: SchedulerContext, only: str | None = None) -> list[BareNode]
 
 
 def choose_node(
-    nodes: list[BareNode], gpus: int, gpu_type: str | None, is_named: bool, excluded: Container[str] = ()
+    nodes: list[BareNode],
+    gpus: int,
+    gpu_type: str | None,
+    is_named: bool,
+    excluded: Container[str] = (),
+    memory_mib: int | None = None,
 ) -> BareNode:
     """The one with the most GPUs to spare, which is also the shortest line if all are busy."""
     usable = [node for node in nodes if not node.unreachable and (is_named or not node.reserved)]
@@ -87,15 +96,23 @@ def choose_node(
         if any(node.reserved for node in nodes):
             hint = "if a reservation is yours, name its node with --node"
         raise TemporaryError(f"no node can be used: {reasons}", hint)
-    if not (large_enough := [node for node in usable if len(node.fitting(gpu_type)) >= gpus]):
+    if not (large_enough := [node for node in usable if len(node.fitting(gpu_type, memory_mib)) >= gpus]):
+        if memory_mib and (kinds := sorted({_described(card) for node in usable for card in node.cards})):
+            cause = f"no node has {counted(gpus, gpu_type or 'GPU')} with {memory_text(memory_mib)}"
+            raise UsageError(cause, f"lower --gpu-memory or job.gpu_memory: there is {some(kinds)}")
         cards = sorted({f"{len(node.cards)} x {node.cards[0].name}" for node in usable if node.cards})
         raise UsageError(
             f"no node has {gpus} {gpu_type or 'working'} GPU{'s' * (gpus > 1)}",
             f"there are nodes with {', '.join(cards)}" if cards else "--gpus 0 runs it on the CPU",
         )
     return max(
-        large_enough, key=lambda node: (node.name not in excluded, node.spare(gpu_type), random.random())
+        large_enough,
+        key=lambda node: (node.name not in excluded, node.spare(gpu_type, memory_mib), random.random()),
     )
+
+
+def _described(card: GpuLoad) -> str:
+    return f"{card.name} ({memory_text(card.memory_mib) if card.memory_mib else 'unknown'})"
 
 
 def _look(context: SchedulerContext, remote: Remote) -> Output:
@@ -116,8 +133,13 @@ def _reservation(name: str, look: Output) -> str | None:
 
 def parse_bare_node(name: str, look: Output, host: Output) -> BareNode:
     rows = re.findall(r"(?am)^" + r"(\d{1,9})\|" * 4 + r"(.*?)\|(.*)$", look.section("gpus"))
+    listed = re.findall(r"(?ams)^GPU (\d+):[^\n]*(.*?)(?=^GPU |\Z)", look.section("slices"))
+    slices = {index: slice_sizes_mib(lines) for index, lines in listed}
     cards = tuple(
-        GpuLoad(int(a), int(b), int(c), int(d), holder, model) for a, b, c, d, holder, model in rows
+        GpuLoad(
+            int(a), int(b), int(c), int(d), holder, model, min(slices.get(a) or [nominal_mib(int(c))]) or None
+        )
+        for a, b, c, d, holder, model in rows
     )
     awaited = sum(map(int, re.findall(r"(?am)^\d+ (\d{1,9}) *$", look.section("turns"))))
     said = (_reservation(each, where) for each in (name, look.section("name")) for where in (look, host))

@@ -1,12 +1,14 @@
 """No scheduler: a job is a detached process, which outlives a cut link and takes its turn at its node's GPUs."""
 
+import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from provision.core.errors import ProvisionError, UsageError, last_line
-from provision.core.jobs import Allocation, JobSpec, JobState, JobStatus, NodePool, Resources
+from provision.core.jobs import Allocation, GpuChoice, JobSpec, JobState, JobStatus, NodePool, Resources
 from provision.core.records import Record
-from provision.schedulers.base import Directives, Scheduler, usual_log
+from provision.schedulers.base import Directives, Scheduler, WaitingJob, usual_log
 from provision.schedulers.batch_script import BatchScript
 from provision.schedulers.direct import nodes
 from provision.schedulers.slurm import options as sbatch
@@ -35,11 +37,13 @@ class Direct(Scheduler):
             found = nodes.survey(self.context, asked.node)
         count = sbatch.wanted_gpus(asked, defaults, options, bool(batch))
         gpu_type = asked.gpu_type or stated.resources.gpu_type
+        memory = asked.gpu_memory_mib
         if count is None:
             has_gpus = not batch and any(node.cards for node in found)
-            count = stated.gpus if sbatch.gpu_request(options) else int(bool(gpu_type) or has_gpus)
+            count = stated.gpus if sbatch.gpu_request(options) else int(bool(gpu_type or memory) or has_gpus)
         excluded = self.context.excluded if count else {}
-        node = nodes.choose_node(found, count, gpu_type, bool(asked.node), excluded)
+        node = nodes.choose_node(found, count, gpu_type, bool(asked.node), excluded, memory)
+        cards = node.fitting(gpu_type, memory)
         unheeded = ", ".join(f"--{name}" for name in options if name not in _HONOURED)
         warnings = [
             node.name in excluded
@@ -51,9 +55,16 @@ class Direct(Scheduler):
             batch and "srun " in batch.commands and f"{batch.name} uses srun, and there is no Slurm here",
         ]
         return Allocation(
-            Resources(0 if trial_s else count, gpu_type, time_s=stated.resources.time_s, node=node.name),
+            Resources(
+                0 if trial_s else count,
+                gpu_type,
+                time_s=stated.resources.time_s,
+                node=node.name,
+                gpu_memory_mib=memory,
+            ),
             {"chdir": stated.chdir} if stated.chdir else {},
-            fitting_gpus=[card.index for card in node.fitting(gpu_type)],
+            fitting_gpus=[card.index for card in cards],
+            choices=_choices(found, count, gpu_type, memory, node) if memory else [],
             warnings=[each for each in warnings if each],
             array=stated.array,
             chdir=stated.chdir,
@@ -85,6 +96,30 @@ class Direct(Scheduler):
     def refusal(self, said: str) -> ProvisionError:
         cause = f"could not start a job: {last_line(said)}"
         return ProvisionError(cause, "provision needs bash there", "shell")
+
+    def alternatives(self, jobs: Sequence[WaitingJob]) -> list[list[Resources]]:
+        """Only GPUs hold a job back here, and the first in a node's line holds back the rest."""
+        found = nodes.survey(self.context)
+
+        def elsewhere(job: WaitingJob) -> list[Resources]:
+            own = job.resources
+            return [
+                Resources(gpu_type=name, node=node.name if node.name != own.node else None)
+                for node in found
+                if not node.reserved
+                if node.awaited <= (own.gpus or 0) * (node.name == own.node)
+                for name, free in Counter(card.name for card in node.cards if not card.holder).items()
+                if free >= (own.gpus or 1)
+            ]
+
+        return [*map(elsewhere, jobs)]
+
+    def all_pools(self) -> list[NodePool]:
+        return [
+            NodePool(f"{node.name}:{name}", (node.name,), name, (name,), gpus=count, memory_mib=memory)
+            for node in nodes.survey(self.context)
+            for (name, memory), count in Counter((card.name, card.memory_mib) for card in node.cards).items()
+        ]
 
     def remote_for(self, spec: JobSpec) -> Remote:
         context, node = self.context, spec.allocation.resources.node
@@ -129,6 +164,20 @@ class Direct(Scheduler):
     def node_problems(self) -> dict[str, str | None]:
         found = nodes.survey(self.context) if self.context.settings.playbook.nodes else []
         return {node.name: node.unreachable and "unreachable" for node in found}
+
+
+def _choices(
+    found: list[nodes.BareNode], gpus: int, gpu_type: str | None, memory_mib: int, chosen: nodes.BareNode
+) -> list[GpuChoice]:
+    choices = []
+    for node in sorted(found, key=lambda node: node is not chosen):
+        if len(cards := node.fitting(gpu_type, memory_mib)) >= gpus:
+            start = (
+                int(time.time()) if node.spare(gpu_type, memory_mib) >= gpus and not node.reserved else None
+            )
+            why = node.reserved if node is not chosen else None
+            choices += [GpuChoice(None, node.name, card.name, card.memory_mib, start, why) for card in cards]
+    return [*dict.fromkeys(choices)]
 
 
 def _refuse_what_needs_a_queue(asked: Resources, options: Options) -> None:

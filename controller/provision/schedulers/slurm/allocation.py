@@ -8,9 +8,11 @@ from provision.core.errors import UsageError, suggest
 from provision.core.formatting import clock
 from provision.core.hardware import names_type
 from provision.core.jobs import Allocation, NodePool, Resources
+from provision.core.units import node_list
 from provision.schedulers.base import Node
 from provision.schedulers.batch_script import BatchScript
 from provision.schedulers.slurm import options as sbatch
+from provision.schedulers.slurm.gpu_pools import GpuRequest
 from provision.schedulers.slurm.options import Options
 from provision.schedulers.slurm.partitions import Partitions
 from provision.schedulers.slurm.site_rules import GPUS
@@ -19,7 +21,7 @@ CPUS_PER_GPU = 4
 MIB_PER_GPU = 16 * 1024
 DEFAULT_TIME_S = 4 * 3600
 TRIAL_START_S = 240  # for the login shell, and for copying the code
-_KEPT_IN_TRIAL = ("account", "array", "chdir", "export")
+KEPT_IN_TRIAL = ("account", "array", "chdir", "export")
 _FOR_TRIALS = ("debug", "devel", "dev", "test", "testing")
 
 
@@ -42,9 +44,11 @@ def allocate(
     # The environment follows the GPUs; a trial has to use the one that the real job will.
     env_partition = options["partition"] if count else None
     if trial_s:
-        options, count = _for_trial(partitions, site, options, count, trial_s)
-        stated, has_own_gpus = dict.fromkeys((*_KEPT_IN_TRIAL, "qos")), False
-    options, warnings = _avoiding(partitions, options, excluded if count else ())
+        options, count = for_trial(partitions, site, options, count, trial_s)
+        stated, has_own_gpus = dict.fromkeys((*KEPT_IN_TRIAL, "qos")), False
+    options, warnings = avoiding(
+        partitions.nodes(str(options["partition"])), options, excluded if count else ()
+    )
     chosen = {*options} - {*stated, *sbatch.GPU_OPTIONS} | (set() if has_own_gpus else {GPUS})
     allocation = sbatch.read_allocation(options)
     return replace(allocation, chosen=frozenset(chosen), env_partition=env_partition, warnings=warnings)
@@ -57,7 +61,7 @@ def allocate_setup(
     pool: NodePool | None,
     stated: Resources,
 ) -> Allocation:
-    partition = partitions.for_gpus if pool else partitions.for_cpus
+    partition = (",".join(pool.partitions) or partitions.for_gpus) if pool else partitions.for_cpus
     limits = (sbatch.limit_in_seconds(each.time_limit) for each in partitions.named(partition))
     minutes = max(1, min(filter(None, [asked.time_s, *limits])) // 60)
     ours = sbatch.options_of(replace(asked, partition=partition, nodes=1))
@@ -65,6 +69,8 @@ def allocate_setup(
     if pool:
         ours = sbatch.with_gpus(ours, 1, pool.gpu_type)
         ours |= {"exclude": ",".join(pool.avoid)} if pool.avoid else {}
+        others = GpuRequest(pool.gpu_type, (pool,)).others_among(partitions.nodes(partition))
+        ours |= {"exclude": node_list(others)} if pool.partitions and others else {}
     sites = site_options(site)
     chosen = {*ours} - {*sites, *sbatch.options_of(stated), "gres"}
     if pool and not sbatch.gpu_request(sites):
@@ -110,16 +116,13 @@ def _sized(
     if longest and (sbatch.time_limit_s(options) or 0) > longest and "qos" not in options:
         hint = "ask for less, and go on past it with --requeue"
         raise UsageError(f"the time {options['time']} is over {partition}'s limit of {clock(longest)}", hint)
-    size = _default_size(nodes, count, longest, sbatch.tasks_per_node(options))
+    size = default_size(nodes, count, longest, sbatch.tasks_per_node(options))
     return options if is_script else sbatch.overridden(size, options)
 
 
-def _avoiding(
-    partitions: Partitions, options: Options, excluded: Collection[str]
-) -> tuple[Options, list[str]]:
+def avoiding(nodes: list[Node], options: Options, excluded: Collection[str]) -> tuple[Options, list[str]]:
     """With those nodes left out, unless the job names its own, or would then never start. And warnings."""
     count, gpu_type = sbatch.gpu_request(options) or (0, None)
-    nodes = partitions.nodes(str(options["partition"]))
     able = {
         node.name
         for node in nodes
@@ -133,21 +136,21 @@ def _avoiding(
     return options | {"exclude": ",".join(filter(None, [options.get("exclude"), *avoided]))}, []
 
 
-def _for_trial(
+def for_trial(
     partitions: Partitions, site: schema.SlurmSection, options: Options, gpus: int, seconds: int
 ) -> tuple[Options, int]:
     """A small, short job in place of this one, and how many GPUs that has."""
-    partition, has_gpus = _smoke_partition(partitions, site)
+    partition, has_gpus = smoke_partition(partitions, site)
     gpus = min(gpus, int(has_gpus))
     named = partitions.named(partition)
     limits = [sbatch.limit_in_seconds(each.time_limit) or DEFAULT_TIME_S for each in named]
-    size = _default_size(partitions.nodes(partition), gpus, min(seconds + TRIAL_START_S, *limits))
-    keeps = (*_KEPT_IN_TRIAL, *(["qos"] if partition == options["partition"] else []))
+    size = default_size(partitions.nodes(partition), gpus, min(seconds + TRIAL_START_S, *limits))
+    keeps = (*KEPT_IN_TRIAL, *(["qos"] if partition == options["partition"] else []))
     kept = {name: value for name, value in options.items() if name in keeps}
     return sbatch.with_gpus(kept | size | {"partition": partition}, gpus, None), gpus
 
 
-def _smoke_partition(partitions: Partitions, site: schema.SlurmSection) -> tuple[str, bool]:
+def smoke_partition(partitions: Partitions, site: schema.SlurmSection) -> tuple[str, bool]:
     """Where a short trial starts soonest, and whether to take a GPU there."""
     up = (each.name for each in partitions.by_name.values() if each.is_up)
     name = site.smoke_partition or next((each for each in up if each.lower() in _FOR_TRIALS), None)
@@ -193,7 +196,7 @@ def _with_type(options: Options, count: int, wanted: str, nodes: list[Node]) -> 
     return sbatch.with_gpus(options, count, None) | {"constraint": constraint}, fitting
 
 
-def _default_size(nodes: list[Node], gpus: int, longest_s: int | None, tasks: int = 1) -> Options:
+def default_size(nodes: list[Node], gpus: int, longest_s: int | None, tasks: int = 1) -> Options:
     """No more than the job's share of the smallest node that could take it, so that any of them can."""
     fitting = [node for node in nodes if sum(node.gpus.values()) >= gpus] or nodes
     units = max(gpus, 1)

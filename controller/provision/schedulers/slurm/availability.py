@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from provision.core.errors import TemporaryError
 from provision.core.records import Record
-from provision.core.units import expand_nodes
+from provision.core.units import expand_nodes, split_node_list
 from provision.schedulers.base import Node, Partition
 from provision.schedulers.slurm.commands import ask_queue
 from provision.schedulers.slurm.sinfo import parse_gres
@@ -60,7 +60,7 @@ def gpus_in_use(gres_used: str, queue: list[QueueEntry]) -> GpusInUse:
     counts: Counter[str] = Counter()
     for entry in queue:
         if entry.is_live and entry.gpus_per_node:
-            patterns = re.findall(r"(?:[^,\[]|\[[^\]]*\])+", entry.nodes)
+            patterns = split_node_list(entry.nodes)
             counts.update(dict.fromkeys(expand_nodes(patterns, MAX_NODES_OF_JOB), entry.gpus_per_node))
     return {node: {None: count} for node, count in counts.items()}
 

@@ -5,29 +5,47 @@ import posixpath
 import re
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from provision.core import records
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, NodePool, Resources
 from provision.core.records import Record
-from provision.schedulers.base import Directives, Scheduler, SchedulerContext, usual_log
+from provision.schedulers.base import Directives, Scheduler, SchedulerContext, WaitingJob, usual_log
 from provision.schedulers.batch_script import BatchScript
-from provision.schedulers.slurm import allocation, availability, directives
+from provision.schedulers.slurm import allocation, availability, directives, idle
 from provision.schedulers.slurm import options as sbatch
+from provision.schedulers.slurm.access import closed_partitions
+from provision.schedulers.slurm.any_gpu import AnyGpu
 from provision.schedulers.slurm.commands import FUNCTIONS, ask_queue, slurm_script
+from provision.schedulers.slurm.gpu_pools import merged_by_type, site_pools
 from provision.schedulers.slurm.options import Options
 from provision.schedulers.slurm.partitions import Partitions, gpu_pools
 from provision.schedulers.slurm.refusals import refusal_error
 from provision.schedulers.slurm.sinfo import parse_maintenance, parse_restarts, parse_sinfo, sinfo_error
-from provision.schedulers.slurm.site_policy import SitePolicy
-from provision.schedulers.slurm.site_rules import SbatchRequest
+from provision.schedulers.slurm.site_policy import SitePolicy, Verdict
+from provision.schedulers.slurm.site_rules import SbatchRequest, stated_rules
 from provision.schedulers.slurm.squeue import parse_sacct, parse_squeue, queued_jobs
 from provision.schedulers.status import QueuedJob
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, quote, script
 from provision_agent.supervisor.schedulers.slurm_client import fill_pattern
+
+ACCESS_TIMEOUT_S = 150
+# A job's record is the cluster's word, so no other option of it is given to sbatch again.
+_BEAR_ON_PLACE = {
+    "partition",
+    "nodelist",
+    "constraint",
+    "account",
+    "qos",
+    "time",
+    "mem",
+    "cpus-per-task",
+    "nodes",
+}
+_BEAR_ON_PLACE |= {*sbatch.GPU_OPTIONS}
 
 
 class Slurm(Scheduler):
@@ -45,6 +63,8 @@ class Slurm(Scheduler):
         self.partition = self.partitions.for_gpus
         path, rules = context.layout.rules(self.name), records.decode(facts.section("rules"))
         self._policy = SitePolicy(self._remote, self._site, context.ui, path, rules)
+        self._pools: list[NodePool] | None = None
+        self._access: dict[str | None, Output] = {}  # by account
 
     @classmethod
     def detect(cls, context: SchedulerContext, facts: Output) -> "Slurm | None":
@@ -65,11 +85,66 @@ class Slurm(Scheduler):
         view.partition = view.partitions.for_gpus = partition
         return view
 
+    def in_pools(self, pools: Sequence[NodePool]) -> "Slurm":
+        view = copy.copy(self)
+        view._pools = merged_by_type(pools)
+        return view
+
     def allocate(
         self, asked: Resources, defaults: Resources, batch: BatchScript | None, trial_s: int = 0
     ) -> Allocation:
         excluded = self.context.excluded
         return allocation.allocate(self.partitions, self._site, asked, defaults, batch, trial_s, excluded)
+
+    def allocate_among(
+        self,
+        pools: Sequence[NodePool],
+        asked: Resources,
+        defaults: Resources,
+        batch: BatchScript | None,
+        trial_s: int = 0,
+        dry_run: bool = False,
+    ) -> Allocation:
+        policy = self._policy
+        refusals: list[str] = []
+
+        def request_of(given: Allocation) -> SbatchRequest:
+            return self._request(JobSpec("test", "test", "/", "/", given, is_script=bool(batch)))[0]
+
+        def test(allocations: Sequence[Allocation]) -> list[Verdict]:
+            requests = [policy.form_of(request_of(each)) for each in allocations]
+            closed = [self._closed(each).get(each.get("partition") or "") for each in requests]
+            answers = iter(
+                policy.test_each([each for each, why in zip(requests, closed, strict=True) if not why])
+            )
+            verdicts = [Verdict(refusal=why) if why else next(answers) for why in closed]
+            refusals.extend(each.refusal for each in verdicts if each.refusal and each.refusal not in closed)
+            return verdicts
+
+        def attempt() -> Allocation:
+            rules, excluded = [*policy.learned, *stated_rules(self._site)], self.context.excluded
+            among = AnyGpu(
+                self.partitions, self._site, rules, excluded, test, self.refusal, asked, defaults, batch
+            )
+            return among.allocate(pools, trial_s, by_type=dry_run)
+
+        try:
+            return attempt()
+        except UsageError:
+            if not refusals:
+                raise
+            # From an ordinary job: a partition that is closed to the user must not be taken for a rule of the site's.
+            usual = self.allocate(Resources(1, account=asked.account, qos=asked.qos), Resources(), None)
+            if not policy.learn(request_of(usual), refusals[0], keep=not dry_run):
+                raise
+        return attempt()
+
+    def _closed(self, options: Options) -> dict[str, str]:
+        if (account := options.get("account")) not in self._access:
+            self._access[account] = self._remote.run(
+                slurm_script("access.sh", ACCOUNT=account), ACCESS_TIMEOUT_S
+            )
+        return closed_partitions(self._access[account], options.get("qos"))
 
     def allocate_setup(self, asked: Resources, pool: NodePool | None, stated: Resources) -> Allocation:
         return allocation.allocate_setup(self.partitions, self._site, asked, pool, stated)
@@ -81,7 +156,11 @@ class Slurm(Scheduler):
         recorded = self._policy.form_of(self._with_sites_facts(given.options, given.chosen))
         has_own_logs = _has_pattern_in_folder(logs)
         return Directives(
-            replace(sbatch.read_allocation(options).resources, gpus=given.gpus),
+            replace(
+                sbatch.read_allocation(options).resources,
+                gpus=given.gpus,
+                gpu_memory_mib=given.resources.gpu_memory_mib,
+            ),
             {name: value for name, value in given.options.items() if name == "partition"} | recorded,
             slurm_script("login_sbatch.sh", "sbatch.sh", OPTIONS=sbatch.as_words(options)),
             logs[0],
@@ -115,7 +194,8 @@ class Slurm(Scheduler):
         if is_named and "partition" not in site.omit:
             chosen -= {"partition"}
         wanted = (sbatch.gpu_request(options) or (0, None))[0]
-        nodes = self.partitions.nodes(partition)
+        avoided = idle.nodes_in(options.get("exclude")) if "exclude" not in chosen else set()
+        nodes = [node for node in self.partitions.nodes(partition) if node.name not in avoided]
         types = Counter(name for node in nodes for name, count in node.gpus.items() if count >= wanted)
         usual = types.most_common(1)[0][0] if types else None
         return SbatchRequest(options, chosen, usual, self.partitions.longest_s(partition))
@@ -143,6 +223,27 @@ class Slurm(Scheduler):
             raise self.refusal(output.text)
         return output.text
 
+    def alternatives(self, jobs: Sequence[WaitingJob]) -> list[list[Resources]]:
+        """Slurm's estimate for a new job knows nothing of backfill, so it only confirms that one would be taken."""
+        if not any(map(idle.is_judged, jobs)):
+            return [[] for _ in jobs]
+        report = idle.parse_idle(self._remote.run(slurm_script("idle.sh")))
+        found = [
+            idle.changes_to_start(job, self.all_partitions.values(), report) if idle.is_judged(job) else []
+            for job in jobs
+        ]
+        tests = [
+            {name: value for name, value in options.items() if name in _BEAR_ON_PLACE}
+            for changes in found
+            for _, options in changes
+        ]
+        verdicts = self._policy.test_each(tests)
+        is_taken = iter(
+            not verdict.refusal and options["partition"] not in self._closed(options)
+            for options, verdict in zip(tests, verdicts, strict=True)
+        )
+        return [[change for change, _ in changes if next(is_taken)] for changes in found]
+
     def learn(self, spec: JobSpec, said: str) -> bool:
         return self._policy.learn(self._request(spec)[0], said)
 
@@ -162,6 +263,10 @@ class Slurm(Scheduler):
         numbers = sorted({each.partition("_")[0] for each in ids})
         said = remote.run(slurm_script("sacct.sh", IDS=",".join(numbers))).section("sacct")
         return parse_sacct(said) if said.endswith("answered") else None
+
+    @staticmethod
+    def waits_for_room(reason_code: str) -> bool:
+        return reason_code.startswith(("Resources", "Priority", "ReqNodeNotAvail", "Nodes required"))
 
     @staticmethod
     def log_path(pattern: str, name: str, scheduler_id: str | None, task: int | None, is_array: bool) -> str:
@@ -203,9 +308,14 @@ class Slurm(Scheduler):
         return problems
 
     def pools(self) -> list[NodePool]:
+        if self._pools is not None:
+            return self._pools
         name = self.partitions.for_gpus
         nodes = {node.name: node for node in self.partitions.nodes(name) if node.gpus}
         return gpu_pools(name, [*nodes.values()])
+
+    def all_pools(self) -> list[NodePool]:
+        return site_pools(self.all_partitions.values())
 
     def live_ids(self) -> set[str]:
         queue = availability.live_entries(ask_queue(self._remote, "read_queue"))

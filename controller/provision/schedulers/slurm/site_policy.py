@@ -1,24 +1,34 @@
 """What one Slurm cluster is known to accept, and learning more after a refusal."""
 
 import posixpath
+import re
+import shlex
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from provision.config import schema
 from provision.core import records
+from provision.core.errors import TemporaryError
 from provision.core.records import Record
 from provision.core.ui import UI
 from provision.schedulers.slurm.commands import slurm_script
 from provision.schedulers.slurm.options import Options, as_words
-from provision.schedulers.slurm.refusals import is_about_the_request, sites_words
+from provision.schedulers.slurm.refusals import is_about_the_request, refusal_error, sites_words
 from provision.schedulers.slurm.site_rules import Rule, SbatchRequest, additions, find_rules, stated_rules
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, quote
 
 KEPT_FOR_S = 30 * 86400  # a site may drop a rule, and no refusal would show that
 TEST_TIMEOUT_S = 150
+
+
+@dataclass(frozen=True)
+class Verdict:
+    start: int | None = None
+    refusal: str | None = None
 
 
 @dataclass
@@ -43,6 +53,24 @@ class SitePolicy:
     def test(self, options: Options) -> Output:
         body = slurm_script("login_sbatch.sh", "test_only.sh", OPTIONS=as_words(options))
         return self.remote.run(body, TEST_TIMEOUT_S)
+
+    def test_each(self, requests: Sequence[Options]) -> list[Verdict]:
+        """In one remote command."""
+        words = [shlex.join(as_words(options)) for options in requests]
+        body = slurm_script("login_sbatch.sh", "test_each.sh", REQUESTS=words)
+        answers = self.remote.run(body, TEST_TIMEOUT_S + 10 * len(words)).each("test") if words else {}
+        verdicts = []
+        for number in range(len(words)):
+            status, _, said = answers.get(str(number), "124").partition("\n")
+            if status == "124":
+                raise TemporaryError("Slurm does not answer", "run this again later", "scheduler")
+            if status != "0" and not is_about_the_request(said):
+                raise refusal_error(said, [])
+            start = re.search(r"to start at ([0-9]{1,11}) ", said)
+            verdicts.append(
+                Verdict(int(start[1]) if start else None, None if status == "0" else said or "sbatch failed")
+            )
+        return verdicts
 
     def learn(self, request: SbatchRequest, said: str, keep: bool = True) -> bool:
         """After a refusal. Returns whether the request now has another form."""
