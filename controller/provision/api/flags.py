@@ -24,6 +24,7 @@ class RerunFlags(TypedDict, total=False):
     name: str | None
     gpus: int | None
     gpu_type: str | None
+    gpu_memory: str | None
     cpus: int | None
     mem: str | int | None
     time: Duration | None

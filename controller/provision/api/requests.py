@@ -115,7 +115,15 @@ def _resources(flags: SubmitFlags, ui: UI) -> Resources:
         flags.get("account"),
         flags.get("qos"),
         (*as_words(flags.get("options")), *[f"--nodes={nodes}"] * bool(nodes and not count)),  # such as 2-4
+        _gpu_memory(flags.get("gpu_memory")),
     )
+
+
+def _gpu_memory(size: object) -> int | None:
+    try:
+        return None if size is None else units.gpu_mebibytes(str(size))
+    except ValueError as error:
+        raise UsageError(f"--gpu-memory: {error}", "give the size that the card is sold as") from error
 
 
 def _one(value: object) -> str | None:

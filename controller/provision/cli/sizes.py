@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from provision.api.flags import SubmitFlags
     from provision.submit.request import Request
 
+gpu_memory_option = option(
+    "--gpu-memory SIZE", "Any GPU with this much memory, such as 24G, in any partition."
+)
 _GPU_OPTIONS = (
+    gpu_memory_option,
     option("--gpu-type TYPE", "Such as a100; `provision gpus` lists them."),
     option("--gpus N", "GPUs on each node (default: 1).", type=click.IntRange(0)),
 )

@@ -1,9 +1,12 @@
 """Making sure, at little cost, that a job has an environment to run in."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import read_hardware
+from provision.core.hardware import Gpu
 from provision.environments.job_env import JobEnv
 from provision.environments.proof import note_status
 from provision.environments.provisioning import provision
@@ -39,6 +42,11 @@ def ensure_env(given: Cluster, has_gpus: bool, env_spec: EnvSpec, dry_run: bool)
     if has_gpus and env.is_container:
         warnings += runtime.check_gpus(read_hardware(cluster, wait_s=None))
     return replace(env, warnings=warnings)
+
+
+def env_misfit(given: Cluster, env_spec: EnvSpec) -> Callable[[Gpu], str | None]:
+    """Says why a GPU job's environment, as it is now, cannot run on a GPU."""
+    return partial(runtime_of(_with_env_chosen(given, True, env_spec)).misfit, env_spec=env_spec)
 
 
 def envs_by_age(cluster: Cluster) -> list[str]:

@@ -22,7 +22,14 @@ from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.model import TORCH_FAMILY, is_part_of_torch
 from provision.environments.requirements.spec import EnvSpec, PackageSet
 from provision.environments.result import ProvisionOptions
-from provision.environments.versions import EnvVersion, Selection, finished_versions, read_new_versions
+from provision.environments.versions import (
+    EnvCheck,
+    EnvVersion,
+    Selection,
+    finished_versions,
+    image_of,
+    read_new_versions,
+)
 
 _PIN = re.compile(r"\w[\w.+!=-]*", re.ASCII)
 _PINNED_BY_TORCH = ("sympy", "mpmath")
@@ -85,13 +92,35 @@ def repeat_env(cluster: Cluster, kept: Record, used: str | None, is_same_root: b
     present = finished_versions(cluster, kept["name"]) if is_same_root else {}
     if {*kept["ids"]} - present.keys():
         why = "has been removed" if is_same_root else "is on another cluster"
-    elif misfit := gpus == "other" and _misfit(
-        kept, present, read_hardware(cluster, ProvisionOptions().wait_s).gpus
-    ):
+    elif misfit := gpus == "other" and _misfit(kept, present, _gpus_here(cluster)):
         why = misfit
     else:
         return same
     return _rebuilt(cluster, kept, kept["versions"].get(used) or kept["versions"][kept["default"]], why, gpus)
+
+
+def kept_misfit(cluster: Cluster, kept: Record, gpu: Gpu) -> str | None:
+    """Why an earlier job's environment, if it is still here, cannot run on that GPU."""
+    if kept["is_container"]:
+        return image_misfit(cluster, kept["name"], kept["ids"], gpu)
+    present = finished_versions(cluster, kept["name"])
+    reason = kept["ids"] and {*kept["ids"]} <= present.keys() and _misfit(kept, present, (gpu,))
+    return f"its environment {reason}" if reason else None
+
+
+def image_misfit(cluster: Cluster, name: str, ids: list[str], gpu: Gpu) -> str | None:
+    image = image_of(cluster, name)
+    found = EnvCheck(image["examined"]) if image.get("examined") and image["id"] in ids else None
+    return found.misfit((gpu,)) if found and found.cuda else None
+
+
+def _gpus_here(cluster: Cluster) -> tuple[Gpu, ...]:
+    """A job that takes the first of several kinds to come free must not wait for a probe of each."""
+    is_any_of = any(pool.partitions for pool in cluster.scheduler.pools())
+    gpus = read_hardware(cluster, wait_s=None).gpus if is_any_of else ()
+    if gpus and all(gpu.capability for gpu in gpus):
+        return gpus
+    return read_hardware(cluster, ProvisionOptions().wait_s).gpus
 
 
 def _misfit(kept: Record, present: dict[str, EnvVersion], gpus: tuple[Gpu, ...]) -> str | None:

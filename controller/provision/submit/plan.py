@@ -16,12 +16,14 @@ from provision.core.safe_text import slug
 from provision.core.units import whole_number
 from provision.environments.job_env import JobEnv
 from provision.environments.requirements import lock_file
+from provision.environments.versions import Selection
 from provision.jobs import sweep
 from provision.jobs.finding import pick
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.schedulers.script_paths import other_folder
 from provision.submit.datasets import locate_datasets, names_to_stage
+from provision.submit.placement import Misfit, Placement
 from provision.submit.program import Program, snapshot_for
 from provision.submit.provenance import Provenance, read_provenance
 from provision.submit.request import WARNING_SIGNALS, Request
@@ -286,9 +288,7 @@ def plan_job(
         request.secret_values(settings),
     )
     asked = replace(request.resources, node=request.resources.node or dependencies.node)
-    allocation = allocation or cluster.scheduler.allocate(
-        asked, settings.job_defaults, program.batch, request.smoke_s
-    )
+    allocation = allocation or Placement(cluster, asked, program.batch, request.smoke_s, dry_run).allocate()
     there = seen_from(cluster, allocation)
     origin = origin or _as_it_is_now(there, cluster, request, program, dry_run)
     snapshot = origin.snapshot
@@ -329,6 +329,8 @@ def _as_it_is_now(
 
 
 def seen_from(cluster: Cluster, allocation: Allocation) -> Cluster:
+    if allocation.pools:
+        return _with_env_partition(cluster, allocation).in_pools(allocation.pools)
     if allocation.env_partition:
         return cluster.in_partition(allocation.env_partition)
     return (
@@ -336,6 +338,25 @@ def seen_from(cluster: Cluster, allocation: Allocation) -> Cluster:
         if (node := allocation.resources.node) and cluster.settings.playbook.nodes
         else cluster
     )
+
+
+def _with_env_partition(cluster: Cluster, allocation: Allocation) -> Cluster:
+    """With no project, an environment is named after a partition. One that is already there saves an install."""
+    names = [name for pool in allocation.pools for name in pool.partitions]
+    views = [cluster] * (cluster.scheduler.partition in names) + [*map(cluster.in_partition, names), cluster]
+    return next((each for each in views if Selection.of(each, each.env_name).default), views[0])
+
+
+def fitting_env(plan: Plan, misfit: Misfit, is_final: bool, dry_run: bool = False) -> Plan:
+    """A job that asks for GPU memory keeps off the GPUs that its environment cannot run on."""
+    given, request = plan.allocation, plan.request
+    if not given.pools:
+        return plan
+    wanted = request.resources.gpu_memory_mib or plan.cluster.settings.job_defaults.gpu_memory_mib
+    asked = replace(request.resources, gpu_memory_mib=wanted)
+    placement = Placement(plan.cluster, asked, plan.program.batch, request.smoke_s, dry_run)
+    allocation = placement.fitting_env(given, misfit, is_final)
+    return replace(plan, allocation=allocation, cluster=plan.cluster.in_pools(allocation.pools))
 
 
 def _check_staging(plan: Plan) -> None:

@@ -79,3 +79,5 @@ class Request:
         read_secrets(self.secrets, map(Path, self.env_files))
         if self.resources.gpu_type and self.resources.gpus == 0:
             raise UsageError("--gpu-type was given with --gpus 0", "leave one of them out")
+        if self.resources.gpu_memory_mib and self.resources.gpus == 0:
+            raise UsageError("--gpu-memory was given with --gpus 0", "leave one of them out")

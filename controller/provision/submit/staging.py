@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from provision.cluster.cluster import Cluster
 from provision.environments.job_env import JobEnv
-from provision.environments.readiness import ensure_env
+from provision.environments.readiness import ensure_env, env_misfit
 from provision.environments.requirements.spec import EnvSpec
 from provision.jobs.launch import FolderContents
 from provision.metrics.agent import ensure_agent
@@ -14,7 +14,7 @@ from provision.schedulers.base import Directives
 from provision.schedulers.script_paths import other_copy
 from provision.ssh.script import script
 from provision.submit.job_files import code_files, program_files, supervisor_files, work_files
-from provision.submit.plan import Plan
+from provision.submit.plan import Plan, fitting_env
 from provision.submit.program import Program
 from provision.transfer.editors import unpulled_edits
 
@@ -64,9 +64,14 @@ def with_env(plan: Plan, env_spec: EnvSpec | None, dry_run: bool) -> tuple[Plan,
     warnings = [*cautions(plan), *plan.cluster.scheduler.directives(plan.spec).warnings]
     if not (env_spec and plan.needs_env):
         return plan, warnings
+    if plan.allocation.pools:
+        plan = fitting_env(plan, env_misfit(plan.cluster, env_spec), False, dry_run)
     env = ensure_env(
         replace(plan.cluster, secrets=plan.secrets), bool(plan.allocation.gpus), env_spec, dry_run
     )
+    if plan.allocation.pools:
+        plan = fitting_env(plan, env_misfit(plan.cluster, env_spec), True, dry_run)
+        warnings += [each for each in plan.allocation.warnings if each not in warnings]
     if env.is_container and plan.program.calls_scheduler:
         plan.cluster.ui.tell(
             "note",

@@ -1,9 +1,11 @@
 """What a submit, or its dry run, gives back."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from provision.core.formatting import clock, counted, memory_text
+from provision.core.jobs import GpuChoice
 from provision.jobs.job import JobInfo
 from provision.schedulers.base import Directives
 from provision.submit.job_files import program_files
@@ -32,6 +34,7 @@ class Submission:
     estimate: str | None = None
     refusal: str | None = None
     already_submitted: bool = False
+    choices: list[dict[str, Any]] = field(default_factory=list)  # with --gpu-memory
 
     @classmethod
     def of(
@@ -46,6 +49,8 @@ class Submission:
         folder = plan.other_folder or plan.start_in
         log = plan.cluster.scheduler.log_path(directives.log, spec.name, scheduler_id, None, bool(plan.array))
         details = _details(plan, directives) | {"runs in": folder, "log": log}
+        if not job:
+            details |= {f"choice {n}": _described(each) for n, each in enumerate(plan.allocation.choices, 1)}
         if job and plan.snapshot:
             details["code"] = f"files sent: {sent:,} of {len(plan.snapshot.manifest):,}"
         return cls(
@@ -66,16 +71,25 @@ class Submission:
             warnings,
             details,
             sent,
+            choices=[*map(asdict, plan.allocation.choices)],
         )
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "details"}
 
 
+def _described(choice: GpuChoice) -> str:
+    place = f"in {choice.partition}" if choice.partition else f"on {choice.node}"
+    when = choice.start and time.strftime("would start %Y-%m-%d %H:%M", time.localtime(choice.start))
+    outcome = f"not used: {choice.refusal}" if choice.refusal else when or "its start is not known"
+    return f"{choice.type} ({memory_text(choice.memory_mib or 0)}) {place}, {outcome}"
+
+
 def _details(plan: Plan, directives: Directives) -> dict[str, str]:
     resources, gpus, nodes = directives.resources, plan.allocation.gpus, plan.allocation.nodes
     size = [
         counted(gpus, "GPU") if gpus else "no GPU",
+        gpus and resources.gpu_memory_mib and f"with {memory_text(resources.gpu_memory_mib)} or more",
         resources.cpus and counted(resources.cpus, "CPU"),
         resources.memory_mib and f"{memory_text(resources.memory_mib)} of memory",
         nodes > 1 and f"on each of {nodes} nodes",

@@ -136,6 +136,11 @@ def obstacles(build: Build, request: BuildRequest) -> dict[str, str]:
     return {name: reason for name, rule in RULES.items() if (reason := rule(build, request))}
 
 
+def cannot_run(build: Build, gpu: Gpu) -> str | None:
+    request = BuildRequest(gpus=(gpu,))
+    return _kernels(build, request) or _driver(build, request)
+
+
 def risks(build: Build, gpus: tuple[Gpu, ...]) -> list[str]:
     """Reasons why a build that breaks no rule may fail all the same."""
     found = []

@@ -1,10 +1,12 @@
 """What a runtime offers. docs/architecture.md says how to add one."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
+from provision.core.hardware import Gpu
 from provision.environments.install.installer import Installer
 from provision.environments.job_env import JobEnv
 from provision.environments.requirements.spec import EnvSpec
@@ -37,6 +39,15 @@ class Runtime(ABC):
     def check_gpus(self, hardware: Hardware) -> list[str]:
         """For one that `ensure` takes as it is. Raises if it fits none of them, and returns warnings."""
         return []
+
+    def misfit(self, gpu: Gpu, env_spec: EnvSpec) -> str | None:
+        """Why it is known not to run on that GPU."""
+        found = self._examined
+        return found.misfit((gpu,)) if found and found.cuda and not found.problem else None
+
+    @cached_property
+    def _examined(self) -> EnvCheck | None:
+        return self.verify().get(None)
 
     @abstractmethod
     def verify(self) -> dict[str | None, EnvCheck]:

@@ -1,7 +1,11 @@
 """Conda environments and virtualenvs that provision builds, as versions side by side."""
 
 from provision.cluster.gpu_probe import Hardware, read_hardware
+from provision.core.hardware import Gpu
 from provision.environments import activation
+from provision.environments.builds.choose import best
+from provision.environments.builds.request import BuildRequest
+from provision.environments.builds.rules import cannot_run
 from provision.environments.install.installer import Installer
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.planner import Planner
@@ -10,7 +14,7 @@ from provision.environments.requirements.spec import EnvSpec
 from provision.environments.runtimes.base import Runtime
 from provision.environments.saved_flags import SavedFlags
 from provision.environments.target import EnvTarget
-from provision.environments.versions import EnvCheck, Selection, examine
+from provision.environments.versions import EnvCheck, Selection, examine, finished_versions
 
 
 class ManagedRuntime(Runtime):
@@ -39,6 +43,16 @@ class ManagedRuntime(Runtime):
         return activation.write_env_files(
             self.cluster, self.name, activation.selection_files(selection), dry_run
         )
+
+    def misfit(self, gpu: Gpu, env_spec: EnvSpec) -> str | None:
+        """By the version that it would get, or else by whether any can be built."""
+        name = Selection.of(self.cluster, self.name).version_for(gpu)
+        if version := finished_versions(self.cluster, self.name).get(name or ""):
+            reason = cannot_run(version.build, gpu)
+            return reason and f"torch {version.build.label} {reason}"
+        constraints = SavedFlags(self.cluster, env_spec).env_spec.constraints
+        can_be_built = best(BuildRequest(self.cluster.site.login.machine, (gpu,), constraints))
+        return None if can_be_built else f"no torch that the project allows runs on the {gpu.name}"
 
     def verify(self) -> dict[str | None, EnvCheck]:
         versions = sorted(Selection.of(self.cluster, self.name).versions)

@@ -20,9 +20,10 @@ def submit_line(job: JobInfo, cluster: str, advice: list[Advice]) -> str | None:
     for name in ("gpu_type", "cpus", "nodes", "partition", "node", "account", "qos"):
         flags[name.replace("_", "-")] = getattr(asked, name)
     flags["mem"] = None if asked.memory_mib is None else memory_text(asked.memory_mib)
+    flags["gpu-memory"] = asked.gpu_memory_mib and memory_text(asked.gpu_memory_mib)
     flags["time"] = asked.time_s and clock(asked.time_s)
     flags |= {flag: request.get(name) or None for name, flag in _KEPT.items()}
-    flags |= changes | ({"gpu-type": None} if changes.get("gpus") == "0" else {})
+    flags |= changes | ({"gpu-type": None, "gpu-memory": None} if changes.get("gpus") == "0" else {})
     pairs = [*flags.items(), *(("no-env", "") for _ in range(not request["use_env"]))]
     for name in ("sweep", "stage", "secrets", "env_files"):
         pairs += [(name.removesuffix("s").replace("_", "-"), each) for each in request.get(name, [])]
