@@ -22,12 +22,14 @@ _JOB = click.argument("job", default="last", shell_complete=suggestions.jobs)
 @connecting
 def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> None:
     """List your jobs on every cluster, or show one, with a sweep's results."""
+    from provision.api.advice import with_sooner
+
     if job:
-        document = job_output.described(shared.connection.job(job))
+        document = job_output.described(with_sooner([shared.connection.job(job)])[0])
         shared.result({"jobs": [document]}, job_output.details(document))
         return
     unreachable: dict[str, str] = {}
-    listed = shared.connection.jobs(unreachable)
+    listed = with_sooner(shared.connection.jobs(unreachable))
     for name, why in unreachable.items():
         shared.ui.tell("warning", f"the jobs on {name} are not shown: {why}")
     ended = [each.id for each in listed if each.is_over]
@@ -121,8 +123,11 @@ def explain(shared: Shared, subject: str) -> None:
 @connecting
 def gpus(shared: Shared) -> None:
     """Show which GPUs are free: by partition, or node by node."""
+    from provision.cluster.gpu_sizes import with_memory
+
     with shared.client.open() as cluster:
         rows, has_queue = cluster.scheduler.free_gpus(shared.node), cluster.scheduler.has_queue
+        rows = with_memory(cluster, rows) if has_queue else rows
     partitions, nodes = (rows, []) if has_queue else ([], rows)
     found = {"cluster": cluster.settings.name, "partitions": partitions, "nodes": nodes}
     shared.result(found, _partition_lines(rows) if has_queue else _node_lines(rows))
@@ -139,8 +144,11 @@ def everyones_jobs(shared: Shared) -> tuple[list[dict[str, Any]], list[str]]:
 
 
 def _partition_lines(rows: list[dict[str, Any]]) -> list[str]:
-    keys = ("partition", "type", "free", "total", "most_on_one_node", "jobs_waiting", "time_limit")
-    head = ("PARTITION", "TYPE", "FREE", "OF", "ON ONE NODE", "JOBS WAITING", "TIME LIMIT")
+    from provision.cluster.gpu_sizes import size_text
+
+    rows = [row | {"memory": size_text(row["memory_mib"], row["memory_is_exact"])} for row in rows]
+    keys = ("partition", "type", "memory", "free", "total", "most_on_one_node", "jobs_waiting", "time_limit")
+    head = ("PARTITION", "TYPE", "MEMORY", "FREE", "OF", "ON ONE NODE", "JOBS WAITING", "TIME LIMIT")
     return table_or("No partition has GPUs.", head, [[row[key] for key in keys] for row in rows])
 
 
