@@ -176,10 +176,10 @@ class Job:
 
     def explain(self) -> Diagnosis:
         """Why it failed, or why it waits. Of a sweep, the task that its state comes from."""
-        from provision.jobs.diagnosis.explain import explain_job
+        from provision.api.advice import explained
 
         with self._current() as (tracker, info):
-            return explain_job(tracker, info)
+            return explained(self._client, tracker, info)
 
     def results(self) -> dict[str, dict[str, float | str]]:
         """The last value of each number, by the id of the job or of each task that has begun."""

@@ -8,6 +8,7 @@ from provision.cli import suggestions
 from provision.cli.job_output import conclude, stream
 from provision.cli.options import Shared, connecting, option
 from provision.cli.output import indented, show
+from provision.cli.sizes import gpu_memory_option
 from provision.cli.submit import submitted_lines
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ MAX_ROWS = 40
 @option("--failed", "Of a sweep or an array, only the tasks that failed.")
 @option("--gpus N", "GPUs on each node.", type=click.IntRange(0))
 @option("--gpu-type TYPE", "Such as a100; `provision gpus` lists them.")
+@gpu_memory_option
 @option("--cpus --cpus-per-task -c N", "CPUs.")
 @option("--mem --memory SIZE", "Memory.")
 @option("--time -t DURATION", "The time limit.", type=str)

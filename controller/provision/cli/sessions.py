@@ -36,7 +36,7 @@ def run(shared: Shared, /, **flags: Any) -> int:
     """Run a command in the project's folder and environment on the cluster.
 
     It runs on the login node, unless --on, --job or a size such as --gpus says otherwise. It gets a GPU
-    only with --on gpu, --gpus or --gpu-type.
+    only with --on gpu, --gpus, --gpu-type or --gpu-memory.
     """
     from provision.sessions.session import SessionIO
 

@@ -171,7 +171,7 @@ class JobSection(Section):
     gpus: Annotated[str, matching(r"[0-9]{1,9}", "a number")] | None = None
     cpus: Annotated[str, matching(r"[1-9][0-9]{0,8}", "a number")] | None = None
     memory: Annotated[str, _readable_by(units.mebibytes)] | None = None
-    gpu_memory: Annotated[str, _readable_by(units.mebibytes)] | None = None
+    gpu_memory: Annotated[str, _readable_by(units.gpu_mebibytes)] | None = None
     time: Duration | None = None
     mail: Annotated[str, matching(r"none|[^\s@]+@\S+", "a mail address")] | None = None
     stage: Annotated[list[InProject], _WORDS] = []

@@ -77,7 +77,7 @@ def _placed(request: Request, on: str | None, enters_job: bool, in_tmux: bool) -
     asked = request.resources
     is_sized, wants_gpus = (
         request.name or replace(asked, partition=None, node=None) != Resources(),
-        asked.gpus or asked.gpu_type,
+        asked.gpus or asked.gpu_type or asked.gpu_memory_mib,
     )
     if enters_job and (on or is_sized or in_tmux):
         raise UsageError("--job enters a job as it is", "leave out --on, --tmux and any size")

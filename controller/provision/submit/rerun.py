@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from provision.cluster.cluster import Cluster
@@ -16,14 +17,14 @@ from provision.core.formatting import some
 from provision.core.jobs import Resources
 from provision.core.records import Record
 from provision.core.safe_text import is_name
-from provision.environments.repeating import repeat_env
+from provision.environments.repeating import image_misfit, kept_misfit, repeat_env
 from provision.jobs.job import JobInfo
 from provision.jobs.kept import KeptJob, read_kept
 from provision.jobs.tracker import Tracker
 from provision.schedulers import syntax
 from provision.schedulers.batch_script import BatchScript
 from provision.submit.pending import pending_submit
-from provision.submit.plan import Origin, Plan, new_id, plan_job
+from provision.submit.plan import Origin, Plan, fitting_env, new_id, plan_job
 from provision.submit.program import Program
 from provision.submit.provenance import Provenance
 from provision.submit.recipe import lasting_keys
@@ -119,8 +120,13 @@ def rerun(
             warnings.append(f"left out, as chosen for other hardware: {' '.join(left_out)}")
         if kept_env := original.kept.recipe["env"]:
             is_same_root = is_same_cluster and plan.cluster.layout == job.layout
+            if is_same_root:
+                plan = fitting_env(plan, partial(kept_misfit, plan.cluster, kept_env), is_final=False)
             there = replace(plan.cluster, secrets=plan.secrets)
             env = repeat_env(there, kept_env, job.env_version, is_same_root, _gpus(plan, job, is_same_site))
+            if env.is_container:
+                plan = fitting_env(plan, partial(image_misfit, there, env.name, env.versions), is_final=True)
+            warnings += [each for each in plan.allocation.warnings if each not in warnings]
             plan, warnings = replace(plan, env=env), warnings + env.warnings
         if program.folder:
             warnings.append(f"it runs the code in {program.folder} as that is now")
@@ -163,9 +169,14 @@ def _resources(job: JobInfo, news: Resources, is_same_site: bool) -> Resources:
     )
     if not job.record["request"]["script"]:  # the default depends on the site
         asked = replace(asked, gpus=job.record["gpus"])
+    memory = None if news.gpus == 0 else asked.gpu_memory_mib or job.resources.gpu_memory_mib
+    asked = replace(asked, gpu_memory_mib=memory)
     if not is_same_site:
         asked = replace(asked, **_OF_ONE_SITE)  # type: ignore[arg-type]
-    elif given.keys().isdisjoint(("partition", "gpus", "gpu_type", "node")):  # the default may have changed
+    elif news.gpu_memory_mib:  # wherever that is to be had
+        asked = replace(asked, gpu_type=None, partition=None, node=None)
+    elif not memory and given.keys().isdisjoint(("partition", "gpus", "gpu_type", "node")):
+        # The default may have changed.
         asked = replace(
             asked, partition=asked.partition or job.resources.partition, node=asked.node or job.home
         )
@@ -225,4 +236,4 @@ def _gpus(plan: Plan, job: JobInfo, is_same_site: bool) -> str:
         return "none"
     now, then = plan.cluster.scheduler.directives(plan.spec).resources, job.resources
     is_same = is_same_site and then.gpus and (now.partition, now.node) == (then.partition, then.node)
-    return "same" if is_same else "other"
+    return "same" if is_same and not plan.allocation.pools else "other"

@@ -159,7 +159,13 @@ class SlurmSupervisor(Supervisor):
 
     def run_again(self, elsewhere: bool) -> None:
         """Only a waiting job's nodes can be changed, and this one has a few seconds to live once it is waiting."""
-        avoid = self._nodes_to_avoid(self._slurm.fields()) if elsewhere else set()
+        fields = self._slurm.fields() if elsewhere else {}
+        # Its list may be what keeps it off smaller GPUs, so that is only ever added to.
+        avoid = (
+            {*self.attempt.noted_so_far("bad_node"), fields.get("ExcNodeList", "")} - {""}
+            if fields
+            else set()
+        )
         if elsewhere and self._is_requeue_off:
             self._slurm.update("Requeue=1")
         if self._slurm.requeue():  # otherwise Slurm may have done it already
