@@ -206,6 +206,19 @@ def only_as_a_module():
 
 
 @contextmanager
+def out_of_sight():
+    """For another scheduler to take its place. Only root's PATH still has its commands."""
+    commands, hosts = "sacct sacctmgr sbatch scancel scontrol sinfo squeue srun", ("login", *_GPU_TYPES)
+    for host in hosts:
+        on(host, f"cd /usr/bin; mv {commands} /usr/sbin")
+    try:
+        yield
+    finally:
+        for host in hosts:
+            on(host, f"cd /usr/sbin; mv {commands} /usr/bin")
+
+
+@contextmanager
 def partition(name, settings):
     on("login", f"scontrol create PartitionName={name} {settings}")
     try:
