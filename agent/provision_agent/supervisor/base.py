@@ -29,14 +29,16 @@ class Terminated(BaseException):
 
 
 class Supervisor:
-    is_its_own_scheduler = False
+    has_steps = (
+        False  # the scheduler starts processes inside a job, gives them its GPUs, and ends them with it
+    )
     nodes = 1
 
     def __init__(self, settings: SupervisorSettings, task: Optional[str], number: int) -> None:
         self.settings, self.task = settings, task
         self.attempt = Attempt(settings.folder if task is None else f"{settings.folder}_{task}", number)
         self.signals = SignalQueue()
-        self.warning = EndWarning(settings, self.attempt, has_steps=not self.is_its_own_scheduler)
+        self.warning = EndWarning(settings, self.attempt, self.has_steps)
         self.stopping: Optional[str] = None  # the state that the supervisor is to stop the program for
         self.move_reason, self.work, self.began = "", "", 0.0
         self._heeded: Set[str] = set()
@@ -93,7 +95,9 @@ class Supervisor:
         if not settings.agent.get("shares_folder") and "WANDB_RUN_ID" not in environment:
             with suppress(OSError):
                 environment = {**wandb_runs.resuming(self.work, attempt), **environment}
-        exports = variables.session_lines(environment, attempt, self.is_its_own_scheduler)
+        exports = variables.session_lines(
+            environment, attempt, not self.has_steps, self.session_variables(environment)
+        )
         write_text(attempt / "variables", exports)
         attempt.note("host", os.uname().nodename)
         return environment
@@ -130,7 +134,7 @@ class Supervisor:
             with suppress(OSError):  # a file system's hiccup is no reason to end the job
                 self._look_after(program, time.monotonic() - started)
         # A scheduler clears up after its own jobs, and does it with more grace.
-        if self.stopping or self.is_its_own_scheduler:
+        if self.stopping or not self.has_steps:
             program.stop()
         return program.end()
 
@@ -246,6 +250,9 @@ class Supervisor:
         raise NotImplementedError
 
     def own_variables(self) -> Dict[str, str]:
+        return {}
+
+    def session_variables(self, environment: Dict[str, str]) -> Dict[str, str]:
         return {}
 
     def start_helpers(self, environment: Dict[str, str]) -> None:

@@ -41,3 +41,7 @@ class SupervisorSettings(NamedTuple):
     tasks_per_node: int = 1
     own_logs: Sequence[str] = ()  # output and error, where the scheduler could not make their folder
     warning_is_for: Optional[str] = None  # `script` or `steps`, where the job's own options say
+    indexes: Sequence[int] = ()  # what the scheduler calls each task
+    gpu_resource: Optional[str] = None  # and GPUs
+    takes_notices: bool = False  # the job's own options ask for the scheduler's signals
+    is_script: bool = False

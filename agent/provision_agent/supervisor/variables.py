@@ -56,13 +56,13 @@ def job_environment(
     return {**{name: value for name, value in defaults.items() if name in settings.rendezvous}, **own, **ours}
 
 
-def session_lines(environment: Dict[str, str], attempt: Attempt, with_gpus: bool) -> str:
+def session_lines(environment: Dict[str, str], attempt: Attempt, with_gpus: bool, own: Dict[str, str]) -> str:
     """For a session that enters the job."""
     gpus = ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES") if with_gpus else ()
     values = {
         name: value for name, value in environment.items() if _FOR_SESSIONS.fullmatch(name) or name in gpus
     }
-    values[MARK] = attempt.path
+    values.update({**own, MARK: attempt.path})
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in values.items())
 
 

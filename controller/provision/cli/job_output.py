@@ -97,7 +97,7 @@ def details(job: dict[str, Any]) -> list[str]:
     rows = [
         ("note", remark(job)),
         ("command", job["command"]),
-        ("Slurm job", job["slurm_id"]),
+        ("scheduler's id", job["slurm_id"]),
         ("node", job["node"]),
         *_provenance_rows(job),
         ("folder", job["folder"]),

@@ -127,7 +127,7 @@ def _plan_lines(planned: "Submission") -> list[str]:
 
 
 def submitted_lines(job: "Job", submission: "Submission") -> list[str]:
-    number = f" as Slurm job {job.slurm_id}" if job.slurm_id else ""
+    number = f" as {submission.scheduler} job {job.slurm_id}" if job.slurm_id else ""
     head = f"Submitted {job.id} to {job.cluster}{number}."
     if submission.already_submitted:
         head = f"An earlier try got through{number}: {job.id} is {job.state}. No new job was started."

@@ -81,6 +81,7 @@ Host = Annotated[str, matching(r"(ssh://)?[\w\[][\w.@:%\[\]\\+-]*", "a host, use
 Url = Annotated[str, matching(r"(https?|file)://\S+", "a URL"), AfterValidator(lambda url: url.rstrip("/"))]
 EnvName = Annotated[str, matching(r"(?a)\w[\w.-]{0,63}", "a name of letters, digits, dots and dashes")]
 Variable = Annotated[str, matching(r"(?a)[A-Za-z_]\w*", "a variable's name")]
+ResourceName = Annotated[str, matching(r"(?a)[A-Za-z][\w.-]*", "a resource's name")]
 Folder = Annotated[
     Line, matching(r"(/|~/|\$\{?\w+\}?/).+|\$\{?\w+\}?", "a path that starts with /, ~/ or $VARIABLE")
 ]
@@ -113,6 +114,20 @@ class SlurmSection(Section):
     gpu_option: Annotated[Literal["gres", "gpus-per-node", "gpus"], _OPTION_NAME] | None = None
     typed_gpus: bool | None = None
     min_time: Duration | None = None
+
+
+class QueueSection(Section):
+    queue: Word | None = None
+    project: Word | None = None
+    account: Word | None = None
+    options: Annotated[list[Annotated[Line, matching(r"-.+", "an option of qsub")]], ONE_OR_MORE] = []
+    omit: Annotated[list[Annotated[Literal["queue", "gpus", "cpus", "memory", "time"], _LOWER]], _WORDS] = []
+    gpu_resource: ResourceName | None = None
+
+
+class GridEngineSection(QueueSection):
+    memory_resource: ResourceName | None = None
+    parallel_environment: Word | None = None
 
 
 class Mirrors(Section):
@@ -203,7 +218,7 @@ class Playbook(Section):
     try_direct: bool = False
     via_mode: Annotated[Literal["auto", "tunnel", "ssh"], _LOWER] = "auto"
     transport: Annotated[Literal["auto", "fabric", "ssh", "local"], _LOWER] = "auto"
-    scheduler: Annotated[Literal["slurm", "ssh", "local"], _LOWER] | None = None
+    scheduler: Annotated[Literal["slurm", "gridengine", "pbs", "ssh", "local"], _LOWER] | None = None
     nodes: Annotated[list[Word], _WORDS] = []
     root: Folder | None = None
     gpu: Annotated[list[Line], ONE_OR_MORE] = []
@@ -212,6 +227,8 @@ class Playbook(Section):
     compute_internet: bool | None = None
     services_on: Annotated[Literal["login", "job"], _LOWER] = "login"
     slurm: SlurmSection = SlurmSection()
+    gridengine: GridEngineSection = GridEngineSection()
+    pbs: QueueSection = QueueSection()
     env: Env = Env()
     job: JobSection = JobSection()
     metrics: Metrics = Metrics()
@@ -222,7 +239,7 @@ class Playbook(Section):
 
     @property
     def partition(self) -> str | None:
-        return self.slurm.partition
+        return self.slurm.partition or self.gridengine.queue or self.pbs.queue
 
 
 class Project(Section):
@@ -230,6 +247,8 @@ class Project(Section):
     cluster: Line | None = None
     env_file: Annotated[list[Line], ONE_OR_MORE] = []
     slurm: SlurmSection = SlurmSection()
+    gridengine: GridEngineSection = GridEngineSection()
+    pbs: QueueSection = QueueSection()
     env: Env = Env()
     job: JobSection = JobSection()
     metrics: Metrics = Metrics()

@@ -127,7 +127,7 @@ def load_settings(
 
 
 def partition_flag(name: str | None) -> dict[str, Any]:
-    return {"slurm": {"partition": name}}
+    return {"slurm": {"partition": name}, "gridengine": {"queue": name}, "pbs": {"queue": name}}
 
 
 def _env_flags(flags: dict[str, Any]) -> dict[str, Any]:

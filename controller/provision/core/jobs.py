@@ -146,6 +146,7 @@ class JobSpec:
     array: str | None = None
     after_ok: Sequence[str] = ()  # by the scheduler's ids
     after_any: Sequence[str] = ()
+    after_jobs: Sequence[str] = ()  # both kinds by provision's ids, and whole arrays in place of tasks
     mail: str | None = None
     mail_is_explicit: bool = False  # then it outranks a script's own
     requeues: int = 0

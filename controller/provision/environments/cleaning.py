@@ -73,7 +73,7 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
         _confirm(cluster, question)
         for key, job in cluster.setup_jobs.by_key.items():
             if not job.is_over and job.scheduler_id and f"tickets/{key}" in doomed:
-                cluster.remote.run(job.scheduler.cancel_script(job.scheduler_id))
+                cluster.remote.run(job.scheduler.cancel_script(job.scheduler_id, job.folder))
         if cluster.layout.root in cluster.site.bashrc:
             set_bashrc_line(cluster, None)
     removed = _remove(cluster, doomed, dry_run)

@@ -56,7 +56,7 @@ def cancel(tracker: Tracker, job: JobInfo) -> JobInfo:
     """Returns once it has ended, or has had long enough to."""
     if job.is_over:
         return job
-    then = job.scheduler.cancel_script(job.scheduler_id) if job.scheduler_id else "true"
+    then = job.scheduler.cancel_script(job.scheduler_id, job.folder) if job.scheduler_id else "true"
     mark_cancelled(tracker.remote_at(job.home), job.folder, then)
     return wait(tracker, tracker.reread([job])[0], ENDS_WITHIN_S)
 

@@ -133,19 +133,22 @@ class Ledger:
         if not whole.record["array"]:
             return whole
         points = sweep.grid(whole.record["request"]["sweep"])
+        listed = array_tasks(whole.record["array"])
         tasks = tuple(
-            replace(self._one(name, task, whole.status), point=points[task] if points else None)
-            for task in array_tasks(whole.record["array"])
+            replace(self._one(name, task, whole.status, index), point=points[task] if points else None)
+            for task, index in zip(listed, whole.scheduler.task_indexes(listed), strict=True)
         )
         numbers = (task.scheduler_id.partition("_")[0] for task in tasks if task.scheduler_id)
         return replace(whole, status=_together(tasks), tasks=tasks, scheduler_id=next(numbers, None))
 
-    def _one(self, parent_id: str, task: int | None, parent_status: JobStatus | None) -> JobInfo:
+    def _one(
+        self, parent_id: str, task: int | None, parent_status: JobStatus | None, index: int = 0
+    ) -> JobInfo:
         name = parent_id if task is None else f"{parent_id}_{task}"
         parent, own = self.folders[parent_id], self.folders.get(name) or JobFolder()
         scheduler, attempt = SCHEDULERS[parent.record["scheduler"]], own.latest
         queue = self.queues.get(scheduler.name)
-        queued = (queue or {}).get(name)
+        queued = (queue or {}).get(name if task is None else f"{parent_id}_{index}")
         # Once the scheduler has numbered a job, it is in the queue or it is over.
         is_new = parent.is_new and not parent.scheduler_id
         is_cancelled, verdict = parent.is_cancelled or own.is_cancelled, parent.verdicts.get(name)
@@ -163,7 +166,7 @@ class Ledger:
             status,
             attempt.notes,
             max(own.attempts, default=0),
-            f"{number}_{task}" if number and task is not None else number,
+            f"{number}_{index}" if number and task is not None else number,
             queued.expected_start if queued else None,
             task,
             is_cancelled=is_cancelled,

@@ -128,5 +128,6 @@ def _run_script(request: SetupRequest, spec: JobSpec, scheduler: Scheduler) -> s
         AGENT_FOLDER=agent,
         AGENT_SETTINGS=json.dumps({"gpus": 1, "interval_s": 5, "name": request.kind}),
     )
+    defaults += "\ntake_gpu() { :; }"
     shebang = "#!/bin/bash -l"  # a login shell, for `module`
     return "\n".join([shebang, LIBRARY, ATTEMPT_FUNCTIONS, defaults, scheduler.node_script, supervisor])

@@ -55,6 +55,7 @@ disown $lease
 
 if [ -n "$USES_GPU" ]; then
     write_file "$ATTEMPT/node" "$(printf '%s\n' "$NODE_FACTS" && describe_node)"
+    take_gpu || { write_file "$ATTEMPT/exit" 1 && exit 1; }
     [ -z "$AGENT_PYTHON" ] || start_agent
 fi
 

@@ -11,6 +11,7 @@ from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, N
 from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.core.ui import UI
+from provision.schedulers import syntax
 from provision.schedulers.batch_script import BatchScript
 from provision.schedulers.status import AttemptState, QueuedJob, status_in_queue
 from provision.ssh.connector import Connector
@@ -93,8 +94,9 @@ class Scheduler(ABC):
     name: ClassVar[str]  # in records and playbooks
     title: ClassVar[str]  # in messages
     has_queue: ClassVar[bool] = True  # then the login node has no GPU, and a job has an id of the scheduler's
-    facts_script: ClassVar[str] = ""  # sh, read with the site's other facts
-    queue_script: ClassVar[str] = ""  # sh, read with the jobs' folders
+    queue_word: ClassVar[str] = "partition"  # in messages and playbooks
+    directive: ClassVar[str] = "#SBATCH"  # what its lines in a batch script start with
+    queue_script: ClassVar[str] = ""  # sh, read with the jobs' folders, which are its arguments
     node_script: ClassVar[str] = ""  # sh for a set-up job, which sets what jobs/setup.py lists
     job_id_variables: ClassVar[tuple[str, ...]] = ()  # in a job, the first that is set
 
@@ -105,8 +107,13 @@ class Scheduler(ABC):
         self.all_partitions: dict[str, Partition] = {}
 
     @classmethod
+    def facts_query(cls, settings: Settings) -> str:
+        """sh, read with the site's other facts."""
+        return ""
+
+    @classmethod
     def detect(cls, context: SchedulerContext, facts: Output) -> "Scheduler | None":
-        """From what `facts_script` printed. Raises if it is there, and does not answer."""
+        """From what `facts_query` printed. Raises if it is there, and does not answer."""
         return cls(context)
 
     def in_partition(self, partition: str) -> "Scheduler":
@@ -117,6 +124,13 @@ class Scheduler(ABC):
         return self
 
     # Submitting.
+
+    def read_script(self, data: bytes, name: str) -> BatchScript:
+        return syntax.read_batch_script(data, name)
+
+    def read_allocation(self, options: NativeOptions) -> Allocation:
+        """What these options ask for, unchecked."""
+        return syntax.read_allocation(options)
 
     @abstractmethod
     def allocate(
@@ -188,6 +202,16 @@ class Scheduler(ABC):
         return {}
 
     @staticmethod
+    def array_variables(array: str) -> dict[str, int]:
+        """What a task is told of the whole array, and may find its share of the work by."""
+        return syntax.array_variables(array)
+
+    @classmethod
+    def task_indexes(cls, tasks: Sequence[int]) -> Sequence[int]:
+        """What the scheduler calls each of an array's tasks."""
+        return tasks
+
+    @staticmethod
     def status(job: AttemptState) -> JobStatus:
         return status_in_queue(job)
 
@@ -201,7 +225,7 @@ class Scheduler(ABC):
         return pattern if task is None else pattern.replace("%a", str(task))
 
     @staticmethod
-    def cancel_script(scheduler_id: str) -> str:
+    def cancel_script(scheduler_id: str, folder: str) -> str:
         return "true"
 
     @staticmethod
@@ -246,9 +270,9 @@ class Scheduler(ABC):
         """Of all this user's jobs, whoever submitted them."""
         return set()
 
-    def maintenance(self) -> list[tuple[int, int, str]]:
-        """Each one's start, end and nodes."""
-        return []
+    def maintenance(self) -> list[tuple[int, int, str]] | None:
+        """Each one's start, end and nodes. None if the scheduler does not say."""
+        return None
 
     def accounts(self) -> tuple[list[str], list[str]]:
         """The user's, and the qualities of service that they allow."""

@@ -26,6 +26,7 @@ class BatchScript:
     body: str = ""
     warnings: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)  # that hold only if it is sent from this machine
+    prefix: str = "#SBATCH"  # of the directives that `options` were read from
 
     @property
     def is_shell(self) -> bool:

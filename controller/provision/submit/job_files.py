@@ -10,7 +10,6 @@ from provision.environments import job_env
 from provision.jobs import sweep
 from provision.jobs.job import GIT_FILE
 from provision.metrics.agent import node_settings
-from provision.schedulers import syntax
 from provision.schedulers.base import Directives
 from provision.ssh.script import LIBRARY, quote, script
 from provision.submit.plan import Plan
@@ -48,9 +47,9 @@ def program_files(plan: Plan, directives: Directives) -> dict[str, str]:
     }
     if GIT_FILE in plan.provenance.files:
         files[job_env.FILE] += f'export PATH={quote(f"{plan.folder}/bin")}:"$PATH"\n'
-    # Slurm would describe only the tasks that are repeated, and a bare node none.
+    # A scheduler would describe only the tasks that are repeated, and a bare node none.
     if plan.array and (plan.only_tasks or not plan.cluster.scheduler.has_queue):
-        whole = syntax.array_variables(plan.allocation.array or f"0-{len(plan.points) - 1}")
+        whole = plan.cluster.scheduler.array_variables(plan.allocation.array or f"0-{len(plan.points) - 1}")
         files[job_env.FILE] += "".join(f"export {name}={value}\n" for name, value in whole.items())
     if batch and batch.is_shell:
         arguments = _arguments(plan, plan.program.words) if plan.program.words or plan.points else []
@@ -181,6 +180,7 @@ def _settings(plan: Plan, directives: Directives, agent_folder: str) -> settings
         gpus=plan.allocation.gpus,
         gpu_type=plan.allocation.resources.gpu_type,
         tasks=plan.tasks,
+        is_script=bool(batch),
         is_sweep=bool(plan.points),
         staged={name: plan.datasets[name] for name in plan.staged},
         local_scratch=env.tmpdir,

@@ -1,6 +1,7 @@
 """A job worked out in full, with nothing yet written."""
 
 import posixpath
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +42,11 @@ class Dependencies:
     any: dict[str, str | None] = field(default_factory=dict)  # those yet to end
     work: str | None = None  # the folder that it starts from
     node: str | None = None  # the node with a home of its own that they are on
+
+    @property
+    def whole_jobs(self) -> list[str]:
+        """With a task's array in its place."""
+        return sorted({re.sub(r"_\d+$", "", each) for each in (*self.ok, *self.any)})
 
 
 def find_dependencies(tracker: Tracker, request: Request, own_id: str) -> Dependencies:
@@ -216,6 +222,7 @@ class Plan:
             array=self.array,
             after_ok=[*filter(None, self.dependencies.ok.values())],
             after_any=[*filter(None, self.dependencies.any.values())],
+            after_jobs=self.dependencies.whole_jobs,
             mail=self.mail,
             mail_is_explicit=bool(request.mail),
             requeues=request.requeue,
@@ -283,6 +290,9 @@ def plan_job(
         raise UsageError(
             "--from is for code that is sent from here", "a script on the cluster runs where it is"
         )
+    if (batch := program.batch) and batch.options and batch.prefix != cluster.scheduler.directive:
+        cause = f"{batch.name} asks for its size in {batch.prefix} lines, which {settings.name} does not read"
+        raise UsageError(cause, "submit it to a cluster of the same kind")
     dependencies, secrets = (
         find_dependencies(cluster.tracker, request, job_id),
         request.secret_values(settings),

@@ -106,9 +106,9 @@ def find_program(request: Request, cluster: Cluster) -> Program:
     else:
         name = request.script
         content, folder = _read_from_cluster(name, cluster.remote)
-    if path.suffix == ".py" and b"#SBATCH" not in content and not folder:
+    if path.suffix == ".py" and b"#SBATCH" not in content and not (syntax.directive_in(content) or folder):
         return Program(["python", name, *request.command])
-    batch = syntax.read_batch_script(content, name)
+    batch = cluster.scheduler.read_script(content, name)
     if path.suffix == ".py" and not re.search(rb"(?m)^\s*#!", content):
         batch.shebang = "#!/usr/bin/env python"
     if request.launcher:

@@ -30,6 +30,7 @@ class Submission:
     log: str
     warnings: list[str]
     details: dict[str, str] = field(repr=False)  # for people to read
+    scheduler: str = field(repr=False)  # its name, for them too
     files_sent: int = 0
     estimate: str | None = None
     refusal: str | None = None
@@ -70,12 +71,13 @@ class Submission:
             log,
             warnings,
             details,
+            plan.cluster.scheduler.title,
             sent,
             choices=[*map(asdict, plan.allocation.choices)],
         )
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "details"}
+        return {name: value for name, value in vars(self).items() if name not in ("details", "scheduler")}
 
 
 def _described(choice: GpuChoice) -> str:

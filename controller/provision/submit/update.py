@@ -11,7 +11,6 @@ from provision.environments.requirements.spec import EnvSpec
 from provision.jobs.finding import pick
 from provision.jobs.job import JobInfo
 from provision.jobs.launch import folder_writer
-from provision.schedulers import syntax
 from provision.ssh.script import script
 from provision.submit.job_files import code_files, program_files
 from provision.submit.plan import Plan, seen_from
@@ -78,9 +77,9 @@ def _plan_anew(cluster: Cluster, job: JobInfo, news: Request) -> Plan:
     record, request = job.record, Request.from_record(job.record["request"])
     if news.script or news.command:
         request = replace(request, script=news.script, command=news.command)
-    partition = record["options"].get("partition") if record["gpus"] else None
+    partition = (record["options"].get("partition") or job.resources.partition) if record["gpus"] else None
     allocation = replace(
-        syntax.read_allocation(record["options"]), resources=job.resources, env_partition=partition
+        cluster.scheduler.read_allocation(record["options"]), resources=job.resources, env_partition=partition
     )
     there = seen_from(cluster, allocation)
     program = find_program(request, there)

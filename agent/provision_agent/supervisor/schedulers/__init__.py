@@ -15,13 +15,19 @@ VARIABLES = {
         "memory_mib_per_cpu": "SLURM_MEM_PER_CPU",
         "scratch": "SLURM_TMPDIR",
     },
+    # Names such as JOB_ID may be the user's own, unless `inside` is set too.
+    "gridengine": {"inside": "SGE_JOB_SPOOL_DIR", "job_id": "JOB_ID", "cpus": "NSLOTS"},
+    "pbs": {"inside": "PBS_JOBCOOKIE", "job_id": "PBS_JOBID", "cpus": "NCPUS", "scratch": "PBS_JOBFS"},
 }
 STEP_LAUNCHER = r"([^ ]*/)?srun( |$)"  # what it starts is no child of its own
 
 
 def variable(meaning: str, environment: Mapping[str, str] = os.environ) -> Optional[str]:
     """Its name under the scheduler that runs this job."""
-    return next((names[meaning] for names in VARIABLES.values() if names.get(meaning) in environment), None)
+    possible = (
+        names for names in VARIABLES.values() if "inside" not in names or names["inside"] in environment
+    )
+    return next((names[meaning] for names in possible if names.get(meaning, "") in environment), None)
 
 
 def told(meaning: str) -> str:

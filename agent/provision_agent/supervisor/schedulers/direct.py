@@ -19,8 +19,6 @@ HOLD_S, SURVEY_TIMEOUT_S = 2, 120
 
 
 class DirectSupervisor(Supervisor):
-    is_its_own_scheduler = True
-
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         super().__init__(settings, given.get("task"), int(given.get("attempt", 0)))
         self._held_for = ""

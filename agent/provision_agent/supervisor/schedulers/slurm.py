@@ -22,6 +22,8 @@ LOG_TAIL_BYTES, AGENTS_STOP_WAIT_S = 100_000, 7
 
 
 class SlurmSupervisor(Supervisor):
+    has_steps = True
+
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         if os.environ.get("PROVISION_SPOOL", "").startswith(settings.folder):
             say(f"run.sh runs only as the job that provision submitted; submit {settings.folder}/job.sh")

@@ -5,6 +5,7 @@ import re
 from typing import Dict, List, Mapping, Optional, Set
 
 from ..processes import output_of
+from .log_patterns import fill_pattern
 
 # A step would take these from the job, and give its one task a task's share of the node.
 _PER_TASK = re.compile(r"SLURM_(GPUS_PER_TASK|TRES_PER_TASK|NTASKS_PER_GPU|GPU_BIND|TRES_BIND|GPUS)")
@@ -43,16 +44,6 @@ def log_path(pattern: str, environment: Mapping[str, str]) -> str:
     }
 
     return fill_pattern(pattern, values)
-
-
-def fill_pattern(pattern: str, values: Mapping[str, str]) -> str:
-    """Fills in those of Slurm's % letters that have a value."""
-
-    def fill(found: "re.Match[str]") -> str:
-        value = values.get(found.group(2)) or found.group(0)
-        return value.zfill(min(int(found.group(1) or 0), 10)) if value.isdigit() else value
-
-    return re.sub(r"%(\d*)(.)", fill, pattern)
 
 
 def step_environment(environment: Mapping[str, str]) -> Dict[str, str]:

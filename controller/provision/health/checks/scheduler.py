@@ -15,8 +15,8 @@ def check_scheduler(cluster: Cluster) -> Iterator[Check]:
         yield Check("scheduler", "ok", f"{scheduler.title} answers")
     if problems := scheduler.node_problems():
         yield _nodes({name: problem for name, problem in problems.items() if problem}, len(problems))
-    if scheduler.has_queue:
-        yield maintenance(scheduler.maintenance(), cluster.site.login.time)
+    if (planned := scheduler.maintenance()) is not None:
+        yield maintenance(planned, cluster.site.login.time)
 
 
 def _nodes(out: dict[str, str], total: int) -> Check:

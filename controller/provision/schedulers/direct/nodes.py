@@ -17,7 +17,7 @@ from provision.core.units import expand_nodes
 from provision.schedulers.base import ATTEMPT_FUNCTIONS, SchedulerContext
 from provision.schedulers.direct.reservations import reservation_of
 from provision.ssh.remote import Remote
-from provision.ssh.script import Output, script
+from provision.ssh.script import LIBRARY, Output, script
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,11 @@ def _look(context: SchedulerContext, remote: Remote) -> Output:
 
 def gpu_functions(layout: Layout) -> str:
     return f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'gpus.sh', ROOT=layout.root)}"
+
+
+def gpu_script(layout: Layout) -> str:
+    """For a job's folder. Its argument is the function to call."""
+    return f'{LIBRARY}\n{gpu_functions(layout)}\n"$1"\n'
 
 
 def _reservation(name: str, look: Output) -> str | None:

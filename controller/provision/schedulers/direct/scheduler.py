@@ -17,7 +17,7 @@ from provision.schedulers.slurm.options import Options
 from provision.schedulers.slurm.squeue import pending
 from provision.schedulers.status import AttemptState
 from provision.ssh.remote import Remote
-from provision.ssh.script import LIBRARY, quote, script
+from provision.ssh.script import quote, script
 
 # Users bring sbatch's options and scripts here too.
 _HONOURED = {"time", "array", "job-name", "nodes", "ntasks", "chdir", *sbatch.GPU_OPTIONS}
@@ -88,7 +88,7 @@ class Direct(Scheduler):
             usual_log(spec),
             usual_log(spec),
             [f"cd {quote(paths['chdir'])} || exit"] if given.chdir else [],
-            files={"gpus.sh": f'{LIBRARY}\n{nodes.gpu_functions(self.context.layout)}\n"$1"\n'},
+            files={"gpus.sh": nodes.gpu_script(self.context.layout)},
             supervisor={"fitting_gpus": given.fitting_gpus},
             warnings=warnings,
         )

@@ -9,18 +9,16 @@ from provision.core.formatting import clock
 from provision.core.hardware import names_type
 from provision.core.jobs import Allocation, NodePool, Resources
 from provision.core.units import node_list
+from provision.schedulers import sizes
 from provision.schedulers.base import Node
 from provision.schedulers.batch_script import BatchScript
+from provision.schedulers.sizes import DEFAULT_TIME_S, TRIAL_START_S
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.gpu_pools import GpuRequest
 from provision.schedulers.slurm.options import Options
 from provision.schedulers.slurm.partitions import Partitions
 from provision.schedulers.slurm.site_rules import GPUS
 
-CPUS_PER_GPU = 4
-MIB_PER_GPU = 16 * 1024
-DEFAULT_TIME_S = 4 * 3600
-TRIAL_START_S = 240  # for the login shell, and for copying the code
 KEPT_IN_TRIAL = ("account", "array", "chdir", "export")
 _FOR_TRIALS = ("debug", "devel", "dev", "test", "testing")
 
@@ -197,16 +195,5 @@ def _with_type(options: Options, count: int, wanted: str, nodes: list[Node]) -> 
 
 
 def default_size(nodes: list[Node], gpus: int, longest_s: int | None, tasks: int = 1) -> Options:
-    """No more than the job's share of the smallest node that could take it, so that any of them can."""
-    fitting = [node for node in nodes if sum(node.gpus.values()) >= gpus] or nodes
-    units = max(gpus, 1)
-    shares = [(node, min(1, units / (sum(node.gpus.values()) or 1))) for node in fitting]
-    cpus = min(CPUS_PER_GPU * units, *(int(node.cpus * share) for node, share in shares))
-    memory = min(MIB_PER_GPU * units, *(int(node.memory_mib * share * 0.9) for node, share in shares))
-    size: Options = {
-        "cpus-per-task": str(max(cpus // tasks, 1)),
-        "time": clock(min(DEFAULT_TIME_S, longest_s or DEFAULT_TIME_S)),
-    }
-    if memory > 1:  # a site that does not count memory says that each node has 1 MiB
-        size["mem"] = f"{memory // 1024}G" if memory >= 1024 else f"{memory}M"
-    return size
+    size = sizes.default_size(nodes, gpus, longest_s)
+    return sbatch.options_of(replace(size, cpus=max((size.cpus or 1) // tasks, 1)))

@@ -11,10 +11,12 @@ from provision.core.jobs import Allocation, GpuChoice, NodePool, Resources
 from provision.core.units import expand_nodes, node_list, split_node_list
 from provision.schedulers.base import Node
 from provision.schedulers.batch_script import BatchScript
+from provision.schedulers.pools import partitions_of
+from provision.schedulers.sizes import DEFAULT_TIME_S
 from provision.schedulers.slurm import allocation
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.availability import MAX_NODES_OF_JOB
-from provision.schedulers.slurm.gpu_pools import GpuRequest, gpu_requests, partitions_of
+from provision.schedulers.slurm.gpu_pools import GpuRequest, gpu_requests
 from provision.schedulers.slurm.options import Options
 from provision.schedulers.slurm.partitions import Partitions
 from provision.schedulers.slurm.refusals import sites_words
@@ -115,7 +117,7 @@ class AnyGpu:
         longest = self.partitions.longest_s(",".join(partitions_of(pools)))
         if "time" in self._stated:
             return sbatch.time_limit_s(self._stated) or longest or 10**9
-        return min(allocation.DEFAULT_TIME_S, longest or allocation.DEFAULT_TIME_S)
+        return min(DEFAULT_TIME_S, longest or allocation.DEFAULT_TIME_S)
 
     def _requests(self, pools: Sequence[NodePool]) -> list[GpuRequest]:
         """In the forms that the site takes."""

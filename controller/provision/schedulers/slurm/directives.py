@@ -9,7 +9,7 @@ from provision.core.jobs import SECRETS_VARIABLE, JobSpec
 from provision.schedulers.base import SchedulerContext, usual_log
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.options import Options
-from provision_agent.supervisor.schedulers.slurm_client import fill_pattern
+from provision_agent.supervisor.schedulers.log_patterns import fill_pattern
 
 _PATHS = ("chdir", "output", "error", "input")
 _SLURMS_OWN = {

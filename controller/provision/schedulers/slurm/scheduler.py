@@ -8,20 +8,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from provision.config.settings import Settings
 from provision.core import records
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, NodePool, Resources
 from provision.core.records import Record
 from provision.schedulers.base import Directives, Scheduler, SchedulerContext, WaitingJob, usual_log
 from provision.schedulers.batch_script import BatchScript
+from provision.schedulers.pools import gpu_pools, merged_by_type, site_pools
 from provision.schedulers.slurm import allocation, availability, directives, idle
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.access import closed_partitions
 from provision.schedulers.slurm.any_gpu import AnyGpu
 from provision.schedulers.slurm.commands import FUNCTIONS, ask_queue, slurm_script
-from provision.schedulers.slurm.gpu_pools import merged_by_type, site_pools
 from provision.schedulers.slurm.options import Options
-from provision.schedulers.slurm.partitions import Partitions, gpu_pools
+from provision.schedulers.slurm.partitions import Partitions
 from provision.schedulers.slurm.refusals import refusal_error
 from provision.schedulers.slurm.sinfo import parse_maintenance, parse_restarts, parse_sinfo, sinfo_error
 from provision.schedulers.slurm.site_policy import SitePolicy, Verdict
@@ -30,7 +31,7 @@ from provision.schedulers.slurm.squeue import parse_sacct, parse_squeue, queued_
 from provision.schedulers.status import QueuedJob
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, quote, script
-from provision_agent.supervisor.schedulers.slurm_client import fill_pattern
+from provision_agent.supervisor.schedulers.log_patterns import fill_pattern
 
 ACCESS_TIMEOUT_S = 150
 # A job's record is the cluster's word, so no other option of it is given to sbatch again.
@@ -50,7 +51,6 @@ _BEAR_ON_PLACE |= {*sbatch.GPU_OPTIONS}
 
 class Slurm(Scheduler):
     name, title = "slurm", "Slurm"
-    facts_script = slurm_script("sinfo.sh", "facts.sh", HIDDEN=None)
     queue_script = f"{FUNCTIONS}\nread_queue"
     node_script = script(__file__, "node.sh")
     job_id_variables = ("SLURM_ARRAY_JOB_ID", "SLURM_JOB_ID")
@@ -65,6 +65,10 @@ class Slurm(Scheduler):
         self._policy = SitePolicy(self._remote, self._site, context.ui, path, rules)
         self._pools: list[NodePool] | None = None
         self._access: dict[str | None, Output] = {}  # by account
+
+    @classmethod
+    def facts_query(cls, settings: Settings) -> str:
+        return slurm_script("sinfo.sh", "facts.sh", HIDDEN=None)
 
     @classmethod
     def detect(cls, context: SchedulerContext, facts: Output) -> "Slurm | None":
@@ -274,7 +278,7 @@ class Slurm(Scheduler):
         return fill_pattern(pattern, {"j": "" if is_array else number, "A": number, "a": index, "x": name})
 
     @staticmethod
-    def cancel_script(scheduler_id: str) -> str:
+    def cancel_script(scheduler_id: str, folder: str) -> str:
         return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scancel {quote(scheduler_id)}"
 
     @staticmethod

@@ -1,0 +1,1 @@
+"""Grid Engine: Sun's, and those that descend from it."""
