@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
+from provision.core.errors import TemporaryError
 from provision.core.jobs import JobState
+from provision.jobs.handover import JobCopy
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.ssh.remote import Remote
@@ -16,7 +18,7 @@ ENDS_WITHIN_S = 45  # a scheduler gives a job about 30 s between TERM and KILL
 
 
 def polls(tracker: Tracker, jobs: list[JobInfo], timeout_s: float | None = None) -> Iterator[list[JobInfo]]:
-    """The jobs as they are now, again and again; the last time, they are over or the time is up."""
+    """The jobs as they are now, again and again; the last time, they are over, one has moved, or the time is up."""
     started = time.monotonic()
     files_pause, queue_pause = FILES_EVERY_S[0], QUEUE_EVERY_S[0]
     queue_due, deadline = started + queue_pause, started + (float("inf") if timeout_s is None else timeout_s)
@@ -34,6 +36,8 @@ def polls(tracker: Tracker, jobs: list[JobInfo], timeout_s: float | None = None)
             fresh = _after(0, tracker, unfinished, True)
         jobs = [next((each for each in fresh if each.id == job.id), job) for job in jobs]
         yield jobs
+        if any(job.moved_to for job in jobs):
+            return
 
 
 def _after(pause_s: float, tracker: Tracker, jobs: list[JobInfo], ask_queue: bool) -> list[JobInfo]:
@@ -53,9 +57,18 @@ def wait(tracker: Tracker, job: JobInfo, timeout_s: float | None = None) -> JobI
 
 
 def cancel(tracker: Tracker, job: JobInfo) -> JobInfo:
-    """Returns once it has ended, or has had long enough to."""
+    """Returns once it has ended, or has had long enough to; or at once, if it turns out to have moved."""
     if job.is_over:
         return job
+    if job.is_movable and not JobCopy.of(tracker, job).pin():
+        return tracker.reread([job])[0]
+    if job.moved_to:  # and has no copy there: this keeps it from getting one
+        if job.task is not None:
+            raise TemporaryError(
+                f"{job.parent_id} is being moved", "cancel all of it, or run this again later"
+            )
+        mark_cancelled(tracker.remote_at(job.home), job.folder)
+        return tracker.reread([job])[0]
     then = job.scheduler.cancel_script(job.scheduler_id, job.folder) if job.scheduler_id else "true"
     mark_cancelled(tracker.remote_at(job.home), job.folder, then)
     return wait(tracker, tracker.reread([job])[0], ENDS_WITHIN_S)

@@ -38,6 +38,12 @@ class JobInfo:
     is_ours: bool | None = None  # whether it is of the project that the user works in, if there is one
     has_exited: bool = False  # and recorded how
     needs_verdict: bool = False  # only the scheduler knows how it ended, and it will forget
+    # Of one that was given several clusters. handover.sh describes the files.
+    is_movable: bool = False  # until it starts, or is pinned
+    is_arriving: bool = False  # a copy that has not been admitted
+    moved_to: str | None = None
+    move_token: str = ""
+    is_delivered: bool = False  # its copy there has been admitted
     # Of a set-up job.
     result: str = ""
     node_facts: str = ""
@@ -71,6 +77,11 @@ class JobInfo:
     @property
     def asked_for(self) -> Resources:
         return Resources(**self.record["request"]["resources"])
+
+    @property
+    def moved_from(self) -> list[str]:
+        names = self.record.get("moved_from")
+        return [*map(str, names)] if isinstance(names, list) else []
 
     @property
     def parent_id(self) -> str:
@@ -186,6 +197,7 @@ class JobInfo:
             "expected_start": self.expected_start,
             "elapsed_s": self.elapsed_s,
             "restarts": self.restarts,
+            "moved_from": self.moved_from,
             "command": self.record["command"],
             "folder": self.work,
             "log": self.log(),

@@ -1,11 +1,11 @@
 """Putting a job on the cluster, a user's or a set-up job. Doing it twice with one id starts it once."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from provision.core import records
-from provision.core.errors import TemporaryError, last_line
+from provision.core.errors import TemporaryError, UsageError, last_line
 from provision.core.jobs import SECRETS_VARIABLE, JobSpec
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -26,6 +26,7 @@ class FolderContents:
     idempotency_key: str | None = None  # names the work, so that any run that wants it finds this job
     replaces: str | None = None  # the job that has that key now
     query: str = ""  # sh to run in the same command
+    awaits: Sequence[str] = ()  # the jobs that it depends on, which must not move from now on
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ def launch(scheduler: Scheduler, spec: JobSpec, contents: FolderContents) -> Lau
         directives, record, output = _send(scheduler, spec, contents)
     if refusal := output.section("refused"):
         raise scheduler.refusal(refusal)
+    if moved := output.section("moved"):
+        raise UsageError(
+            f"{moved} is moving to another cluster", f"submit this where `provision jobs {moved}` shows it"
+        )
     holder, accepted = output.section("holder"), output.section("accepted")
     if not (holder or accepted):
         cause = f"{scheduler.title} did not confirm the job: {last_line(output.section('unconfirmed'))}"
@@ -54,7 +59,7 @@ def launch(scheduler: Scheduler, spec: JobSpec, contents: FolderContents) -> Lau
 def _send(scheduler: Scheduler, spec: JobSpec, contents: FolderContents) -> tuple[Directives, Record, Output]:
     directives = scheduler.directives(spec)
     record = contents.record | {
-        "created": time.time(),
+        "created": contents.record.get("created", time.time()),
         "scheduler": scheduler.name,
         "resources": asdict(directives.resources),
         "options": directives.options,
@@ -73,7 +78,8 @@ def _send(scheduler: Scheduler, spec: JobSpec, contents: FolderContents) -> tupl
         REPLACES=contents.replaces,
     )
     writer = folder_writer(scheduler.context.layout, spec.id, files, contents.code)
-    body = "\n".join([_TAKE_SECRETS, writer, prepare, contents.query, directives.command])
+    pin = script(__file__, "pin.sh", PINS=contents.awaits) if contents.awaits else ""
+    body = "\n".join([_TAKE_SECRETS, writer, prepare, pin, contents.query, directives.command])
     output = scheduler.remote_for(spec).run(body, SUBMIT_TIMEOUT_S, secrets_as_input(spec.secrets) or None)
     return directives, record, output.check(f"write the job in {spec.folder}")
 

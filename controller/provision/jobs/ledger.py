@@ -28,6 +28,7 @@ _RECORD_TYPES: dict[str, type | UnionType] = {
     "created": int | float,
     "gpus": int,
 }
+_HANDOVER_FILES = ("movable", "claim", "delivered", "arriving", "arrival")
 _LINE = re.compile(r"([^/:]+)/(?:attempt-(\d{1,9})/)?([\w.-]+):(.*)")
 
 
@@ -40,6 +41,7 @@ class JobFolder:
     verdicts: dict[str, JobStatus] = field(default_factory=dict)  # by the id of the job or its task
     attempts: dict[int, AttemptRecord] = field(default_factory=lambda: defaultdict(AttemptRecord))
     results: dict[str, str] = field(default_factory=dict)  # a set-up job's `node`, `result` and `log`
+    handover: dict[str, str] = field(default_factory=dict)  # the files of a job that can move
 
     @property
     def latest(self) -> AttemptRecord:
@@ -60,6 +62,8 @@ def parse_folders(output: Output) -> dict[str, JobFolder]:
             folder.record = records.decode(text)
         elif file == "scheduler-id":
             folder.scheduler_id = text
+        elif file in _HANDOVER_FILES:
+            folder.handover[file] = text
         elif file == "cancelled":
             folder.is_cancelled = True
         elif file == "verdicts" and (said := re.fullmatch(r"(\S+) ([A-Z_]+) (\d{1,9}|-)", text)):
@@ -157,6 +161,12 @@ class Ledger:
         if is_setup and status.state == JobState.COMPLETED and attempt.exit_code is None:
             # Its result is what counts, and a shared file system can be slow to show that.
             status = JobStatus(JobState.RUNNING if queued else JobState.FAILED)
+        marks = parent.handover
+        pointer = records.decode(marks.get("claim", ""))
+        if moved_to := str(pointer.get("cluster", "")):
+            # Only `cancel` can end it here: its place in this queue has ended by design.
+            waits = JobStatus(JobState.PENDING, reason=f"it is being moved to {moved_to}")
+            status, attempt = JobStatus(JobState.CANCELLED) if parent.is_cancelled else waits, AttemptRecord()
         number = (queued and queued.id) or attempt.notes.get("slurm_id") or parent.scheduler_id
         return JobInfo(
             name,
@@ -170,9 +180,14 @@ class Ledger:
             queued.expected_start if queued else None,
             task,
             is_cancelled=is_cancelled,
-            earlier_s=sum(each.ran_s for each in own.attempts.values() if each is not attempt),
+            earlier_s=sum(each.ran_s for each in own.attempts.values() if each is not own.latest),
             has_exited=attempt.exit_code is not None,
-            needs_verdict=needs_verdict(state, status),
+            needs_verdict=not moved_to and needs_verdict(state, status),
+            is_movable="movable" in marks and "claim" not in marks,
+            is_arriving="arriving" in marks and "arrival" not in marks,
+            moved_to=moved_to or None,
+            move_token=str(pointer.get("token", "")),
+            is_delivered="delivered" in marks,
             result=own.results.get("result", ""),
             node_facts=own.results.get("node", ""),
             log_tail=own.results.get("log", ""),

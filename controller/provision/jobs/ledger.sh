@@ -9,6 +9,7 @@ report_jobs() {
     section files
     for job; do
         printf '%s\0' "$job/job.json" "$job/scheduler-id" "$job/cancelled" "$job/verdicts" \
+            "$job/movable" "$job/claim" "$job/delivered" "$job/arriving" "$job/arrival" \
             "$job"/attempt-*/notes "$job"/attempt-*/exit
     done | LC_ALL=C xargs -0 grep -asH '' -- /dev/null
     section new

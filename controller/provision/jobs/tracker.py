@@ -30,8 +30,13 @@ class Tracker:
     def remote_at(self, home: str | None) -> Remote:
         return self.connector.to_node(home) if home else self._remote
 
-    def read(self, *ids: str, ask_queue: bool = True, within_s: float = 0) -> list[JobInfo]:
-        """These jobs, or else all the user's, oldest first. It waits `within_s` there for one of them to end."""
+    def read(
+        self, *ids: str, ask_queue: bool = True, within_s: float = 0, with_moved: bool = False
+    ) -> list[JobInfo]:
+        """These jobs, or else all the user's, oldest first. It waits `within_s` there for one of them to end.
+
+        A job that is on its way here is another cluster's, and so is one that has left, unless `with_moved`.
+        """
         output = self._ledger(self._remote, ids, ask_queue, within_s)
         jobs = self._parse(output, None, ids)
         if self._keep_verdicts(jobs):  # with the queue as it was just seen
@@ -47,6 +52,8 @@ class Tracker:
             except TemporaryError as error:
                 unreachable[node] = error.cause
         self.unreachable, self.roots = unreachable, roots
+        if not ids:
+            jobs = [job for job in jobs if not job.is_arriving and (with_moved or not job.is_delivered)]
         return sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
 
     def reread(self, jobs: list[JobInfo], ask_queue: bool = True, within_s: float = 0) -> list[JobInfo]:

@@ -11,6 +11,7 @@ from provision.core.formatting import some
 from provision.core.jobs import Resources
 from provision.environments.requirements.spec import EnvSpec
 from provision.jobs import launch
+from provision.jobs.handover import MOVABLE_FILE
 from provision.jobs.job import JobInfo
 from provision.metrics.watching import watch_cluster
 from provision.projects.checkout import known_id
@@ -31,6 +32,7 @@ def submit(
     env_spec: EnvSpec,
     program_on: OwnProgram | None = None,
     on_submitted: Callable[[JobInfo, Submission], object] = lambda *_: None,
+    is_movable: bool = False,
 ) -> JobInfo:
     """Until `on_submitted` has returned, the same request finds the same job: nobody has heard of it yet."""
     with pending_submit(cluster.settings, request) as pending:
@@ -44,7 +46,7 @@ def submit(
         plan = plan_job(cluster, request, program, pending.earlier.get("job") or new_id(request, program))
         note_separate_home(cluster, plan.cluster)
         staged = stage(plan, env_spec, program_on)
-        job, submission = launch_once(staged, pending)
+        job, submission = launch_once(staged, pending, is_movable)
         record_job(cluster, request, job)
         on_submitted(job, submission)
         pending.settle()
@@ -73,7 +75,9 @@ def dry_run(cluster: Cluster, request: Request, env_spec: EnvSpec) -> Submission
     return replace(submission, estimate=estimate, refusal=refusal)
 
 
-def launch_once(staged: Staged, pending: PendingSubmit) -> tuple[JobInfo, Submission]:
+def launch_once(
+    staged: Staged, pending: PendingSubmit, is_movable: bool = False
+) -> tuple[JobInfo, Submission]:
     plan, cluster = staged.plan, staged.plan.cluster
     if pending.earlier:
         takes_it_up, job = settle_earlier_try(cluster, pending.earlier, plan.contents)
@@ -83,15 +87,25 @@ def launch_once(staged: Staged, pending: PendingSubmit) -> tuple[JobInfo, Submis
         if not takes_it_up:
             plan = replace(plan, id=new_id(plan.request, plan.program))
     pending.declare(plan.id, plan.allocation.resources.node, plan.contents)
+    usual = replace(staged, plan=plan).contents
+    contents = replace(
+        usual,
+        files=lambda directives: (MOVABLE_FILE if is_movable else {}) | usual.files(directives),
+        awaits=[*plan.dependencies.ok, *plan.dependencies.any],
+    )
     try:
         with cluster.ui.step("Submitting"):
-            launched = launch.launch(cluster.scheduler, plan.spec, replace(staged, plan=plan).contents)
+            launched = launch.launch(cluster.scheduler, plan.spec, contents)
     except (TemporaryError, LoginError) as error:
         error.hint = _AGAIN
         raise
     except ProvisionError:
         pending.settle()
         raise
+    for awaited in launched.output.each("pinned"):
+        cluster.ui.tell(
+            "note", f"{awaited} now stays on {cluster.settings.name}, since this job depends on it."
+        )
     own = {
         *cluster.settings.project.outputs,
         *plan.datasets,

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import Dict, List, Optional
 
+from .. import gate
 from ..attempt import Attempt
 from ..base import TICK_S, Supervisor, Terminated
 from ..ending import STOPPED, Ending
@@ -22,6 +23,11 @@ class DirectSupervisor(Supervisor):
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         super().__init__(settings, given.get("task"), int(given.get("attempt", 0)))
         self._held_for = ""
+
+    @property
+    def is_cancelled(self) -> bool:
+        """No scheduler takes a copy out of the line when the job is to run elsewhere."""
+        return super().is_cancelled or gate.is_closed(self.settings.folder)
 
     def open_logs(self) -> List[str]:
         return [self._log_of(self.task)] * 2
@@ -40,6 +46,8 @@ class DirectSupervisor(Supervisor):
         if gpus:
             os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order that nvidia-smi counts in
             self.attempt.note("gpus", gpus)
+        if gate.is_arriving(self.settings.folder):  # its submit returns once it waits or has begun
+            self.attempt.note("waiting", "")
 
     def _hold(self, reason: str) -> None:
         if reason != self._held_for:
@@ -86,7 +94,8 @@ class DirectSupervisor(Supervisor):
                 continue
             for path in (f"{turns}/{number}" for number in earlier):
                 with suppress(OSError):
-                    if not Attempt.at(os.readlink(path)).is_running:
+                    holder = os.readlink(path)  # our own path, if a copy that lapsed had this folder
+                    if holder == self.attempt.path or not Attempt.at(holder).is_running:
                         os.remove(path)
             return turn
 
