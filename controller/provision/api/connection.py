@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
@@ -30,15 +31,17 @@ from provision.jobs.job import JobInfo
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from provision.config.settings import Settings
     from provision.environments.result import ProvisionResult
     from provision.metrics.reports.report import Report
     from provision.metrics.runs.table import RunTable
+    from provision.submit.request import Request
     from provision.submit.submission import Submission
     from provision.transfer.push_pull import TransferResult
 
 
 def connect(
-    cluster: PathName | None = None,
+    cluster: PathName | Sequence[PathName] | None = None,
     project: PathName = ".",
     ssh_config: PathName | None = None,
     *,
@@ -55,8 +58,9 @@ def connect(
         raise UsageError(f"there is no folder {workdir}", "give the project's folder")
     if config and not config.is_file():
         raise UsageError(f"there is no file {config}", "give an ssh configuration, or leave it out")
-    client = Client(workdir, ui or UI(), None if cluster is None else str(cluster), config, user, via)
-    client.settings()  # a mistake in a playbook shows here
+    named = None if cluster is None else ",".join(as_words(cluster))
+    client = Client(workdir, ui or UI(), named, config, user, via)
+    client.listed()  # a mistake in a playbook shows here
     return Connection(client)
 
 
@@ -176,11 +180,9 @@ class Connection:
 
         If a submit is cut off before `on_submitted` has returned, the same call finds the same job.
         """
-        from provision.environments.offer import settings_with_offer
         from provision.environments.requirements.spec import read_env_spec
         from provision.metrics.runs import store
-        from provision.submit import hydra, smoke, submit, update
-        from provision.submit.program import has_own_environment
+        from provision.submit import smoke, submit, update
 
         if (
             isinstance(command, str)
@@ -194,24 +196,16 @@ class Connection:
         client = self._client
         request = request_from(command, flags, client.workdir, client.ui)
         updated = job_to_update(request, flags, dry_run)
-        if not updated:
-            request = hydra.adapted(request, client.workdir, client.ui)
-        elif hydra.is_hydra_program(request, client.workdir):
-            swept = client.find_job(updated)[1].record["request"]["sweep"]
-            request = replace(request, command=hydra.with_overrides(request.command, swept))
-        settings = settings_with_offer(
-            client,
-            request.use_env and not updated and not has_own_environment(request, client.workdir),
-            not dry_run,
-            partition=flags.get("partition"),
-            **settings_flags(flags),
-        )
+        request = self._for_hydra(request, updated)
+        settings, request, keep_movable = self._destination(request, flags, updated, dry_run)
         env_spec = read_env_spec(settings.playbook.env, client.workdir)
         jobs: list[Job] = []
 
         def announce(info: JobInfo, submission: Submission | None) -> None:
             jobs.append(Job(client, cluster.tracker, info, submission))
             store.note_submitted(cluster.tracker.name, info, client.workdir)
+            if keep_movable:
+                keep_movable(info)
             if on_submitted:
                 on_submitted(jobs[0])
 
@@ -225,8 +219,49 @@ class Connection:
                 smoke.smoke_test(
                     cluster, request, env_spec, as_seconds(flags.get("smoke_time"), "smoke_time") or 60
                 )
-            submit.submit(cluster, request, env_spec, on_submitted=announce)
+            submit.submit(
+                cluster,
+                request,
+                env_spec,
+                on_submitted=announce,
+                is_movable=bool(keep_movable),
+            )
         return jobs[0]
+
+    def _for_hydra(self, request: Request, updated: str | None) -> Request:
+        from provision.submit import hydra
+
+        client = self._client
+        if not updated:
+            return hydra.adapted(request, client.workdir, client.ui)
+        if not hydra.is_hydra_program(request, client.workdir):
+            return request
+        swept = client.find_job(updated)[1].record["request"]["sweep"]
+        return replace(request, command=hydra.with_overrides(request.command, swept))
+
+    def _destination(
+        self, request: Request, flags: SubmitFlags, updated: str | None, dry_run: bool
+    ) -> tuple[Settings, Request, Callable[[JobInfo], None] | None]:
+        """And, for a job that may move later, what hands it to the daemon."""
+        from provision.environments.offer import settings_with_offer
+        from provision.submit.program import has_own_environment
+
+        client, keys = self._client, {"partition": flags.get("partition"), **settings_flags(flags)}
+        names = client.cluster_names
+        if updated and names[1:]:
+            names = [client.find_job(updated)[0].connector.settings.reference]
+        uses_env = request.use_env and not updated and not has_own_environment(request, client.workdir)
+        settings = settings_with_offer(client, uses_env, not dry_run, name=names[0], **keys)
+        if not names[1:]:
+            return settings, request, None
+        from provision.moves.choosing import choose, keep_movable
+
+        choice = choose(client, [client.settings(name, **keys) for name in names], request, dry_run)
+        return (
+            choice.settings,
+            choice.request,
+            partial(keep_movable, choice, client.ui) if choice.candidates else None,
+        )
 
     def job(self, name: JobName = "last") -> Job:
         """By its id, its name, the scheduler's id, or `last`."""

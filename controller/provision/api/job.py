@@ -54,6 +54,7 @@ class Job:
     expected_start: int | None = field(repr=False)
     elapsed_s: int | None = field(repr=False)
     restarts: int = field(repr=False)
+    moved_from: list[str] = field(repr=False)
     command: str = field(repr=False)
     folder: str = field(repr=False)
     log: str = field(repr=False)
@@ -97,20 +98,34 @@ class Job:
 
     def refresh(self) -> Job:
         with self._client.tracker(self._tracker.connector.settings) as tracker:
-            return self._show(tracker, tracker.reread([self._info])[0])
+            return self._show(*self._client.follow(tracker, tracker.reread([self._info])[0]))
+
+    def _follow(self, tracker: Tracker, info: JobInfo) -> bool:
+        """After a look that may have found it moved. Returns whether it had been."""
+        self._show(tracker, info)
+        if info.moved_to:
+            tracker.retrying(self.refresh)
+        return bool(info.moved_to)
 
     def wait(self, timeout: Duration | None = None) -> Job:
         """Until it has ended, however it ends. Raises TemporaryError if the time is up first."""
         timeout_s = as_seconds(timeout, "timeout")
-        with self._current() as (tracker, info):
-            self._show(tracker, following.wait(tracker, info, timeout_s))
+        deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+        while True:
+            with self._current() as (tracker, info):
+                seen = following.wait(tracker, info, max(0, deadline - time.monotonic()))
+            if not self._follow(tracker, seen) or self.is_over or time.monotonic() >= deadline:
+                break
         if not self.is_over:
             raise TemporaryError(f"{self.id} is still {following.progress(self._info)}", "run this again")
         return self
 
     def cancel(self) -> Job:
-        with self._current() as (tracker, info):
-            return self._show(tracker, following.cancel(tracker, info))
+        while True:
+            with self._current() as (tracker, info):
+                seen = following.cancel(tracker, info)
+            if not self._follow(tracker, seen) or self.is_over:
+                return self
 
     def rerun(
         self,
@@ -169,10 +184,12 @@ class Job:
         """Its output piece by piece, and with `follow`, until it ends."""
         if lines is not None and lines < 1:
             raise UsageError(f"lines cannot be {lines}", "give 1 or more, or leave it out")
-        with self._current() as (tracker, info):
-            reader = LogReader(tracker, info, lines)
-            yield from reader.follow() if follow else reader.read()
-            self._show(tracker, reader.job)
+        while True:
+            with self._current() as (tracker, info):
+                reader = LogReader(tracker, info, lines)
+                yield from reader.follow() if follow else reader.read()
+            if not (self._follow(tracker, reader.job) and follow) or (self._info.moved_to and self.is_over):
+                return
 
     def explain(self) -> Diagnosis:
         """Why it failed, or why it waits. Of a sweep, the task that its state comes from."""

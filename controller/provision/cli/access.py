@@ -1,5 +1,6 @@
 """`provision init`, `login` and `doctor`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -7,6 +8,7 @@ import click
 from provision.cli import suggestions
 from provision.cli.options import Shared, connecting, option
 from provision.cli.output import exit_status_after, table
+from provision.core.errors import ProvisionError
 
 
 @click.command()
@@ -33,15 +35,29 @@ def init(shared: Shared, host: str | None, name: str | None, output: Path | None
 @click.command()
 @click.argument("name", required=False, shell_complete=suggestions.clusters)
 @connecting
-def login(shared: Shared, name: str | None) -> None:
+def login(shared: Shared, name: str | None) -> int:
     """Log in once; the daemon keeps the login for later commands. NAME is as for --cluster."""
     from provision.metrics.watching import resume_watch
 
-    settings = shared.client.settings(name)
-    is_held = shared.client.log_in(settings)
-    resume_watch(settings, shared.ui)
-    kept = "the daemon holds the login" if is_held else "no daemon holds it"
-    shared.result({"cluster": settings.name, "held": is_held}, [f"Logged in to {settings.name}: {kept}."])
+    held, errors = {}, []
+    listed = (replace(shared.client, cluster=name) if name else shared.client).listed()
+    for settings in listed:
+        try:
+            held[settings.name] = shared.client.log_in(settings)
+            resume_watch(settings, shared.ui)
+        except ProvisionError as error:  # one that is down must not keep the user out of the rest
+            errors.append(error)
+            if listed[1:]:
+                shared.ui.tell("warning", f"{settings.name}: {error.cause}")
+    if not held:
+        raise errors[0]
+    each = [{"cluster": cluster, "held": is_held} for cluster, is_held in held.items()]
+    lines = [
+        f"Logged in to {cluster}: {'the daemon holds the login' if is_held else 'no daemon holds it'}."
+        for cluster, is_held in held.items()
+    ]
+    shared.result(each[0] | ({"clusters": each} if listed[1:] else {}), lines)
+    return exit_status_after(next(iter(errors), None))
 
 
 @click.command()

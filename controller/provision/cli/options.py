@@ -134,7 +134,7 @@ cluster_options = stacked(
     _shared("--partition NAME", "The scheduler's partition."),
     _shared(
         "--cluster NAME",
-        "A playbook's name or path, an ssh host, or local.",
+        "A playbook's name or path, an ssh host, or local. submit takes the soonest of A,B.",
         shell_complete=suggestions.clusters,
     ),
 )

@@ -39,7 +39,7 @@ def top(shared: Shared, once: bool, interval: int) -> None:
     from provision.core.threads import in_background
     from provision.health.top import ClusterMonitor
 
-    first, configuration = shared.client.settings(), read_configuration()
+    first, configuration = shared.client.listed()[0], read_configuration()
     followers = [ClusterMonitor(each, configuration) for each in shared.client.with_others(first)]
     is_live = console.is_present() and not once and not shared.json
     every_s = max(2, interval) if is_live else None
@@ -50,6 +50,19 @@ def top(shared: Shared, once: bool, interval: int) -> None:
     if is_live:
         if not error or error.exit_status == 75:
             in_background(partial(followers[0].follow, every_s, UI()))
+
+        def add_new_clusters() -> None:
+            """A job may move to one that had none."""
+            while True:
+                time.sleep(max(2, interval))
+                shown = {each.latest["cluster"] for each in followers}
+                for settings in client.with_others(first):
+                    if settings.name not in shown:
+                        followers.append(ClusterMonitor(settings, configuration))
+                        in_background(partial(followers[-1].follow, every_s, UI()))
+
+        client = shared.client
+        in_background(add_new_clusters)
         return _show_live(followers)
     for other in others:
         other.result()

@@ -244,7 +244,7 @@ class Playbook(Section):
 
 class Project(Section):
     name: EnvName | None = None
-    cluster: Line | None = None
+    cluster: Annotated[list[Line], ONE_OR_MORE, _at_most(MAX_HOSTS)] | None = None
     env_file: Annotated[list[Line], ONE_OR_MORE] = []
     slurm: SlurmSection = SlurmSection()
     gridengine: GridEngineSection = GridEngineSection()

@@ -136,17 +136,25 @@ def _env_flags(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def project_cluster(workdir: Path) -> str | None:
-    project = find_project(workdir)
-    if project and (cluster := read_checked(project, Project).get("cluster")):
-        return str(playbooks.find(cluster, project.parent) if playbooks.is_path(cluster) else cluster)
-    return None
+    """As --cluster would take it, with commas between several."""
+    if not (project := find_project(workdir)):
+        return None
+    names = [
+        name
+        for line in read_checked(project, Project).get("cluster") or []
+        for name in ([line] if is_file(path_from(project.parent, line)) else _split_names(line))
+    ]
+    paths = (playbooks.find(name, project.parent) if playbooks.is_path(name) else name for name in names)
+    return ",".join(map(str, paths)) or None
+
+
+def _split_names(typed: str) -> list[str]:
+    return [*dict.fromkeys(filter(None, map(str.strip, typed.split(","))))]
 
 
 def cluster_names(typed: str) -> list[str]:
     """Of `--cluster a,b,c`."""
-    names = (
-        [typed] if is_file(Path(typed)) else [*dict.fromkeys(filter(None, map(str.strip, typed.split(","))))]
-    )
+    names = [typed] if is_file(Path(typed)) else _split_names(typed)
     if not names:
         raise UsageError("--cluster needs a name", "give a playbook's name, an ssh host, or local")
     return names

@@ -23,12 +23,19 @@ def remember(reference: str, **news: object) -> None:
 
 
 @contextmanager
-def _changing(reference: str) -> Iterator[Record]:
+def _changing(reference: str, is_use: bool = True) -> Iterator[Record]:
     with records.lock_beside(path := _path(reference)):
         record = records.load(path)
         record["jobs_before_watchlist"] = jobs_before_watchlist(record)
         yield record
-        records.save(path, record | {"reference": reference, "used_at": time.time()})
+        used_at = time.time() if is_use else record.get("used_at", 0)
+        records.save(path, record | {"reference": reference, "used_at": used_at})
+
+
+def introduce(reference: str, name: str, ssh_config: str | None) -> None:
+    """One that a job may move to. It does not become the one last used."""
+    with _changing(reference, is_use=False) as record:
+        record.update(name=name, ssh_config=ssh_config)
 
 
 def jobs_before_watchlist(record: Record) -> list[str] | None:
@@ -52,6 +59,23 @@ def remember_job(
         record["secret_flags"] = {each: flags[each] for each in record["jobs"] if each in flags}
         if mail:
             record["mail"] = mail
+
+
+def note_moved(job: str, old: str, new: str, checkout: str | None) -> None:
+    """If it was the last job on its cluster, `last` goes with it."""
+    was = records.load(_path(old))
+    if job not in was.get("jobs", []):
+        return
+    with _changing(new, is_use=False) as record:
+        record["jobs"] = [*(each for each in record.get("jobs", []) if each != job), job][-MAX_JOBS:]
+        if flags := was.get("secret_flags", {}).get(job):
+            record["secret_flags"] = record.get("secret_flags", {}) | {job: flags}
+        if was["jobs"][-1] == job:
+            when, times = was.get("submitted_at", 0) + 0.001, record.setdefault("submitted_from", {})
+            record["submitted_at"] = max(when, record.get("submitted_at", 0))
+            times |= {checkout: max(when, times.get(checkout, 0))} if checkout else {}
+    with _changing(old, is_use=False) as record:
+        record["jobs"] = [each for each in record["jobs"] if each != job]
 
 
 def secret_flags(reference: str, job: str) -> tuple[list[str], list[str]]:

@@ -23,6 +23,7 @@ from provision.core.ui import UI, Question, Remark
 from provision.daemon import migration
 from provision.daemon.editors import EditPuller
 from provision.daemon.logins import Logins
+from provision.daemon.moves import Moves
 from provision.daemon.relay import Relay
 from provision.daemon.schedule import HealthSchedule
 from provision.daemon.servers import Servers
@@ -72,7 +73,7 @@ class DaemonServer:
         self.schedule, self.tunnels = HealthSchedule(scheduler), Tunnels(self.logins)
         self.relay, self.servers = Relay(), Servers(starts_prometheus)
         self.watches, self.configuration = WatchSet(self.logins, self.relay), Configuration()
-        self.edits = EditPuller(self.logins)
+        self.edits, self.moves = EditPuller(self.logins), Moves(self.logins)
         self._configured_at: int | None = None
         self._configuration_problem: str | None = None
         self._logging_in = 0
@@ -88,6 +89,7 @@ class DaemonServer:
             # `wish` is the spec's name in the protocol, which a running daemon of an earlier release shares.
             "open_tunnel": lambda wish, **rest: self.tunnels.open(wish, **rest),
             "close_tunnels": self.tunnels.close,
+            "keep_secrets": self.moves.keep_secrets,
             "log_in": partial(self._log_in, ui),
             "start_prometheus": partial(self.servers.start_prometheus, ui),
         }
@@ -111,7 +113,9 @@ class DaemonServer:
         watches = self.watches.sync()
         for_watches = {key for watch in watches for key in [*watch.login_keys.values()]}
         self.edits.tick()
-        self.logins.needed = self.tunnels.login_keys() | self.edits.login_keys() | for_watches
+        self.moves.tick(watches)
+        for_work = self.edits.login_keys() | self.moves.login_keys()
+        self.logins.needed = self.tunnels.login_keys() | for_work | for_watches
         for key, login in [*self.logins.by_key.items()]:
             in_background(partial(self.logins.tend, key, login))
         self.servers.tick(watches, self.configuration.prometheus)
@@ -150,6 +154,7 @@ class DaemonServer:
             *self.relay.problems.values(),
             *self.schedule.problems.values(),
             *self.edits.problems(),
+            *self.moves.problems(),
         ]
         holds_prompted = self.logins.links.holds_prompted()
         return {
@@ -159,7 +164,9 @@ class DaemonServer:
             "checked_at": {each.name: each.fetched_at or None for each in watches},
             "problems": [*filter(None, problems)],
             "holds_prompted_login": holds_prompted,
-            "is_idle": not (logins or watches or self._logging_in or holds_prompted or prometheus.url()),
+            "is_idle": not (
+                logins or watches or self.moves.jobs or self._logging_in or holds_prompted or prometheus.url()
+            ),
         }
 
     def _log_in(self, ui: UI, route: Message) -> Message:

@@ -80,7 +80,7 @@ class ClusterMonitor:
         jobs = tracker.read(ask_queue=asks)
         for at, job in enumerate(jobs):
             known = earlier.get(job.id)
-            if known and not asks and not job.is_over and (known.is_over or not job.began):
+            if known and not (asks or job.is_over or job.moved_to) and (known.is_over or not job.began):
                 jobs[at] = known
         self._jobs = jobs
         self.latest = described(ClusterSnapshot.fetched(tracker, jobs, tracker.roots), self._configuration)

@@ -50,7 +50,7 @@ class _RunReader:
             if not (runs := self.stored()):
                 raise
             self.unreachable = dict.fromkeys((run.cluster for run in runs), "it did not answer")
-            self.unreachable[self._client.settings().name] = error.cause
+            self.unreachable[self._client.listed()[0].name] = error.cause
             return runs
         found_ids, answered = {job.id for _, job in found}, {tracker.name for tracker, _ in found}
         absent = []
@@ -97,10 +97,9 @@ class _RunReader:
         return _from_copy([max(matches, key=lambda match: match[:2])[2]])
 
     def _stored_jobs(self) -> list[StoredJob]:
-        name = self._client.settings().name if self._client.cluster else None
-        return [
-            job for job in store.load_each(store.stored_ids()) if job.runs and name in (None, job.cluster)
-        ]
+        names = [each.name for each in self._client.listed()] if self._client.cluster else []
+        stored = store.load_each(store.stored_ids())
+        return [job for job in stored if job.runs and (not names or job.cluster in names)]
 
     def _is_listed(self, job: StoredJob) -> bool:
         return self._all_projects or self._project in job.projects

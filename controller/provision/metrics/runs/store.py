@@ -70,6 +70,12 @@ def note_submitted(cluster: str, job: JobInfo, workdir: Path) -> None:
     save(StoredJob(job.id, cluster, job.layout.root, job.home, frozenset([project_key(workdir)]), runs))
 
 
+def note_moved(job: str, cluster: str, root: str) -> None:
+    if stored := load(job):
+        runs = {name: replace(run, cluster=cluster) for name, run in stored.runs.items()}
+        save(replace(stored, cluster=cluster, root=root, home=None, runs=runs))
+
+
 def note_seen(job: Mapping[str, Any]) -> None:
     """From what `jobs JOB` or `wait` has just shown."""
     if not (stored := load(job["job"]) or load(job["job"].rpartition("_")[0])):
