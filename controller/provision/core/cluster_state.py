@@ -32,10 +32,10 @@ def _changing(reference: str, is_use: bool = True) -> Iterator[Record]:
         records.save(path, record | {"reference": reference, "used_at": used_at})
 
 
-def introduce(reference: str, name: str, ssh_config: str | None) -> None:
+def introduce(reference: str, name: str, ssh_config: str | None, route: str | None) -> None:
     """One that a job may move to. It does not become the one last used."""
     with _changing(reference, is_use=False) as record:
-        record.update(name=name, ssh_config=ssh_config)
+        record.update(name=name, ssh_config=ssh_config, route=route)
 
 
 def jobs_before_watchlist(record: Record) -> list[str] | None:

@@ -9,8 +9,8 @@ report_jobs() {
     section files
     for job; do
         printf '%s\0' "$job/job.json" "$job/scheduler-id" "$job/cancelled" "$job/verdicts" \
-            "$job/movable" "$job/claim" "$job/delivered" "$job/arriving" "$job/arrival" \
             "$job"/attempt-*/notes "$job"/attempt-*/exit
+        [ ! -e "$job/movable" ] || printf '%s\0' "$job/movable" "$job/claim" "$job/delivered" "$job/arriving" "$job/arrival"
     done | LC_ALL=C xargs -0 grep -asH '' -- /dev/null
     section new
     printf './%s/job.json\0' "$@" | xargs -0 sh -c 'find "$@" -mmin -2' sh 2>/dev/null

@@ -23,6 +23,7 @@ from provision.moves.estimates import Offer, clock_ahead_s, make_offer
 from provision.moves.journal import Candidate, MovableJob
 from provision.ssh import daemon_client
 from provision.ssh.connector import Connector
+from provision.ssh.route import Route
 from provision.submit.pending import pending_submit
 from provision.submit.program import find_program
 from provision.submit.request import Request
@@ -183,7 +184,8 @@ def keep_movable(choice: Choice, ui: UI, job: JobInfo) -> None:
     if job.moved_to or journal.load(job.id):  # by an earlier try
         return
     for each in choice.candidates:
-        cluster_state.introduce(each.keys["reference"], each.name, each.keys["ssh_config"])
+        route = Route.from_json(each.routes[""]).key if "" in each.routes else None
+        cluster_state.introduce(each.keys["reference"], each.name, each.keys["ssh_config"], route)
     daemon, secrets = daemon_client.on_demand(ui), choice.request.secret_values(choice.settings)
     if secrets and not (daemon and daemon.keep_secrets(job.id, secrets)):
         ui.tell("note", f"{job.id} stays on {name}, since no daemon can keep its secrets.")

@@ -172,7 +172,8 @@ class Mover:
             if info:
                 handover.move(tracker, info, to, staged)
         except ProvisionError as error:
-            self._pass_over(job, to, error, isinstance(error, TemporaryError | LoginError))
+            is_old_clusters = bool(job.move and job.move.step != "submit")
+            self._pass_over(job, to, error, is_old_clusters or isinstance(error, TemporaryError | LoginError))
         if job.move:
             self._settle(job)
 
