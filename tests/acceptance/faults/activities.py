@@ -5,7 +5,9 @@ import shutil
 
 from provision.core.fingerprint import sha256_of
 from tests.acceptance.faults import mishaps
+from tests.acceptance.full_queue import free_bare_node, hurry, stuck_job
 from tests.acceptance.test_monitoring import counted
+from tests.lab import gpus
 from tests.lab.machines import wait_until
 
 _ALWAYS = [mishaps.cut_link, mishaps.kill_controller, mishaps.kill_daemon, mishaps.fill_laptop_disk]
@@ -128,4 +130,30 @@ with open(home + "-steps", "w") as file:
             wait_until(lambda s=selector, n=name: counted(rig.laptop, s) == len(series[n]), selector, 90)
 
 
-ACTIVITIES = [Provision, Submit, Pull, Relay]
+class Move:
+    """The daemon moves a job from a full queue to the bare node, while a command waits for it."""
+
+    MISHAPS = (*_WITH_JOBS[4:], *_ALWAYS)
+    seconds = 1.5
+
+    def __init__(self, rig, name, chance):
+        self.rig, self.name = rig, name
+        rig.laptop.work_in("empty")
+        self.job = stuck_job(rig.laptop, "site", 'echo "$PROVISION_JOB" >>~/ran-$0', name).json["job"]
+        free_bare_node()
+        hurry(rig.laptop, self.job)
+        journal = rig.laptop.home / f"state/moves/{self.job}.json"
+        wait_until(lambda: not journal.exists() or '"token"' in journal.read_text(), "the move to begin", 150)
+        self.arguments = ["wait", self.job, "--timeout", "400s"]
+
+    def check(self, document):
+        user = self.rig.user
+        assert (document["state"], document["cluster"]) == ("COMPLETED", "node")
+        wait_until(lambda: not user.run("squeue -h --me -t PD").stdout, "its old place to be given up", 120)
+        user.run("scancel --me")
+        gpus.set_card("bare")
+        wait_until(lambda: not user.run("squeue -h --me").stdout, "any double to have run")
+        assert (user.home / f"ran-{self.name}").read_text() == f"{self.job}\n"
+
+
+ACTIVITIES = [Provision, Submit, Pull, Relay, Move]
