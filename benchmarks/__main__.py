@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import agent, jobs, logs, projects, provisioning, relay, runs, transfer
+from benchmarks import agent, jobs, logs, moves, projects, provisioning, relay, runs, transfer
 
 BENCHMARKS = {
     "help": provisioning.help_text,
@@ -11,6 +11,7 @@ BENCHMARKS = {
     "submit": jobs.submit,
     "locked": projects.locked,
     "gpus": jobs.gpus,
+    "moves": moves.waits,
     "runs": runs.table,
     "pull": transfer.pull,
     "agent": agent.cost,
