@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import Dict, List, NoReturn, Optional, Set
 
-from . import variables, wandb_runs, work_folder
+from . import gate, variables, wandb_runs, work_folder
 from .agent_process import AgentProcess
 from .attempt import Attempt
 from .ending import STOPPED, Ending, Outcome, decide, exit_status
@@ -50,7 +50,7 @@ class Supervisor:
         try:
             logs = self._note_logs()
             self.await_start()
-            if self.is_cancelled:
+            if self.is_cancelled or not gate.may_run(self.settings.folder):
                 raise Terminated
             self.began = time.time()
             self.attempt.note("began", int(self.began))

@@ -72,6 +72,7 @@ def remark(job: dict[str, Any]) -> str:
         job["expected_start"] and f"expected to start {moment(job['expected_start'])}",
         job["exit_code"] and f"exit status {job['exit_code']}",
         job["restarts"] and f"attempt {job['restarts'] + 1}",
+        job.get("moved_from") and f"moved from {job['moved_from'][-1]}",
     ]
     return "; ".join(filter(None, parts))
 

@@ -8,10 +8,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from provision.cluster import moved
 from provision.cluster.cluster import Cluster, open_cluster
 from provision.config.project_dir import find_project_dir
 from provision.config.settings import (
     Settings,
+    cluster_names,
     default_cluster,
     load_settings,
     partition_flag,
@@ -49,14 +51,31 @@ class Client:
         self._say_why(name, "the one last used")
         return name
 
+    @cached_property
+    def cluster_names(self) -> list[str]:
+        return cluster_names(self.cluster_name) if "," in self.cluster_name else [self.cluster_name]
+
+    @cached_property
+    def _first_name(self) -> str:
+        """For a command that works on one cluster."""
+        first, *others = self.cluster_names
+        if others:
+            self.ui.tell(
+                "note", f"Using the cluster {first}, the first in the list; --cluster names another."
+            )
+        return first
+
+    def listed(self) -> list[Settings]:
+        return [*map(self.settings, self.cluster_names)]
+
     def _say_why(self, name: str, reason: str) -> None:
         """Unless there is no other, or the project names it."""
-        if cluster_state.known_clusters()[1:] and name != project_cluster(self.workdir):
+        if cluster_state.known_clusters()[1:] and f",{name}," not in f",{project_cluster(self.workdir)},":
             self.ui.tell("note", f"Using the cluster {name}, {reason}.")
 
     def settings(self, name: str | None = None, partition: str | None = None, **flags: Any) -> Settings:
         flags |= {"user": self.user, "via": self.via, **partition_flag(partition or self.partition)}
-        return load_settings(name or self.cluster_name, flags, self.ssh_config, self.workdir)
+        return load_settings(name or self._first_name, flags, self.ssh_config, self.workdir)
 
     def open(
         self, settings: Settings | None = None, read_only: bool = False, node: str | None = None
@@ -74,23 +93,47 @@ class Client:
 
     def with_others(self, first: Settings) -> list[Settings]:
         """If no cluster was named: and those that this laptop has submitted to, but for any whose playbook has gone."""
-        found = [first]
+        found = [first, *(each for each in self._several() if each.reference != first.reference)]
+        known = {each.reference for each in found}
         for reference in cluster_state.with_jobs() if not self.cluster else ():
-            if reference != first.reference and (reference[:1] != "/" or Path(reference).exists()):
+            if reference not in known and (reference[:1] != "/" or Path(reference).exists()):
                 with suppress(UsageError):
                     found.append(load_settings(reference, workdir=self.workdir))
         return found
 
+    def _several(self) -> list[Settings]:
+        return self.listed() if self._has_list else []
+
+    @cached_property
+    def _has_list(self) -> bool:
+        return "," in (self.cluster or project_cluster(self.workdir) or "")
+
+    def follow(self, tracker: Tracker, job: JobInfo) -> tuple[Tracker, JobInfo]:
+        """To where it is now, if it has moved."""
+
+        def open_named(name: str) -> Tracker:
+            # The name is a cluster's word, and must not choose where this machine logs in.
+            known = {each.get("name"): each["reference"] for each in reversed(cluster_state.known_clusters())}
+            if not (reference := (known | {each.name: each.reference for each in self._several()}).get(name)):
+                raise UsageError(f"{job.id} has moved to {name}", "name that cluster with --cluster")
+            with self.tracker(self.settings(reference)) as there:
+                return there
+
+        return moved.follow(tracker, job, open_named)
+
     def find_job(self, word: str) -> tuple[Tracker, JobInfo]:
         """On the first cluster that has it."""
-        reference = None if self.cluster else self._submitted_to(word)
-        if reference and not is_minted_id(word):
+        several = [each.reference for each in self._several()]
+        reference = None if self.cluster and not several else self._submitted_to(word)
+        if several and reference not in several and (self.cluster or word == "last" or not reference):
+            reference = several[0]
+        if reference and not is_minted_id(word) and reference not in several:
             self._say_why(reference, "where that job was submitted")
         errors: list[ProvisionError] = []
         for settings in self.with_others(self.settings(reference)):
             with open_tracker(settings, self.ui, bool(errors), self.logins) as tracker:
                 try:
-                    return tracker, pick(tracker.read(), word, tracker.name)
+                    return self.follow(tracker, pick(tracker.read(with_moved=True), word, tracker.name))
                 except NoSuchJob as error:
                     silent = [
                         TemporaryError(f"{error.cause}, unless on {node}: {why}", "run this again later")
@@ -113,7 +156,7 @@ class Client:
     def _submitted_to(self, word: str) -> str | None:
         """Within a project that names its cluster, `last` is the last one there."""
         if word == "last":
-            is_named = project_cluster(self.workdir)
+            is_named = project_cluster(self.workdir) and not self._has_list
             return (
                 None
                 if is_named
@@ -133,7 +176,7 @@ class Client:
 
         found: dict[str, tuple[Tracker, JobInfo]] = {}
         unreachable: dict[str, str] = {}
-        first, *others = self.with_others(self.settings())
+        first, *others = self.with_others(self.listed()[0])
         readers: list[tuple[Settings, Callable[[], list[tuple[Tracker, JobInfo]]]]] = [
             (first, partial(read, first, self.ui))
         ]
@@ -142,7 +185,8 @@ class Client:
         for settings, reader in readers:
             try:
                 for tracker, job in reader():  # two names can lead to one root
-                    if job.id not in found or job.record["cluster"] == settings.name:
+                    is_own = job.record["cluster"] == settings.name and not job.moved_to
+                    if job.id not in found or is_own or found[job.id][1].moved_to:
                         found[job.id] = tracker, job
             except ProvisionError as error:
                 unreachable[settings.name] = error.cause

@@ -79,6 +79,10 @@ class Journal:
                     state["outbox"].append(self._of_job(job))
             state["jobs_told"] = sorted(told - {job.id for job in jobs} | {job.id for job in ended})
 
+    def announce(self, title: str, body: str) -> None:
+        with self.changing() as state:
+            state["outbox"].append(self._message("info", title, body))
+
     def _note(self, state: Record, group: Group, check: Check) -> None:
         earlier = state["checks"].get(check.key, {"check": {"status": "ok"}, "told": "ok"})
         if check.status != (was := earlier["check"]["status"]):

@@ -238,6 +238,11 @@ class Scheduler(ABC):
         return "true"
 
     @staticmethod
+    def defer_script(scheduler_id: str, seconds: int) -> str | None:
+        """sh for a hold that the scheduler itself ends after so long, if it has one. 0 ends it now."""
+        return None
+
+    @staticmethod
     def enter_script(notes: Mapping[str, str], options: NativeOptions) -> str | None:
         """sh that becomes a shell inside a running job. With none, its node is reached by SSH."""
         return None

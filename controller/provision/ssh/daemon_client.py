@@ -44,6 +44,12 @@ class Daemon:
         """Now, and not at its next tick."""
         self._call("read_watchlist", UI())
 
+    def keep_secrets(self, job: str, values: dict[str, str]) -> bool:
+        """In its memory, in case that job moves. A daemon of an earlier release cannot."""
+        with suppress(ProvisionError):
+            return bool(self._call("keep_secrets", UI(), job=job, values=values))
+        return False
+
     def repair_servers(self) -> None:
         """Returns once neither Prometheus nor Grafana runs without its proxy."""
         self._call("repair_servers", UI())

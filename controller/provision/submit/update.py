@@ -9,6 +9,7 @@ from provision.core.jobs import JobState
 from provision.environments.readiness import ensure_env
 from provision.environments.requirements.spec import EnvSpec
 from provision.jobs.finding import pick
+from provision.jobs.handover import keep_here
 from provision.jobs.job import JobInfo
 from provision.jobs.launch import folder_writer
 from provision.ssh.script import script
@@ -32,6 +33,7 @@ def update(cluster: Cluster, word: str, news: Request, env_spec: EnvSpec) -> Job
     if job.state != JobState.PENDING or job.began or job.restarts:
         raise UsageError(f"{job.id} has already {'started' if job.began else 'ended'}", _TOO_LATE)
     plan = _plan_anew(cluster, job, news)
+    keep_here(tracker, job)
     there = plan.cluster
     if job.record["env"] and news.use_env and not plan.brings_environment:
         env = ensure_env(

@@ -290,6 +290,11 @@ class Slurm(Scheduler):
         return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scontrol release {quote(scheduler_id)}"
 
     @staticmethod
+    def defer_script(scheduler_id: str, seconds: int) -> str:
+        change = f"JobId={quote(scheduler_id)} StartTime=now{f'+{seconds}' if seconds else ''}"
+        return f"{FUNCTIONS}\nuse_slurm\nlimited 60 scontrol update {change}"
+
+    @staticmethod
     def enter_script(notes: Mapping[str, str], options: NativeOptions) -> str:
         return slurm_script("step.sh", NUMBER=notes["slurm_job_id"], OPTIONS=sbatch.whole_node_step(options))
 
