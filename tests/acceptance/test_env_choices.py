@@ -71,6 +71,8 @@ def test_two_projects_in_folders_of_one_name_have_their_own_packages(veteran):
         jobs = project(veteran, f"paper{paper}/code", [f"six=={version}"], paper)
         queued.append(jobs.submit("--hold", "--", "python", "-c", SHOW))
     assert [release(jobs, job) for job in queued] == ["1.16.0 A\n", "1.17.0 B\n"]
+    compiled = ".provision/envs/*/versions/*/env/lib/python3.12/site-packages/torch/__pycache__/__init__.*"
+    assert len({*veteran.user.run(f"stat -c %i {compiled}").stdout.split()}) == 1
     project(veteran, "paperA/code", ["six==1.16.0"])
     assert veteran.json(*UNPROVEN)["changed"] is False
 

@@ -17,7 +17,7 @@ from provision.environments.install.install_job import run_install
 from provision.environments.install.locked_files import LockedFiles
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.source_builds import SourceBuilds
-from provision.environments.payloads import EXAMINE, RELOCATE
+from provision.environments.payloads import EXAMINE, RELOCATE, REUSE_BYTECODE
 from provision.environments.requirements.build_system import name_of
 from provision.environments.target import EnvTarget
 from provision.environments.versions import EnvCheck, EnvVersion, current_version, finished_versions
@@ -96,6 +96,7 @@ def build_version(
         "examine.py": EXAMINE,
         "startup.py": STARTUP.read_text(encoding="utf-8"),
         "relocate.py": RELOCATE,
+        "reuse_bytecode.py": REUSE_BYTECODE,
         "record.json": records.encode(record),
         **lists.files,
         **builds.files,

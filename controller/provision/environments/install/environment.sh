@@ -96,6 +96,7 @@ if [ ! -e "$VERSION/installed.json" ]; then
         { rm -rf "$VERSION" "$TMPDIR"; rmdir "${VERSION%/*}" "${VERSION%/*/*}" 2>/dev/null; }' EXIT
     copy_base || make_python
     add_packages
+    [ -n "${is_copy-}" ] || "$PREFIX/bin/python" -IS reuse_bytecode.py "$PREFIX" "$ROOT"/envs/*/versions/*/env
     provision_add_startup "$PREFIX" startup.py
     if [ -n "$HAS_POST_INSTALL$AWAITS_COMPILER" ]; then
         stage import "checking that torch loads"
