@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
+from tests.acceptance.full_queue import free_bare_node, hurry
 from tests.acceptance.jobs import ODD_ARGUMENTS, PRINT_ARGUMENTS, Submitter
 from tests.lab import gridengine, pbs
 from tests.lab.machines import wait_until
@@ -177,3 +178,21 @@ def test_a_job_goes_on_past_its_time_limit_if_it_asked_to(site):
     assert "resumed step 7" in site.log(requeued)
     wait_until(lambda: site.show(stopped)["state"] == "TIMEOUT", "its time limit", 180)
     assert site.laptop.json("explain", stopped)["cause"] == "time_limit"
+
+
+@pytest.mark.parametrize("name", [each for each in SITES if each in TITLES])
+def test_a_job_that_is_stuck_in_its_queue_moves(name, laptop, gpus):
+    """test_moves.py has the same for Slurm."""
+    with at_site(name, laptop, gpus) as site:
+        laptop.playbook("node", host="bare", root="~/node")
+        gpus.set_card("bare", utilization=90, used_mib=30_000)
+        site.until_printed(site.shell(site.held_until("go"), "--gpus", "2", "--gpu-type", "a100"), "holding")
+        site.cluster = "login,node"
+        job = site.shell("hostname >>~/ran", "--gpu-type", "a100")
+        free_bare_node()
+        hurry(laptop, job)
+        assert site.finish(job)["moved_from"] == ["login"]
+        wait_until(
+            lambda: len(laptop.json("jobs", "--all", "--cluster", "login")["queue"]) == 1, "it to leave"
+        )
+        assert (site.user.home / "ran").read_text() == "bare\n"

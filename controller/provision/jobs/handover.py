@@ -81,7 +81,7 @@ class JobCopy:
 
     def _script(self, step: str, **values: Value) -> str:
         release = self.scheduler.defer_script(_ID, 0) or self.scheduler.release_script(_ID)
-        values |= {"CANCEL": self.scheduler.cancel_script(_ID), "RELEASE": release}
+        values |= {"CANCEL": self.scheduler.cancel_script(_ID, self.folder), "RELEASE": release}
         functions = script(__file__, "handover.sh", FOLDER=self.folder, TOKEN=self.token, **values)
         return f"{ATTEMPT_FUNCTIONS}\n{functions}\n{step}"
 

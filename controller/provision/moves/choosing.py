@@ -21,15 +21,13 @@ from provision.jobs.job import JobInfo
 from provision.moves import journal
 from provision.moves.estimates import Offer, clock_ahead_s, make_offer
 from provision.moves.journal import Candidate, MovableJob
+from provision.schedulers import syntax
 from provision.ssh import daemon_client
 from provision.ssh.connector import Connector
 from provision.ssh.route import Route
 from provision.submit.pending import pending_submit
 from provision.submit.program import find_program
 from provision.submit.request import Request
-
-# Options that tie a job to one queue's jobs or clock.
-_TIES = frozenset({"dependency", "depend", "hold", "hold_jid", "begin", "reservation"})
 
 
 class _WithoutPrompts(ForwardingUI):
@@ -122,7 +120,7 @@ def _soonest(
     said = "; ".join(f"{name} {offer}" for name, offer in offers.items())
     client.ui.tell("note", f"Choosing {best}: {said}.")
     settings, plan = next(each for each in listed if each.name == best), offers[best].plan
-    ties = sorted(_TIES & plan.allocation.options.keys())
+    ties = sorted(syntax.TIED_TO_QUEUE & plan.allocation.options.keys())
     if why := "its script is there" if plan.program.folder else ties and f"it has the option {ties[0]}":
         client.ui.tell("note", f"It stays on {best}, since {why}.")
         return Choice(settings, request)

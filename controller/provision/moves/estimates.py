@@ -81,6 +81,8 @@ def has_room(row: Record, allocation: Allocation) -> bool:
         return not row["unreachable"] and min(fitting, row["free"]) >= gpus
     if asked.partition and row["partition"] not in asked.partition.split(","):
         return False
+    if allocation.pools and row["type"] not in (pool.gpu_type for pool in allocation.pools):
+        return False
     if asked.gpu_type and row["type"] and not names_type(asked.gpu_type, row["type"]):
         return False
     is_free = row["most_on_one_node"] >= gpus and row["free"] >= gpus * allocation.nodes

@@ -1,7 +1,6 @@
 """Deciding which pending jobs move, within one estimate a minute for each cluster."""
 
 import logging
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -29,7 +28,6 @@ PATIENCE_S = 20  # for the job's own scheduler to start it, or to say when it wi
 REFUSED_FOR_S = (
     900  # a hold can cost a job the priority that it gained by waiting, so a failure is not hurried
 )
-_NOT_FOR_WANT_OF_ROOM = re.compile(r"JobHeld.*|BeginTime|Dependency.*")
 
 log = logging.getLogger(__name__)
 
@@ -85,9 +83,7 @@ class Mover:
         if queued and not queued.moved_to:
             if queued.is_over or not (queued.is_movable and job.others):
                 return self._forget(job)
-            if queued.state != JobState.PENDING or _NOT_FOR_WANT_OF_ROOM.fullmatch(
-                queued.status.reason_code or ""
-            ):
+            if queued.state != JobState.PENDING or queued.scheduler.is_held(queued.status.reason_code or ""):
                 return None
         here_s = _wait_s(queued, job.candidate(job.at))
         if not (job.is_stranded or is_much_earlier(0, here_s)) or not any(map(self._is_due, job.others)):

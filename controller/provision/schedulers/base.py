@@ -221,6 +221,11 @@ class Scheduler(ABC):
         return reason_code == "Resources"
 
     @staticmethod
+    def is_held(reason_code: str) -> bool:
+        """Whether a pending job waits for a person, a time or another job, as it would anywhere."""
+        return reason_code.startswith(("JobHeld", "BeginTime", "Dependency"))
+
+    @staticmethod
     def log_path(pattern: str, name: str, scheduler_id: str | None, task: int | None, is_array: bool) -> str:
         return pattern if task is None else pattern.replace("%a", str(task))
 

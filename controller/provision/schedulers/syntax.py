@@ -25,6 +25,8 @@ HOST_COMMANDS = (
     "scancel",
     "sacct",
 )
+# The options that tie a job to one queue's jobs or clock.
+TIED_TO_QUEUE = {"dependency", "hold", "begin", "reservation", "-hold_jid", "-W depend", "-h", "-a", "-ar"}
 _OF_SOME_NODES = ("nodelist", "constraint", "prefer", "-l hostname", "-l h", "-l host")
 _OF_ONE_SITE: tuple[str, ...] = (
     *_OF_SOME_NODES,

@@ -167,6 +167,10 @@ class GridEngine(QsubScheduler):
         return job.attempt.status if is_left else status_in_queue(job)
 
     @staticmethod
+    def is_held(reason_code: str) -> bool:
+        return "h" in reason_code
+
+    @staticmethod
     def cancel_script(scheduler_id: str, folder: str) -> str:
         values = script(__file__, "cancel.sh", ID=scheduler_id.replace("_", "."), JOB_FOLDER=folder)
         return f"{ATTEMPT_FUNCTIONS}\n{_READY}{values}"
@@ -204,10 +208,12 @@ class GridEngine(QsubScheduler):
 
     def free_gpus(self, node: str | None = None) -> list[Record]:
         """A job that names no queue waits in all of them."""
-        waiting = [each for each in self._entries("*") if "q" in each["state"] and self._gpus_of(each)]
+        waiting = [
+            each for each in self._entries("*") if each["state"] in ("qw", "Rq") and self._gpus_of(each)
+        ]
         named = [re.findall(r"<hard_req_queue>([^<@]*)", each.xml) for each in waiting]
         counts = Counter(name for names in named for name in names or self.site.queues)
-        return replace(self.site, waiting=counts).rows()
+        return replace(self._site_now(), waiting=counts).rows()
 
     def everyones_jobs(self) -> list[Record]:
         return [

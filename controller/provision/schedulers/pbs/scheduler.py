@@ -168,6 +168,10 @@ class Pbs(QsubScheduler):
         }
 
     @staticmethod
+    def is_held(reason_code: str) -> bool:
+        return reason_code in ("H", "W")
+
+    @staticmethod
     def cancel_script(scheduler_id: str, folder: str) -> str:
         index = scheduler_id.partition("_")[2]
         job_folder = folder.rpartition("_")[0] if index else folder
@@ -187,7 +191,7 @@ class Pbs(QsubScheduler):
         return script(__file__, "enter.sh", HOST=notes["host"], COMMAND=command)
 
     def free_gpus(self, node: str | None = None) -> list[Record]:
-        return self.site.rows()
+        return self.capacity()
 
     def everyones_jobs(self) -> list[Record]:
         gpu = str(self.site.gpu_resource)

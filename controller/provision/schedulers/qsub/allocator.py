@@ -1,6 +1,7 @@
 """The half of a QsubScheduler that turns a size into a queue, nodes and options."""
 
 import copy
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,6 +31,7 @@ class Allocator(Scheduler):
         self._site_options = self.dialect.parse_texts(section.options, f"{self.name}.options")
         self._named = section.queue or self.read_allocation(self._site_options).resources.partition
         self.partition = self.site.queue(self._named).name if self._named else usual_partition(site.queues)
+        self._read_at = time.monotonic()
         self._pools: list[NodePool] | None = None
 
     @abstractmethod

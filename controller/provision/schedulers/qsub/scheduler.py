@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -14,9 +15,11 @@ from provision.schedulers.batch_script import BatchScript
 from provision.schedulers.direct.nodes import gpu_script
 from provision.schedulers.qsub.allocator import Allocator
 from provision.schedulers.qsub.logs import job_name, log_patterns
+from provision.schedulers.qsub.site import QueueSite
 from provision.ssh.script import script
 from provision_agent.supervisor.schedulers.log_patterns import fill_pattern
 
+FRESH_S = 5
 SHARED_FUNCTIONS = script(__file__, "library.sh")
 SETUP_JOB_FUNCTIONS = script(__file__, "node.sh")
 _PASSING = re.compile(
@@ -107,7 +110,18 @@ class QsubScheduler(Allocator):
         return fill_pattern(pattern, {"A": (scheduler_id or "").partition("_")[0], "a": index, "%": "%"})
 
     def capacity(self) -> list[Record]:
-        return self.site.rows()
+        return self._site_now().rows()
+
+    def _site_now(self) -> QueueSite:
+        """The daemon keeps a cluster's facts for longer than its GPUs stay free."""
+        if time.monotonic() - self._read_at < FRESH_S:
+            return self.site
+        facts = self.context.remote.run(
+            f"{SHARED_FUNCTIONS}\nuse_qsub\n{self.facts_query(self.context.settings)}"
+        )
+        if not isinstance(again := self.detect(self.context, facts), QsubScheduler):
+            raise TemporaryError(f"{self.title} does not answer", "run this again later", "scheduler")
+        return again.site
 
     def node_problems(self) -> dict[str, str | None]:
         queues = [each for each in self.site.queues.values() if each.gpus and not self._named]

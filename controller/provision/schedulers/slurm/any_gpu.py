@@ -117,7 +117,7 @@ class AnyGpu:
         longest = self.partitions.longest_s(",".join(partitions_of(pools)))
         if "time" in self._stated:
             return sbatch.time_limit_s(self._stated) or longest or 10**9
-        return min(DEFAULT_TIME_S, longest or allocation.DEFAULT_TIME_S)
+        return min(DEFAULT_TIME_S, longest or DEFAULT_TIME_S)
 
     def _requests(self, pools: Sequence[NodePool]) -> list[GpuRequest]:
         """In the forms that the site takes."""
