@@ -79,6 +79,30 @@ def test_help_and_tab_import_nothing_heavy(arguments):
     assert not imported & {"paramiko", "pydantic", "rich", "requests", "provision.ssh.daemon_client"}
 
 
+def test_listing_jobs_imports_only_what_it_uses():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "provision",
+        "jobs",
+        "--cluster",
+        "local",
+        "--no-daemon",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "provision.jobs.tracker" in imported
+    assert not imported & {
+        "paramiko",
+        "packaging.specifiers",
+        "pathspec",
+        "rich.live",
+        "provision.jobs.diagnosis",
+    }
+
+
 def every_command(command=root, path=()):
     yield path, command
     for name, inner in getattr(command, "commands", {}).items():

@@ -15,13 +15,12 @@ from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint
 from provision.core.home import cache_folder
 from provision.core.jobs import JobState
-from provision.jobs.diagnosis.diagnose import Diagnosis
-from provision.jobs.diagnosis.explain import explain_job
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 
 if TYPE_CHECKING:
     from provision.api.job import Job
+    from provision.jobs.diagnosis.diagnose import Diagnosis
 
 ASK_EVERY_S = 60
 MAX_JOBS = 5
@@ -29,6 +28,8 @@ _TOO_SMALL = ("gpu_out_of_memory", "kv_cache_too_small")
 
 
 def explained(client: Client, tracker: Tracker, job: JobInfo) -> Diagnosis:
+    from provision.jobs.diagnosis.explain import explain_job
+
     settings = tracker.connector.settings
     found = explain_job(tracker, job)
     if found.cause == "pending" and (hint := _hints(client, settings, [job]).get(job.id)):

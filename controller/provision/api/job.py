@@ -17,7 +17,6 @@ from provision.config.text_file import path_from
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.jobs import JobState
 from provision.jobs import following
-from provision.jobs.diagnosis.diagnose import Diagnosis
 from provision.jobs.job import JobInfo
 from provision.jobs.logs import LogReader
 from provision.jobs.tracker import Tracker
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from provision.jobs.comparing import Comparison
+    from provision.jobs.diagnosis.diagnose import Diagnosis
     from provision.metrics.cache import MetricStream
     from provision.metrics.curves import Curve
     from provision.metrics.reports.report import Report

@@ -1,10 +1,14 @@
 """The versions of torch and Python that a user asks for."""
 
-import re
+from __future__ import annotations
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+import re
+from typing import TYPE_CHECKING
 
 from provision.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 def parse_torch(text: str | None) -> tuple[SpecifierSet, str | None]:
@@ -27,6 +31,8 @@ def parse_python(text: str | None) -> SpecifierSet:
 
 
 def _versions(spec: str) -> SpecifierSet | None:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
     if re.search(r"\d{19}", spec):  # no release has such a number, and the longest cannot be compared
         return None
     if bare := re.fullmatch(r"[=v]?(\d+(?:\.\d+){0,2})(?:\.[*x])?", spec):

@@ -7,15 +7,19 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
 from provision.core.safe_text import remark, unlabelled
 from provision.core.ui import UI, Question, Remark
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.table import Table
 
 PLAIN_ACTIVITY_EVERY_S = 10
 _STYLES = {"warning": "yellow", "note": "dim"}
@@ -35,7 +39,6 @@ class Screen:
         self.console = Console(stderr=True, highlight=False, soft_wrap=True)
         self.busy: list[TerminalUI] = []
         self.turn = threading.RLock()
-        self._spinner = Spinner("line")
         self._live: Live | None = None
 
     def print(self, text: str, style: str = "", label: str = "") -> None:
@@ -46,8 +49,11 @@ class Screen:
         with self.turn:
             wanted = bool(self.busy) and self.console.is_terminal and not paused
             if wanted and not self._live:
+                from rich.live import Live
+                from rich.spinner import Spinner
+
                 self._live = Live(
-                    get_renderable=self._rows,
+                    get_renderable=partial(self._rows, Spinner("line")),
                     console=self.console,
                     transient=True,
                     redirect_stdout=False,
@@ -58,12 +64,14 @@ class Screen:
                 self._live.stop()
                 self._live = None
 
-    def _rows(self) -> Table:
+    def _rows(self, spinner: "Spinner") -> "Table":
+        from rich.table import Table
+
         rows = Table.grid(padding=(0, 1))
         rows.add_column(width=1)
         rows.add_column(no_wrap=True, overflow="ellipsis", max_width=self.console.width - 3)
         for terminal in [*self.busy]:
-            rows.add_row(self._spinner, Text(remark(terminal.progress)))
+            rows.add_row(spinner, Text(remark(terminal.progress)))
         return rows
 
 

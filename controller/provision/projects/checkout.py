@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from provision.config.project_dir import ProjectDir
 from provision.core import records
 from provision.core.fingerprint import fingerprint
@@ -61,8 +59,7 @@ def known_id(project: ProjectDir) -> str | None:
 
 def ensure_id(project: ProjectDir) -> str:
     folder = project.folder
-    records.make_private_folder(state_folder())
-    with FileLock(state_folder() / "checkouts.lock"):
+    with records.lock_beside(state_folder() / "checkouts"):
         checkout, known = known_id(project) or secrets.token_hex(8), _known()
         if project.is_whole and marked_id(folder) != checkout:
             with suppress(OSError):

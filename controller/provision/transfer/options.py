@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from provision.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,9 @@ class TransferOptions:
     dry_run: bool = False
 
     @cached_property
-    def _specs(self) -> tuple[GitIgnoreSpec, GitIgnoreSpec]:
+    def _specs(self) -> "tuple[GitIgnoreSpec, GitIgnoreSpec]":
+        from pathspec import GitIgnoreSpec
+
         try:
             return GitIgnoreSpec.from_lines(self.include), GitIgnoreSpec.from_lines(self.exclude)
         except (ValueError, re.error) as error:
