@@ -157,16 +157,33 @@ def test_an_existing_environment_is_used_as_it_is(provisioned, veteran, gpus):
     assert "not for the NVIDIA B200" in veteran.run("--cluster", "site", expect=1).error()
 
 
-@pytest.mark.long
-def test_a_cuda_extension_is_compiled_in_a_cpu_job_with_a_matching_toolkit(provisioned, veteran):
-    provisioned.user.run(
-        """mkdir -p extension && cd extension
-        cat >add.cu <<'END'
+# Torch's headers take minutes to compile, so the quick form only looks for those of CUDA's that they include.
+LIGHT_EXTENSION = """
+#include <Python.h>
+#if !__has_include(<cublas_v2.h>) || !__has_include(<cusparse.h>) || !__has_include(<cusolverDn.h>)
+#error
+#endif
+static PyObject *toolkit(PyObject *, PyObject *) { return PyLong_FromLong(CUDART_VERSION); }
+static PyMethodDef methods[] = {{"toolkit", toolkit, METH_NOARGS}, {}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "add", nullptr, -1, methods};
+PyMODINIT_FUNC PyInit_add() { return PyModule_Create(&module); }
+"""
+FULL_EXTENSION = """
 #include <torch/extension.h>
 #include <ATen/cuda/CUDAContext.h>
-__global__ void kernel(float *x) { x[threadIdx.x] += 1; }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("toolkit", [] { return CUDART_VERSION; }); }
-END
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "source", [LIGHT_EXTENSION, pytest.param(FULL_EXTENSION, marks=pytest.mark.slow)], ids=["light", "full"]
+)
+def test_a_cuda_extension_is_compiled_in_a_cpu_job_with_a_matching_toolkit(provisioned, veteran, source):
+    kernel = "__global__ void kernel(float *x) { x[threadIdx.x] += 1; }"
+    provisioned.user.run(f"mkdir extension; cat >extension/add.cu <<'END'\n{source}{kernel}\nEND")
+    provisioned.user.run(
+        """cd extension
         cat >setup.py <<'END'
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension

@@ -181,8 +181,9 @@ def test_a_job_goes_on_past_its_time_limit_if_it_asked_to(site):
 
 
 @pytest.mark.parametrize("name", [each for each in SITES if each in TITLES])
-def test_a_job_that_is_stuck_in_its_queue_moves(name, laptop, gpus):
+def test_a_job_that_is_stuck_in_its_queue_moves(name, monitored, gpus):
     """test_moves.py has the same for Slurm."""
+    laptop = monitored
     with at_site(name, laptop, gpus) as site:
         laptop.playbook("node", host="bare", root="~/node")
         gpus.set_card("bare", utilization=90, used_mib=30_000)

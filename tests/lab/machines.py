@@ -22,14 +22,16 @@ def run(*command, check=True, **options):
 
 
 def wait_until(condition, what, seconds=60):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while True:
         asked = time.monotonic()
         if result := condition():
             return result
-        if asked > deadline:
+        if asked > started + seconds:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(min(2, max(0.1, time.monotonic() - asked)))  # a costly question must not take a whole core
+        # A costly question is asked ever more rarely, or the waiting takes the cores from what is waited for.
+        cost = time.monotonic() - asked
+        time.sleep(min(4, max(0.1, cost, min(10 * cost, (asked - started) / 3))))
 
 
 def init_of(name):

@@ -154,7 +154,7 @@ def test_the_timer_tells_the_scheduler(tmp_path, monkeypatch, steps, told):
     folder, calls = tmp_path / "it's a $(job)", tmp_path / "calls"
     put(folder / "scheduler-id", "12[].pbs")
     for verb in ("hold", "release", "cancel"):
-        line = staticmethod(lambda number, verb=verb: f"echo {verb} {quote(number)} >>{calls}")
+        line = staticmethod(lambda number, *_, verb=verb: f"echo {verb} {quote(number)} >>{calls}")
         monkeypatch.setattr(Direct, f"{verb}_script", line)
     monkeypatch.setattr(handover, "HOLD_S", 2)
     monkeypatch.setattr(handover, "ARRIVAL_S", 1)
