@@ -9,6 +9,7 @@ from provision.core.jobs import JobSpec, Resources
 from provision.jobs.setup import small
 from provision.schedulers.gridengine.qstat import parse_qacct
 from provision.schedulers.pbs.qstat import parse_history
+from provision.schedulers.script_paths import other_folder
 from tests.queue_sites import (
     PBS_ROUTED,
     PBS_WHOLE_NODES,
@@ -249,3 +250,14 @@ def test_how_a_job_ended_that_could_not_say_so_itself():
     rows = [(1, "undefined", "37  : qmaster enforced h_rt", "137   (Killed)"), (2, 3, "1   : before job", 0)]
     found = parse_qacct("".join(record.format(*row) for row in rows))
     assert {name: each.state for name, each in found.items()} == {"1": "TIMEOUT", "2_3": "FAILED"}
+
+
+def test_the_folder_that_a_job_was_submitted_from_is_its_own():
+    assert [other_folder(f"cd ${name}", None) for name in ("SGE_O_WORKDIR", "PBS_O_WORKDIR")] == [None, None]
+    assert other_folder("cd $PBS_O_HOME/code", None) == "$PBS_O_HOME/code"
+
+
+@pytest.mark.parametrize(("first", "runs"), [("/bin/sh", "/bin/bash"), ("/usr/bin/env python",) * 2])
+def test_grid_engines_shell_option_outranks_plain_sh(first, runs):
+    text = f"#!{first}\n#$ -S /bin/bash\necho {{1..3}}\n"
+    assert scheduler_at(gridengine_facts()).read_script(text.encode(), "job.sh").shebang == f"#!{runs}"

@@ -10,7 +10,9 @@ _CD = re.compile(
 )
 _VARIABLE = re.compile(r"\$\{?(\w+)(?::?-[^}]*)?\}?")
 # A place that depends on the job is its own folder, or one that the script has copied the code to.
-_OF_THE_JOB = re.compile(r"\$\{?(SLURM_|PROVISION_|PBS_|\w*TMP|PWD|OLDPWD|LOCAL)|\$\(|`|^/(tmp|dev/shm)\b")
+_OF_THE_JOB = re.compile(
+    r"\$\{?(SLURM_|PROVISION_|(PBS|SGE)_(?!O_HOME)|\w*TMP|PWD|OLDPWD|LOCAL)|\$\(|`|^/(tmp|dev/shm)\b"
+)
 
 
 def other_folder(commands: str, chdir: str | None) -> str | None:

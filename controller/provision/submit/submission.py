@@ -96,7 +96,7 @@ def _details(plan: Plan, directives: Directives) -> dict[str, str]:
         resources.memory_mib and f"{memory_text(resources.memory_mib)} of memory",
         nodes > 1 and f"on each of {nodes} nodes",
         resources.time_s and f"for {clock(resources.time_s)}",
-        resources.partition and f"in the partition {resources.partition}",
+        resources.partition and f"in the {plan.cluster.scheduler.queue_word} {resources.partition}",
         resources.node and f"on {resources.node}",
     ]
     rows = {

@@ -14,7 +14,7 @@ REQUEUE, KEEP_IN_ERROR = 99, 100
 
 
 class GridEngineSupervisor(QsubSupervisor):
-    index_variable, folder_variable = "SGE_TASK_ID", "SGE_O_WORKDIR"
+    index_variable, folder_variables = "SGE_TASK_ID", ("SGE_O_WORKDIR", "SGE_CWD_PATH")
 
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         super().__init__(settings, os.environ["JOB_ID"], os.environ["SGE_TASK_ID"])

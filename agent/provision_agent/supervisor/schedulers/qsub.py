@@ -4,7 +4,7 @@ import glob
 import os
 import time
 from contextlib import suppress
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from ..attempt import Attempt
 from ..base import MAX_MOVES, Supervisor
@@ -22,7 +22,7 @@ CLOCKS_AGREE_S = 10
 
 class QsubSupervisor(Supervisor):
     index_variable = ""
-    folder_variable = ""  # where the job was submitted from
+    folder_variables: Tuple[str, ...] = ()  # where the job was submitted from
 
     def __init__(self, settings: SupervisorSettings, number: str, index: str, attempt: int = 0) -> None:
         task = str(settings.tasks[list(settings.indexes).index(int(index))]) if settings.tasks else None
@@ -87,7 +87,8 @@ class QsubSupervisor(Supervisor):
         if not self.settings.is_sweep:
             return {self.index_variable: self.task} if self.task else {}
         shared, start = f"{self.settings.folder}/work", os.environ.get("PWD", "")
-        return {self.folder_variable: self.work + start[len(shared) :]} if start.startswith(shared) else {}
+        names = self.folder_variables if start.startswith(shared) else ()
+        return dict.fromkeys(names, self.work + start[len(shared) :])
 
     def session_variables(self, environment: Dict[str, str]) -> Dict[str, str]:
         """A session that comes by ssh sees the GPUs that the job's cgroup hides, so numbers would mislead it."""

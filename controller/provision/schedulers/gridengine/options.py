@@ -24,6 +24,7 @@ DIALECT = Dialect(
         "-C": "start the directives with #$",
     },
     reads_whole_script=True,
+    shell_outranks_sh=True,
 )
 
 

@@ -24,6 +24,7 @@ class Dialect:
     instead: Mapping[str, str]  # of those that cannot be passed on
     reads_whole_script: bool  # otherwise directives end at the first command
     joins_values: bool = False  # as in -lselect=1
+    shell_outranks_sh: bool = False  # -S, over a first line of #!/bin/sh
 
     def parse(self, words: Iterable[str], place: str, earlier: NativeOptions | None = None) -> NativeOptions:
         options, rest, scope = dict(earlier or {}), deque(words), ""
@@ -102,8 +103,10 @@ class Dialect:
                 cause, f"write them as {self.prefix} lines, or take them out and use flags such as --gpus"
             )
         shell = script.options.pop("-S", None)
-        if shebang is not None or shell:
-            script.shebang = f"#!{shell}" if shebang is None else lines[shebang].strip()
+        if shebang is not None:
+            script.shebang = lines[shebang].strip()
+        if shell and (shebang is None or (self.shell_outranks_sh and script.shebang.endswith("/sh"))):
+            script.shebang = f"#!{shell.partition(',')[0].partition('@')[0]}"
         script.body, script.job_name = "\n".join(lines[first_command:]), script.options.get("-N")
         script_text.check_commands(script, "qsub")
         return script
