@@ -56,12 +56,12 @@ def test_a_job_submits_itself_again_and_what_waits_for_it_is_told(site):
         ("a100", 4),
     ]
     laptop.write("train.py", SAVES)
-    job = site.submit(
-        "--gpus", "0", "--time", "1h", "--requeue", "1", "--warn-before", "3574s", "--", "python3", "train.py"
-    )
+    flags = ["--gpus", "0", "--time", "1h", "--requeue", "1", "--warn-before", "3574s"]
+    job = site.submit(*flags, "--qsub", "-o /dev/null/log", "--", "python3", "train.py")
     follower = site.shell("true", "--after", job)
     done = site.finish(job)
     assert (done["restarts"], done["slurm_id"]) == (1, "3") and "resumed step 7" in site.log(job)
+    assert "/dev/null/log cannot be written" in site.log(job)
     assert (site.server / "altered").read_text() == "-W depend=afterany:1.head:3.head 2.head\n"
     assert site.show(follower)["reason"] == "it is waiting for a job that it depends on"
     assert laptop.run("cancel", follower) and site.show(follower)["state"] == "CANCELLED"

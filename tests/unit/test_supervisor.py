@@ -5,9 +5,11 @@ import os
 
 import pytest
 
+from provision_agent.supervisor.attempt import Attempt
 from provision_agent.supervisor.ending import Ending, Outcome, decide
 from provision_agent.supervisor.schedulers import slurm_client as slurm
 from provision_agent.supervisor.warning import trainer_has_finished
+from provision_agent.supervisor.work_folder import WorkFolder
 
 WARNED = {"caught_warning": True, "requeues_left": 1}
 LAST_TRY = {"caught_warning": True}
@@ -73,3 +75,28 @@ def test_only_the_newest_of_a_trainers_records_counts(write, tmp_path, steps, is
         )
         os.utime(path, (1000 + order,) * 2)
     assert trainer_has_finished(str(tmp_path), 1000) is is_finished
+
+
+def test_neither_the_code_nor_an_earlier_jobs_outputs_replace_a_log_that_is_open(tmp_path):
+    files = {
+        "snapshot/manifest.json": json.dumps({"files": {"err.log": "-0"}}),
+        "snapshot/code/err.log": "sent",
+        "old/work/out.log": "earlier",
+        "old/work/model.pt": "weights",
+        "old/work.ready": "",
+        "old/work.given": "{}",
+        "new/work/out.log": "own",
+        "new/work/err.log": "own",
+        "new_1/attempt-0/notes": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    work, attempt = tmp_path / "new/work", Attempt(str(tmp_path / "new_1"), 0)
+    attempt.note("log", work / "out.log")
+    attempt.note("error_log", work / "err.log")
+    plan = dict.fromkeys(("project", "record", "shared"), str(tmp_path / "none"))
+    plan |= {"from": str(tmp_path / "old/work"), "subfolder": ".", "datasets": {}}
+    WorkFolder(str(work), plan | {"pulled": [], "empty_folders": []}).fill(str(tmp_path / "snapshot/code"))
+    found = {each.name: each.read_text() for each in work.iterdir()}
+    assert found == {"out.log": "own", "err.log": "own", "model.pt": "weights"}

@@ -4,6 +4,7 @@ Nothing in it may lead to a file that the job could overwrite for another.
 """
 
 import collections
+import glob
 import hashlib
 import os
 import re
@@ -67,7 +68,7 @@ class WorkFolder:
         for name, content in manifest.items():
             if name in outputs:
                 self._given[name] = [-1, 0, content]
-            else:
+            elif not self._is_log(name):
                 self._place(os.path.join(code, name), name, content, keeps_time=False)
         for name, target in plan["datasets"].items():
             self._link(target, name)
@@ -81,6 +82,15 @@ class WorkFolder:
     def _own(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.path, name))
 
+    def _is_log(self, name: str) -> bool:
+        """The job has its logs open already, and would write on in a file that had been replaced."""
+        if not os.path.isfile(self._own(name)):
+            return False
+        attempts = glob.glob(glob.escape(os.path.dirname(self.path)) + "*/attempt-*[0-9]")
+        notes = [Attempt.at(each).notes for each in attempts]
+        logs = {os.path.realpath(each[key]) for each in notes for key in ("log", "error_log") if key in each}
+        return os.path.realpath(self._own(name)) in logs
+
     def _take_outputs(self, earlier: str, manifest: Dict[str, str]) -> Set[str]:
         """What the earlier job wrote wins over a file that the user has not changed since."""
         if not os.path.exists(earlier + ".ready"):
@@ -90,7 +100,7 @@ class WorkFolder:
             source = os.path.join(earlier, name)
             if stat.S_ISDIR(found.st_mode):
                 os.makedirs(self._own(name), exist_ok=True)
-            elif not _was_written(source, found, given.get(name, [-1, 0, ""])):
+            elif self._is_log(name) or not _was_written(source, found, given.get(name, [-1, 0, ""])):
                 continue
             elif name in manifest and name not in pulled and not _is_as_given(name, given, manifest):
                 if _content(source) != manifest[name][1:]:

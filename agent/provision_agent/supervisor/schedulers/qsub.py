@@ -36,16 +36,33 @@ class QsubSupervisor(Supervisor):
 
     def open_logs(self) -> List[str]:
         values = {"%": "%", "A": self.number, "a": self.task or "undefined", "N": os.uname().nodename}
-        for descriptor, (kind, pattern) in enumerate(zip("oe", self.settings.own_logs), start=1):
-            path = fill_pattern(pattern, values)
-            if os.path.isdir(path):
-                name = self.settings.agent["name"].replace("/", "_")
-                path = f"{path}/{name}.{kind}{self.number}" + (f".{self.task}" if self.task else "")
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            is_joined = descriptor == 2 and len(set(self.settings.own_logs)) == 1
-            with open("/dev/stdout" if is_joined else path, "ab") as log:
-                os.dup2(1 if is_joined else log.fileno(), descriptor)
+        paths = [fill_pattern(each, values) for each in self.settings.own_logs]
+        usual = f"{self.settings.folder}/output" + (f"-{self.task}" if self.task else "") + ".log"
+        # A path from another site or user is no reason to lose the job's turn.
+        failures = [self._open_log(1, paths[0])]
+        if failures[0]:
+            self._open_log(1, usual)
+        os.dup2(1, 2)
+        if paths[1] != paths[0]:
+            failures.append(self._open_log(2, paths[1]))
+        for failure in filter(None, failures):
+            say(failure)
         return [os.readlink(f"/proc/self/fd/{descriptor}") for descriptor in (1, 2)]
+
+    def _open_log(self, descriptor: int, path: str) -> Optional[str]:
+        """Returns why it cannot."""
+        if os.path.isdir(path):
+            name, kind = self.settings.agent["name"].replace("/", "_"), "oe"[descriptor - 1]
+            path = f"{path}/{name}.{kind}{self.number}" + (f".{self.task}" if self.task else "")
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "ab") as log:
+                os.dup2(log.fileno(), descriptor)
+        except OSError as error:
+            return (
+                f"{path} cannot be written ({error.strerror}), so `provision logs` has what was meant for it"
+            )
+        return None
 
     def await_start(self) -> None:
         for name, value in (("node", os.uname().nodename), ("slurm_id", self.number), ("index", self.index)):
