@@ -45,6 +45,11 @@ def test_what_it_cannot_do_is_refused_and_a_lost_answer_doubles_no_job(cell, lap
     }.items():
         assert cause in laptop.run(*site.arguments(*words), expect=2).error()
     assert laptop.json("jobs", "--cluster", "login")["jobs"] == []
+    laptop.write("stops.sh", "#!/bin/bash\nexit 100\n")
+    stopped = site.submit("stops.sh")
+    wait_until(lambda: "holds up" in (site.show(stopped)["reason"] or ""), "its error state")
+    laptop.run("cancel", stopped)
+    assert (site.show(stopped)["state"], site.show(stopped)["reason"]) == ("FAILED", None)
     site.wrap(
         "qsub",
         '/usr/lib/gridengine/qsub "$@" >/dev/null; echo "failed receiving gdi request response"; exit 1',

@@ -59,7 +59,11 @@ def wait(tracker: Tracker, job: JobInfo, timeout_s: float | None = None) -> JobI
 def cancel(tracker: Tracker, job: JobInfo) -> JobInfo:
     """Returns once it has ended, or has had long enough to; or at once, if it turns out to have moved."""
     if job.is_over:
-        return job
+        if not (job.scheduler_id and any(job.scheduler.lingers(each.status) for each in job.tasks or [job])):
+            return job
+        body = job.scheduler.cancel_script(job.scheduler_id, job.folder)
+        tracker.remote_at(job.home).run(body).check(f"take {job.id} out of the queue")
+        return tracker.reread([job])[0]
     if job.is_movable and not JobCopy.of(tracker, job).pin():
         return tracker.reread([job])[0]
     if job.moved_to:  # and has no copy there: this keeps it from getting one

@@ -226,6 +226,11 @@ class Scheduler(ABC):
         return reason_code.startswith(("JobHeld", "BeginTime", "Dependency"))
 
     @staticmethod
+    def lingers(status: JobStatus) -> bool:
+        """Whether a job that has ended stays in the queue until it is cancelled."""
+        return False
+
+    @staticmethod
     def log_path(pattern: str, name: str, scheduler_id: str | None, task: int | None, is_array: bool) -> str:
         return pattern if task is None else pattern.replace("%a", str(task))
 

@@ -12,6 +12,7 @@ from provision.jobs.tracker import Tracker
 from provision.ssh.script import Output, script
 
 START_BYTES, END_BYTES = 64 << 10, 256 << 10  # the warnings come first, and the failure last
+KILLED = 137  # the status of a job that got KILL
 
 
 def explain_file(path: Path) -> Diagnosis:
@@ -58,6 +59,12 @@ def _explain(tracker: Tracker, job: JobInfo) -> Diagnosis:
     wanted_gpu = job.asked_for.gpus != 0 and not job.record["request"]["smoke_s"]
     found = diagnose(output.section("log"), job.state, wanted_gpu, job.record["command"], _packages_from(job))
     found = _with_supervisors_notes(found, job.notes)
+    if found.cause == "unknown" and not job.has_exited and job.status.exit_code == KILLED:
+        summary = "The whole job was killed at once, so it could not record why."
+        advice = "If you did not delete it yourself, see in `provision report` whether it ran out of memory."
+        return Diagnosis("killed", summary, advice)
+    if found.cause == "unknown" and job.has_exited and job.began and not found.evidence:
+        return replace(found, advice="It printed nothing. Look for where it exits with that status.")
     if found.cause == "none" and job.is_over and not job.role and set(output.section("gpu_used")) == {"0"}:
         return Diagnosis.named("ran_on_cpu", "its GPU was never busy, and its memory never changed")
     return found

@@ -30,6 +30,7 @@ from provision.ssh.script import Output, quote, script
 _FUNCTIONS = f"{SHARED_FUNCTIONS}\n{script(__file__, 'library.sh')}"
 _READY = f"{_FUNCTIONS}\nuse_qsub\n"
 _NOT_PASSED_ON = ("-t", "-tc", "-wd", "-cwd", "-terse", "-clear")
+_LEFT_IN_QUEUE = "after exit status 100 it holds up what waits for it, until `provision cancel`"
 
 
 class GridEngine(QsubScheduler):
@@ -163,8 +164,13 @@ class GridEngine(QsubScheduler):
     @staticmethod
     def status(job: AttemptState) -> JobStatus:
         """A script that exits with 100 stays in the queue, to hold up what depends on it."""
-        is_left = job.queued and job.queued.status.reason_code == IN_ERROR and job.attempt.exit_code == 100
-        return job.attempt.status if is_left else status_in_queue(job)
+        if job.queued and job.queued.status.reason_code == IN_ERROR and job.attempt.exit_code == 100:
+            return replace(job.attempt.status, reason=_LEFT_IN_QUEUE)
+        return status_in_queue(job)
+
+    @staticmethod
+    def lingers(status: JobStatus) -> bool:
+        return status.reason == _LEFT_IN_QUEUE
 
     @staticmethod
     def is_held(reason_code: str) -> bool:
