@@ -261,3 +261,21 @@ def test_the_folder_that_a_job_was_submitted_from_is_its_own():
 def test_grid_engines_shell_option_outranks_plain_sh(first, runs):
     text = f"#!{first}\n#$ -S /bin/bash\necho {{1..3}}\n"
     assert scheduler_at(gridengine_facts()).read_script(text.encode(), "job.sh").shebang == f"#!{runs}"
+
+
+@pytest.mark.parametrize(
+    ("script", "size"), [("#$ -l h=a1,gpu=1", {}), ("#$ -q 'lar*' -l gpu=1", {}), (None, {"node": "a1"})]
+)
+def test_a_job_that_names_its_host_is_sent_to_no_queue_without_it(script, size):
+    facts = gridengine_facts()
+    facts["gridengine-instances"] = facts["gridengine-instances"].replace("gpu@a1", "large@a1")
+    scheduler = scheduler_at(facts)
+    assert scheduler.partition == "gpu"
+    allocation = asked_for(scheduler, script, **size)
+    assert allocation.env_partition == "large" and allocation.options["-q"] != "gpu"
+
+
+def test_a_reservation_is_used_only_by_name():
+    scheduler = scheduler_at(PBS_ROUTED)
+    assert "-q R4711" in header(scheduler, "#PBS -q R4711 -l select=1:ngpus=1")
+    assert "-q R4711" in header(scheduler, partition="R4711") and "R4711" not in scheduler.all_partitions

@@ -1,6 +1,8 @@
 """A job's size in Grid Engine's options, and the reverse. Pure."""
 
+import re
 import shlex
+from fnmatch import fnmatchcase
 
 from provision.core.errors import UsageError
 from provision.core.formatting import counted, memory_text
@@ -35,6 +37,25 @@ def _full_names(options: NativeOptions, site: GridSite) -> NativeOptions:
 
 def _slots(options: NativeOptions) -> int | None:
     return count_in([*shlex.split(options.get("-pe") or ""), "", ""][1])
+
+
+def hosts_in(options: NativeOptions, site: GridSite) -> set[str]:
+    """By -q and -l hostname, where those are lists of names or patterns. Host groups are not known."""
+    queues, hosts = options.get("-q") or "*", _full_names(options, site).get("-l hostname") or "*"
+    if queues == hosts == "*" or re.search(r"[!&()]|@@", queues) or re.search(r"[!&()@]", hosts):
+        return set()
+
+    def is_host(name: str, pattern: str) -> bool:
+        return fnmatchcase(name.partition(".")[0].lower(), pattern.partition(".")[0].lower() or "*")
+
+    return {
+        node.name
+        for wanted, _, host in (each.partition("@") for each in re.split("[,|]", queues))
+        for queue in site.queues.values()
+        if fnmatchcase(queue.name, wanted)
+        for node in queue.nodes
+        if is_host(node.name, host) and any(is_host(node.name, each) for each in hosts.split("|"))
+    }
 
 
 def read_allocation(options: NativeOptions, site: GridSite) -> Allocation:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -76,6 +76,9 @@ class GridEngine(QsubScheduler):
 
     def read_allocation(self, options: NativeOptions) -> Allocation:
         return qsub.read_allocation(options, self.site)
+
+    def _hosts_in(self, options: NativeOptions) -> Collection[str]:
+        return qsub.hosts_in(options, self.site)
 
     def _environment(self, queue: Partition) -> str | None:
         named = self.context.settings.playbook.gridengine.parallel_environment

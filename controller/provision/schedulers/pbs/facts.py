@@ -20,6 +20,10 @@ class PbsSite(QueueSite):
     implied_gpus: dict[str, int] = field(default_factory=dict)  # by queue: what a job gets without asking
     shared_with_nobody: frozenset[str] = frozenset()  # the queues whose nodes always go to one job
     largest: dict[str, Attributes] = field(default_factory=dict)  # each queue's resources_max
+    reservations: dict[str, Partition] = field(default_factory=dict)  # queues that are used only by name
+
+    def queue(self, name: str) -> Partition:
+        return self.reservations.get(name) or super().queue(name)
 
 
 def parse_objects(text: str) -> dict[str, Attributes]:
@@ -52,13 +56,7 @@ def parse_site(facts: Output, gpu: str) -> PbsSite:
     found, implied, exclusive, largest, waiting = {}, {}, set(), {}, {}
     for name, queue in queues.items():
         ends = [each for each in _destinations(name, queues) if _may_use(queues[each], user, groups)]
-        is_reservation = re.fullmatch(r"[RSM]\d+", name)
-        if (
-            not ends
-            or is_reservation
-            or queue.get("from_route_only") == "True"
-            or not _may_use(queue, user, groups)
-        ):
+        if not ends or queue.get("from_route_only") == "True" or not _may_use(queue, user, groups):
             continue
         members = [*dict.fromkeys(host for each in ends for host in _members(each, queues[each], hosts))]
         settings = server | (queues[ends[0]] if len(ends) == 1 else {}) | queue
@@ -79,6 +77,7 @@ def parse_site(facts: Output, gpu: str) -> PbsSite:
             re.search(r"Queued:(\d{1,9})", queues[each].get("state_count", "")) for each in {name, *ends}
         )
         waiting[name] = sum(int(each[1]) for each in counts if each)
+    reservations = {name: found.pop(name) for name in [*found] if re.fullmatch(r"[RSM]\d+", name)}
     return PbsSite(
         {name: queue for name, queue in found.items() if queue.nodes},
         gpu,
@@ -88,6 +87,7 @@ def parse_site(facts: Output, gpu: str) -> PbsSite:
         implied,
         frozenset(exclusive),
         largest,
+        reservations,
     )
 
 

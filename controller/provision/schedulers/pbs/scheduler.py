@@ -1,7 +1,7 @@
 """PBS, as a Scheduler."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
@@ -21,6 +21,7 @@ from provision.schedulers.qsub.scheduler import (
     SHARED_FUNCTIONS,
     QsubScheduler,
 )
+from provision.schedulers.qsub.site import only_on
 from provision.schedulers.status import QueuedJob
 from provision.ssh.remote import Remote
 from provision.ssh.script import LIBRARY, Output, quote, script
@@ -82,13 +83,13 @@ class Pbs(QsubScheduler):
             found, resources=replace(found.resources, gpus=gpus), env_partition=queue if gpus else None
         )
 
-    def _queue_for(self, size: Resources) -> Partition:
+    def _queue_for(self, size: Resources, hosts: Collection[str] = ()) -> Partition:
         """What asks for no GPU goes where it would with qsub alone."""
         default = next((each for each in self.site.queues.values() if each.is_default), None)
         return (
             default
-            if default and not (size.gpus or size.partition or self._named)
-            else super()._queue_for(size)
+            if default and not (size.gpus or size.partition or self._named) and only_on(hosts, default).nodes
+            else super()._queue_for(size, hosts)
         )
 
     def _needs_queue(self, size: Resources, queue: Partition) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from provision.schedulers.base import Node, Partition, Scheduler, SchedulerConte
 from provision.schedulers.batch_script import BatchScript
 from provision.schedulers.pools import gpu_pools, merged_by_type, site_pools, usual_partition
 from provision.schedulers.qsub.options import Dialect, seconds_in
-from provision.schedulers.qsub.site import QueueSite, check_fits, fits, nodes_for
+from provision.schedulers.qsub.site import QueueSite, check_fits, fits, nodes_for, only_on
 
 _SIZE = ("gpus", "gpu_type", "cpus", "memory_mib", "time_s", "partition", "account", "gpu_memory_mib")
 _OMITTED = {"cpus": "cpus", "memory": "memory_mib", "time": "time_s", "gpus": "gpus", "queue": "partition"}
@@ -52,6 +52,10 @@ class Allocator(Scheduler):
     def _needs_queue(self, size: Resources, queue: Partition) -> bool:
         """Whether the job could land elsewhere if it named none."""
 
+    def _hosts_in(self, options: NativeOptions) -> Collection[str]:
+        """Those that the options keep a job to. None if they name none, or in a way that is not understood."""
+        return ()
+
     def _places(self, queues: list[Partition], nodes: set[str]) -> list[Place]:
         """The ways to reach some of these nodes with one job."""
         return [(queue, [node for node in queue.nodes if node.name in nodes]) for queue in queues]
@@ -77,8 +81,9 @@ class Allocator(Scheduler):
         self, asked: Resources, defaults: Resources, batch: BatchScript | None, trial_s: int = 0
     ) -> Allocation:
         size = self._size(asked, defaults, batch)
-        queue = self._queue_for(size)
-        check_fits(size, queue)
+        hosts = [asked.node] if asked.node else self._hosts_in(self._typed_options(asked, batch)[0])
+        queue = self._queue_for(size, hosts)
+        check_fits(size, part if (part := only_on(hosts, queue)).nodes else queue)
         return self._allocate_in((queue, nodes_for(size, queue)), size, asked, batch, trial_s)
 
     def allocate_among(
@@ -145,7 +150,7 @@ class Allocator(Scheduler):
             return replace(size, gpus=int(bool(self.site.queue(size.partition or str(self.partition)).gpus)))
         return size
 
-    def _queue_for(self, size: Resources) -> Partition:
+    def _queue_for(self, size: Resources, hosts: Collection[str] = ()) -> Partition:
         """Unless one is named, the usual one, or else the first that the job fits."""
         usual = self.site.queue(size.partition or str(self.partition))
         up = (
@@ -154,7 +159,7 @@ class Allocator(Scheduler):
             else [each for each in self.site.queues.values() if each.is_up]
         )
         without_gpus = [each for each in up if not (each.gpus or size.gpus)]
-        return next((each for each in (*without_gpus, usual, *up) if fits(size, each)), usual)
+        return next((each for each in (*without_gpus, usual, *up) if fits(size, only_on(hosts, each))), usual)
 
     def _allocate_in(
         self, place: Place, size: Resources, asked: Resources, batch: BatchScript | None, trial_s: int

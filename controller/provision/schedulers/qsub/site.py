@@ -1,7 +1,7 @@
 """A site's queues and nodes, and what a job's size comes to there. Pure."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from provision.core.errors import UsageError, suggest
 from provision.core.formatting import clock, counted
@@ -90,6 +90,10 @@ def _of_type(size: Resources, queue: Partition) -> list[Node]:
     matching = {each for each in words if each.lower() == wanted.lower()}
     matching = matching or {each for each in words if names_type(wanted, each)}
     return [node for node in queue.nodes if node.gpus and matching & {*_words_of(node)}]
+
+
+def only_on(hosts: Collection[str], queue: Partition) -> Partition:
+    return replace(queue, nodes=[node for node in queue.nodes if node.name in hosts]) if hosts else queue
 
 
 def nodes_for(size: Resources, queue: Partition) -> list[Node]:
