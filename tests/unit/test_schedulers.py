@@ -1,5 +1,6 @@
 """One site as Slurm, Grid Engine and PBS describe it, and then what is particular to the last two."""
 
+import os
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from provision.jobs.setup import small
 from provision.schedulers.gridengine.qstat import parse_qacct
 from provision.schedulers.pbs.qstat import parse_history
 from provision.schedulers.script_paths import other_folder
+from provision_agent.supervisor.schedulers import gpu_claims
 from tests.queue_sites import (
     PBS_ROUTED,
     PBS_WHOLE_NODES,
@@ -279,3 +281,33 @@ def test_a_reservation_is_used_only_by_name():
     scheduler = scheduler_at(PBS_ROUTED)
     assert "-q R4711" in header(scheduler, "#PBS -q R4711 -l select=1:ngpus=1")
     assert "-q R4711" in header(scheduler, partition="R4711") and "R4711" not in scheduler.all_partitions
+
+
+@pytest.mark.parametrize(
+    ("facts", "script", "hosts", "here"),
+    [
+        (PBS_ROUTED, "#PBS -l select=2:ngpus=1", "a1\na1\n", 2),
+        (PBS_ROUTED, "#PBS -l select=2:ngpus=2:mpiprocs=2", "a1\na1\nv1\nv1\n", 2),
+        (gridengine_facts(consumable="YES"), "#$ -pe mpi 6 -l gpu=1", "a1 2 gpu@a1 -\nv1 4 gpu@v1 -\n", 2),
+    ],
+)
+def test_a_job_that_may_span_nodes_takes_as_many_gpus_as_this_one_was_given(facts, script, hosts, here):
+    scheduler = scheduler_at(facts)
+    found = scheduler.directives(JobSpec("j", "tune", "/root/jobs/j", "/w", asked_for(scheduler, script)))
+    assert gpu_claims.share_of(found.supervisor["spread_gpus"], hosts) == here
+
+
+def test_totals_that_a_site_splits_over_nodes_are_passed_on():
+    scheduler, script = scheduler_at(PBS_ROUTED), "#PBS -q gpu -l ngpus=8,ncpus=96,mem=760gb"
+    allocation = asked_for(scheduler, script)
+    assert (allocation.nodes, allocation.gpus) == (2, 4)
+    assert "-l ngpus=8 -l ncpus=96 -l mem=760gb" in header(scheduler, script)
+    with pytest.raises(UsageError, match="the most is 4"):
+        asked_for(scheduler, "#PBS -q gpu -l ngpus=8,ncpus=4")
+
+
+def test_a_gpu_that_a_job_has_taken_and_not_touched_is_left_to_it():
+    cards = [gpu_claims.NodeGpu(str(number), f"GPU-{os.getpid()}-{number}", "") for number in range(2)]
+    assert gpu_claims._claim(cards, 1) == cards[1:]
+    assert gpu_claims.unclaimed(cards) == cards[:1]
+    gpu_claims._claims.pop().close()

@@ -43,5 +43,6 @@ class SupervisorSettings(NamedTuple):
     warning_is_for: Optional[str] = None  # `script` or `steps`, where the job's own options say
     indexes: Sequence[int] = ()  # what the scheduler calls each task
     gpu_resource: Optional[str] = None  # and GPUs
+    spread_gpus: int = 0  # in all, where the scheduler decides how many of them a node gets
     takes_notices: bool = False  # the job's own options ask for the scheduler's signals
     is_script: bool = False

@@ -8,11 +8,12 @@ import sys
 import time
 from typing import Dict, List, NamedTuple, Optional
 
-from ..files import say
+from ..files import read_text, say
 from ..processes import is_alive, output_of
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 WAIT_S, LOOK_EVERY_S, SURVEY_TIMEOUT_S = 300, 2, 120
+_CLAIM = "provision-gpu-"
 _claims: List[socket.socket] = []
 
 
@@ -53,6 +54,19 @@ def take_gpus(job_folder: str, count: int, resource: Optional[str]) -> Optional[
         time.sleep(LOOK_EVERY_S)
 
 
+def share_of(gpus: int, hosts: str) -> int:
+    """The first node's, by lines of "HOST [SLOTS ...]"."""
+    rows = [(row[0], int(row[1]) if row[1:] else 1) for row in map(str.split, hosts.splitlines()) if row]
+    here = sum(slots for host, slots in rows if host == rows[0][0])
+    return gpus * here // (sum(slots for _, slots in rows) or 1)
+
+
+def unclaimed(cards: List[NodeGpu]) -> List[NodeGpu]:
+    """Without those that a job has taken, though it may not have touched them yet."""
+    sockets = set(read_text("/proc/net/unix").split())
+    return [each for each in cards if f"@{_CLAIM}{each.uuid}" not in sockets]
+
+
 def visible(cards: List[NodeGpu]) -> Dict[str, str]:
     """In the order that nvidia-smi counts in."""
     numbers = sorted((each.number for each in cards), key=int)
@@ -88,7 +102,7 @@ def _claim(free: List[NodeGpu], count: int) -> List[NodeGpu]:
     for card in reversed(free):
         claim = socket.socket(socket.AF_UNIX)
         try:
-            claim.bind(f"\0provision-gpu-{card.uuid}")
+            claim.bind(f"\0{_CLAIM}{card.uuid}")
         except OSError:
             claim.close()
             continue

@@ -15,6 +15,7 @@ REQUEUE, KEEP_IN_ERROR = 99, 100
 
 class GridEngineSupervisor(QsubSupervisor):
     index_variable, folder_variables = "SGE_TASK_ID", ("SGE_O_WORKDIR", "SGE_CWD_PATH")
+    hosts_variable = "PE_HOSTFILE"
 
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         super().__init__(settings, os.environ["JOB_ID"], os.environ["SGE_TASK_ID"])

@@ -17,6 +17,7 @@ from .qsub import QsubSupervisor
 
 class PbsSupervisor(QsubSupervisor):
     index_variable, folder_variables = "PBS_ARRAY_INDEX", ("PBS_O_WORKDIR",)
+    hosts_variable = "PBS_NODEFILE"
 
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         self._job = os.environ["PBS_JOBID"]

@@ -22,6 +22,7 @@ CLOCKS_AGREE_S = 10
 
 class QsubSupervisor(Supervisor):
     index_variable = ""
+    hosts_variable = ""  # names the file that lists the job's nodes
     folder_variables: Tuple[str, ...] = ()  # where the job was submitted from
 
     def __init__(self, settings: SupervisorSettings, number: str, index: str, attempt: int = 0) -> None:
@@ -76,6 +77,11 @@ class QsubSupervisor(Supervisor):
             self._choose_gpus()
 
     def _choose_gpus(self) -> None:
+        if self.settings.spread_gpus:
+            share = gpu_claims.share_of(
+                self.settings.spread_gpus, read_text(os.environ.get(self.hosts_variable, ""))
+            )
+            self.settings = self.settings._replace(gpus=share or self.settings.gpus)
         settings = self.settings
         if settings.gpus:
             chosen = gpu_claims.take_gpus(settings.folder, settings.gpus, settings.gpu_resource)
@@ -88,8 +94,9 @@ class QsubSupervisor(Supervisor):
             VISIBLE not in os.environ
         ):  # it may have asked in a way of the site's own, such as for a whole node
             cards = gpu_claims.survey(settings.folder)
-            if any(each.holder for each in cards):
-                os.environ.update(gpu_claims.visible([each for each in cards if not each.holder]))
+            free = gpu_claims.unclaimed([each for each in cards if not each.holder])
+            if free != cards:
+                os.environ.update(gpu_claims.visible(free))
 
     def _give_up_node(self) -> None:
         reason = f"{os.uname().nodename}: its GPUs are in use by jobs that did not ask for them"

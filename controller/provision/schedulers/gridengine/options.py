@@ -39,6 +39,15 @@ def _slots(options: NativeOptions) -> int | None:
     return count_in([*shlex.split(options.get("-pe") or ""), "", ""][1])
 
 
+def spread_gpus(options: NativeOptions, site: GridSite) -> int:
+    """In all, of a job whose slots may be on several nodes, and each have their own. Otherwise 0."""
+    options, gpu = _full_names(options, site), site.gpu_resource
+    environment = shlex.split(options.get("-pe") or "")[:1]
+    if not environment or environment[0] in site.one_node or not site.is_for_each_slot(gpu):
+        return 0
+    return (count_in(options.get(f"-l {gpu}")) or 0) * (_slots(options) or 1)
+
+
 def hosts_in(options: NativeOptions, site: GridSite) -> set[str]:
     """By -q and -l hostname, where those are lists of names or patterns. Host groups are not known."""
     queues, hosts = options.get("-q") or "*", _full_names(options, site).get("-l hostname") or "*"
@@ -67,6 +76,8 @@ def read_allocation(options: NativeOptions, site: GridSite) -> Allocation:
 
     gpu, memory = site.gpu_resource, site.memory_resource or "mem_free"
     gpus = total(gpu, count_in(options[f"-l {gpu}"] or "1")) if f"-l {gpu}" in options else None
+    if gpus and spread_gpus(options, site):
+        gpus = min(gpus, site.most_gpus(queue) or gpus)
     limit = options.get("-l h_rt")
     if limit and not seconds_in(limit) and limit.upper() != "INFINITY":
         raise UsageError(f"h_rt={limit} is not a time", "write it as hours:minutes:seconds")

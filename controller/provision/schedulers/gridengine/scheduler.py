@@ -138,7 +138,11 @@ class GridEngine(QsubScheduler):
         return replace(found, command=f"{script(__file__, OWN_HOLDS=own)}\n{found.command}")
 
     def _supervisor_settings(self, spec: JobSpec) -> dict[str, Any]:
-        return {"takes_notices": bool({"-notify", "-l s_rt"} & {*spec.allocation.options})}
+        options = spec.allocation.options
+        return {
+            "takes_notices": bool({"-notify", "-l s_rt"} & {*options}),
+            "spread_gpus": qsub.spread_gpus(options, self.site),
+        }
 
     def validate(self, spec: JobSpec) -> None:
         options = self._conduct(replace(spec, array=None), spec.allocation.options, range(0))

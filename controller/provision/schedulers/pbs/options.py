@@ -48,6 +48,8 @@ def read_allocation(options: NativeOptions, site: PbsSite) -> Allocation:
         )
     gpus, cpus, memory = count_in(each.get(gpu)), count_in(each.get("ncpus")), mebibytes_in(each.get("mem"))
     together = count // nodes
+    if not chunks and gpus and cpus and (split := _split_over(gpus, cpus, site, queue)):
+        nodes, gpus, cpus, memory = split, gpus // split, cpus // split, memory and memory // split
     resources = Resources(
         gpus and gpus * together,
         site.type_in({name.removeprefix("-l "): value for name, value in options.items()} | each),
@@ -59,6 +61,21 @@ def read_allocation(options: NativeOptions, site: PbsSite) -> Allocation:
         account=options.get("-A"),
     )
     return Allocation(resources, options, array=array)
+
+
+def _split_over(gpus: int, cpus: int, site: PbsSite, queue: str) -> int:
+    """A site that forbids `select` takes a job's totals, and splits them over whole nodes. 0 if they are not that."""
+    most = site.most_gpus(queue)
+    sizes = {node.cpus for node in site.nodes if sum(node.gpus.values()) == most}
+    return gpus // most if 0 < most < gpus and not gpus % most and cpus > min(sizes) else 0
+
+
+def spread_gpus(options: NativeOptions, gpu: str) -> int:
+    """In all, of a job with several equal chunks, which PBS may put on one node. Otherwise 0."""
+    chunks = _chunks(options)
+    count = sum(count_in(chunk.get("")) or 1 for chunk in chunks)
+    kinds = {(chunk.get(gpu), chunk.get("mpiprocs")) for chunk in chunks}
+    return count * (count_in(chunks[0].get(gpu)) or 0) if count > 1 and len(kinds) == 1 else 0
 
 
 def implied_gpus(options: NativeOptions, site: PbsSite, queue: str) -> int:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
+from typing import Any
 
 from provision.config.settings import Settings
 from provision.core.errors import TemporaryError, UsageError, last_line
@@ -129,6 +130,9 @@ class Pbs(QsubScheduler):
             added |= {"-J": f"{indexes[0]}-{indexes[-1]}:{indexes.step}", "-r": "y"}
             added |= {"-W max_run_subjobs": str(at_once)} if at_once < len(indexes) else {}
         return options | added | ({"-v": ",".join(variables)} if variables else {})
+
+    def _supervisor_settings(self, spec: JobSpec) -> dict[str, Any]:
+        return {"spread_gpus": qsub.spread_gpus(spec.allocation.options, str(self.site.gpu_resource))}
 
     def directives(self, spec: JobSpec) -> Directives:
         found, given = super().directives(spec), spec.allocation.options

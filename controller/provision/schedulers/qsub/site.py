@@ -33,6 +33,11 @@ class QueueSite:
             raise UsageError(f"there is no queue '{name}' that you can use", hint + listing, "scheduler")
         return self.queues[name]
 
+    def most_gpus(self, queue: str) -> int:
+        """On one node of that queue, or of any."""
+        nodes = self.queues[queue].nodes if queue in self.queues else self.nodes
+        return max((sum(node.gpus.values()) for node in nodes), default=0)
+
     def selector_for(self, nodes: Sequence[Node], queue: Partition) -> dict[str, str]:
         """A resource that these have, and none of the queue's other GPU nodes."""
         others = [node for node in queue.nodes if node.gpus and node.in_service and node not in nodes]
