@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -311,3 +312,29 @@ def test_a_gpu_that_a_job_has_taken_and_not_touched_is_left_to_it():
     assert gpu_claims._claim(cards, 1) == cards[1:]
     assert gpu_claims.unclaimed(cards) == cards[:1]
     gpu_claims._claims.pop().close()
+
+
+def test_tasks_that_submit_themselves_again_together_are_all_waited_for(tmp_path):
+    scheduler, folder = scheduler_at(PBS_ROUTED), "/root/jobs/j"
+    again = scheduler.directives(JobSpec("j", "tune", folder, str(tmp_path), asked_for(scheduler))).files
+    copy = f"    Submit_arguments = -N tune {folder}/queued.sh"
+    commands = {
+        "qselect": "ls live",
+        "qstat": 'for word; do case $word in [0-9]*) echo "Job Id: $word"; cat "live/$word" ;; esac; done',
+        "qsub": "cp live/7* live/9.head; echo 9.head",
+        # Another task submits itself, and tells the waiting job, just before this one's list replaces that.
+        "qalter": 'cp live/7* live/10.head; echo "$2" >altered',
+    }
+    (tmp_path / "live").mkdir()
+    (tmp_path / "live/7[].head").write_text(f"{copy}\n")
+    (tmp_path / "live/8.head").write_text("    depend = afterany:7[].head@head\n")
+    for name, text in commands.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    variables = {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "PBS_ARRAY_ID": "7[].head",
+        "HOME": str(tmp_path),
+    }
+    subprocess.run(["sh", "-c", again["again.sh"], "sh", "1", "2"], env=variables, check=True, timeout=20)
+    assert (tmp_path / "altered").read_text() == "depend=afterany:7[].head:9.head:10.head\n"

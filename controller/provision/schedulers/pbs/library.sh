@@ -33,23 +33,29 @@ is_waiting() { job_records "$1" | grep -q 'job_state = [QHW]'; }
 
 delete_waiting() { ! is_waiting "$1" || limited 30 qdel "$1"; }
 
-# revise_dependents OLD [NEW]: what waits for OLD is told so again, and to wait for NEW as well.
+# revise_dependents OLD [NEW:...]: what waits for OLD is told so again, and to wait for the others as well.
 revise_dependents() (
     set -f
     ids=$(own_ids) && [ -n "$ids" ] || exit 0
-    job_records $ids | awk -v old="${1%%.*}" -v new="${2:+:$2}" '
+    job_records $ids | awk -v old="${1%%.*}" -v new="${2-}" '
         /^Job Id: / { id = $3 }
         $1 == "depend" {
             revised = ""; is_affected = 0
             for (k = 1; k <= split($3, kinds, ","); k++) {
                 count = split(kinds[k], jobs, ":")
                 if (jobs[1] !~ /^after/) continue
-                revised = revised (revised == "" ? "" : ",") jobs[1]
+                listed = jobs[1]; has_old = 0
                 for (j = 2; j <= count; j++) {
                     sub(/@.*/, "", jobs[j])
-                    is_affected += is_old = index(jobs[j], old ".") == 1
-                    revised = revised ":" jobs[j] (is_old ? new : "")
+                    has_old += index(jobs[j], old ".") == 1
+                    listed = listed ":" jobs[j]
                 }
+                for (j = 1; has_old && j <= split(new, added, ":"); j++) {
+                    number = added[j]; sub(/\..*/, "", number)
+                    if (!index(listed, ":" number ".")) listed = listed ":" added[j]
+                }
+                is_affected += has_old
+                revised = revised (revised == "" ? "" : ",") listed
             }
             if (is_affected) print id, revised
         }' | while read -r id depend; do limited 30 qalter -W "depend=$depend" "$id"; done
