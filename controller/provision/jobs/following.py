@@ -66,6 +66,8 @@ def cancel(tracker: Tracker, job: JobInfo) -> JobInfo:
         return tracker.reread([job])[0]
     if job.is_movable and not JobCopy.of(tracker, job).pin():
         return tracker.reread([job])[0]
+    if job.is_movable and job.task is not None:
+        tracker.ui.tell("note", f"The rest of {job.parent_id} now stays on {tracker.name}.")
     if job.moved_to:  # and has no copy there: this keeps it from getting one
         if job.task is not None:
             raise TemporaryError(
