@@ -140,7 +140,10 @@ def test_sweeps_and_a_scripts_own_array(site):
 
 def test_two_jobs_get_different_gpus_and_can_be_entered_and_cancelled(site):
     place = [] if site.scheduler == "bare" else ["--gpu-type", "gtx1060"]
-    command = "trap 'echo saving; exit' TERM; echo gpu=$CUDA_VISIBLE_DEVICES; sleep 600 & wait"
+    # PBS signals each process in turn, so the sleep may end first.
+    command = (
+        "trap 'echo saving; exit' TERM; echo gpu=$CUDA_VISIBLE_DEVICES; while :; do sleep 9 & wait; done"
+    )
     running = [site.shell(command, *place) for _ in range(2)]
     for job in running:
         site.until_printed(job, "gpu=")
