@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from provision.cli import root
+from provision.cli.root import root
 from provision_agent.catalogue import METRICS
 
 DOCS = Path(__file__).parents[1] / "docs"
