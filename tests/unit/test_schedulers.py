@@ -338,3 +338,11 @@ def test_tasks_that_submit_themselves_again_together_are_all_waited_for(tmp_path
     }
     subprocess.run(["sh", "-c", again["again.sh"], "sh", "1", "2"], env=variables, check=True, timeout=20)
     assert (tmp_path / "altered").read_text() == "depend=afterany:7[].head:9.head:10.head\n"
+
+
+def test_no_gpu_is_taken_where_the_driver_does_not_say_which_are_free(write, tmp_path, monkeypatch):
+    write("bin/nvidia-smi", "#!/bin/sh\nexit 9\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(gpu_claims, "DRIVER_WAIT_S", 0)
+    assert gpu_claims.take_gpus(str(tmp_path), 1, None) is None

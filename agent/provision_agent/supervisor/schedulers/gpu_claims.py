@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import socket
 import sys
 import time
@@ -14,6 +15,7 @@ from ..processes import is_alive, output_of
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 WAIT_S, LOOK_EVERY_S, SURVEY_TIMEOUT_S = 300, 2, 120
 _CLAIM = "provision-gpu-"
+DRIVER_WAIT_S = 10
 _claims: List[socket.socket] = []
 
 
@@ -33,20 +35,23 @@ def survey(job_folder: str) -> List[NodeGpu]:
 
 
 def take_gpus(job_folder: str, count: int, resource: Optional[str]) -> Optional[Dict[str, str]]:
-    """The variables that give a job its GPUs. None if too few have come free."""
+    """The variables that give a job its GPUs. None if too few have come free, or there is no telling which have."""
     if _is_set_by_site():
         return {}
     deadline, has_said = time.monotonic() + WAIT_S, False
     while True:
         cards = survey(job_folder)
-        if not cards:  # the agent says what is wrong with the driver
+        if not (cards or shutil.which("nvidia-smi")):
             return {}
+        if not cards and time.monotonic() > deadline - WAIT_S + DRIVER_WAIT_S:
+            say("nvidia-smi lists no GPU on this node")
+            return None
         taken = _assigned(cards, resource) or _claim([each for each in cards if not each.holder], count)
         if taken:
             return visible(taken)
         if time.monotonic() > deadline:
             return None
-        if not has_said:
+        if cards and not has_said:
             say(
                 f"waiting for {count} of this node's GPUs: the scheduler counts them as free, and they are in use"
             )
@@ -119,7 +124,7 @@ def _claim(free: List[NodeGpu], count: int) -> List[NodeGpu]:
 def _hold_for_setup_job(job_folder: str, supervisor: str) -> None:
     variables = take_gpus(job_folder, 1, None)
     if variables is None:
-        sys.exit("provision: none of this node's GPUs came free")
+        sys.exit("provision: none of this node's GPUs could be taken")
     print("; ".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()), flush=True)
     while is_alive(int(supervisor)):
         time.sleep(0.5)

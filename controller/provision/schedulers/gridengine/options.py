@@ -71,8 +71,8 @@ def read_allocation(options: NativeOptions, site: GridSite) -> Allocation:
     options = _full_names(options, site)
     slots, queue = _slots(options), (options.get("-q") or "").partition("@")[0]
 
-    def total(resource: str | None, amount: int | None) -> int | None:
-        return amount and amount * ((slots or 1) if site.is_for_each_slot(resource) else 1)
+    def total(name: str | None, amount: int | None) -> int | None:
+        return amount and amount * ((slots or 1) if site.is_for_each_slot(name) else 1)
 
     gpu, memory = site.gpu_resource, site.memory_resource or "mem_free"
     gpus = total(gpu, count_in(options[f"-l {gpu}"] or "1")) if f"-l {gpu}" in options else None

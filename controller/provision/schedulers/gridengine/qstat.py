@@ -28,8 +28,8 @@ class QstatEntry:
             return array_tasks(self["tasks"])
         return []
 
-    def requested(self, resource: str | None) -> int:
-        found = re.search(rf'<hard_request name="{re.escape(resource or "")}"[^<>]*>([^<]*)', self.xml)
+    def requested(self, name: str | None) -> int:
+        found = re.search(rf'<hard_request name="{re.escape(name or "")}"[^<>]*>([^<]*)', self.xml)
         return (found and count_in(found[1])) or 0
 
     def status(self, error: str = "") -> JobStatus:
