@@ -118,7 +118,14 @@ def test_a_job_gets_its_arguments_and_secrets_and_what_follows_it_heeds_its_end(
 
 def test_sweeps_and_a_scripts_own_array(site):
     sweep = site.submit(
-        "--sweep", "n=5,6,7", "--parallel", "2", "--", "sh", "-c", "echo n={n} $(cat data.txt)"
+        "--sweep",
+        "n=5,6,7",
+        "--parallel",
+        "2",
+        "--",
+        "sh",
+        "-c",
+        "cd ${SLURM_SUBMIT_DIR:-${SGE_O_WORKDIR:-.}}; echo n={n} $(cat data.txt)",
     )
     script = SCRIPTS.get(site.scheduler, SCRIPTS["slurm"])
     site.laptop.write(

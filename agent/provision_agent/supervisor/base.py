@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Dict, List, NoReturn, Optional, Set
+from typing import Dict, List, NoReturn, Optional, Sequence, Set
 
 from . import gate, variables, wandb_runs, work_folder
 from .agent_process import AgentProcess
@@ -32,6 +32,7 @@ class Supervisor:
     has_steps = (
         False  # the scheduler starts processes inside a job, gives them its GPUs, and ends them with it
     )
+    folder_variables: Sequence[str] = ()  # those that say where the job was submitted from
     nodes = 1
 
     def __init__(self, settings: SupervisorSettings, task: Optional[str], number: int) -> None:
@@ -92,6 +93,13 @@ class Supervisor:
         os.environ.update({} if self.task is None else {"PROVISION_TASK": self.task})
         environment = variables.job_environment(settings, attempt, self.work, self.restarts, self.nodes)
         environment.update(self.own_variables())
+        shared = (
+            f"{settings.folder}/work"  # a script goes back there, and a sweep's task has a folder of its own
+        )
+        for name in self.folder_variables if settings.is_sweep else ():
+            for start in {shared, os.path.realpath(shared)}:
+                if environment.get(name, "").startswith(start):
+                    environment[name] = self.work + environment[name][len(start) :]
         if not settings.agent.get("shares_folder") and "WANDB_RUN_ID" not in environment:
             with suppress(OSError):
                 environment = {**wandb_runs.resuming(self.work, attempt), **environment}

@@ -49,7 +49,8 @@ class Submission:
         spec, resources, scheduler_id = plan.spec, directives.resources, job.scheduler_id if job else None
         folder = plan.other_folder or plan.start_in
         log = plan.cluster.scheduler.log_path(directives.log, spec.name, scheduler_id, None, bool(plan.array))
-        details = _details(plan, directives) | {"runs in": folder, "log": log}
+        own_folder = folder.replace(plan.folder, f"{plan.folder}_N", 1) if plan.points else folder
+        details = _details(plan, directives) | {"runs in": own_folder, "log": log}
         if not job:
             details |= {f"choice {n}": _described(each) for n, each in enumerate(plan.allocation.choices, 1)}
         if job and plan.snapshot:

@@ -4,7 +4,7 @@ import glob
 import os
 import time
 from contextlib import suppress
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional
 
 from ..attempt import Attempt
 from ..base import MAX_MOVES, Supervisor
@@ -23,7 +23,6 @@ CLOCKS_AGREE_S = 10
 class QsubSupervisor(Supervisor):
     index_variable = ""
     hosts_variable = ""  # names the file that lists the job's nodes
-    folder_variables: Tuple[str, ...] = ()  # where the job was submitted from
 
     def __init__(self, settings: SupervisorSettings, number: str, index: str, attempt: int = 0) -> None:
         task = str(settings.tasks[list(settings.indexes).index(int(index))]) if settings.tasks else None
@@ -99,7 +98,7 @@ class QsubSupervisor(Supervisor):
                 os.environ.update(gpu_claims.visible(free))
 
     def _give_up_node(self) -> None:
-        reason = f"{os.uname().nodename}: its GPUs are in use by jobs that did not ask for them"
+        reason = f"{os.uname().nodename}: too few of its GPUs are free and answer"
         say(f"giving up {reason}")
         if len(self.attempt.noted_so_far("moved")) < MAX_MOVES:
             self.attempt.note("moved", reason)
@@ -107,12 +106,7 @@ class QsubSupervisor(Supervisor):
         self.finish(Ending("NODE_FAIL", 1))
 
     def own_variables(self) -> Dict[str, str]:
-        """A script goes to the folder that it was submitted from, and a sweep's task has its own."""
-        if not self.settings.is_sweep:
-            return {self.index_variable: self.task} if self.task else {}
-        shared, start = f"{self.settings.folder}/work", os.environ.get("PWD", "")
-        names = self.folder_variables if start.startswith(shared) else ()
-        return dict.fromkeys(names, self.work + start[len(shared) :])
+        return {self.index_variable: self.task} if self.task and not self.settings.is_sweep else {}
 
     def session_variables(self, environment: Dict[str, str]) -> Dict[str, str]:
         """A session that comes by ssh sees the GPUs that the job's cgroup hides, so numbers would mislead it."""

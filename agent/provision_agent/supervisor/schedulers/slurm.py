@@ -22,7 +22,7 @@ LOG_TAIL_BYTES, AGENTS_STOP_WAIT_S = 100_000, 7
 
 
 class SlurmSupervisor(Supervisor):
-    has_steps = True
+    has_steps, folder_variables = True, ("SLURM_SUBMIT_DIR",)
 
     def __init__(self, settings: SupervisorSettings, given: Dict[str, str]) -> None:
         if os.environ.get("PROVISION_SPOOL", "").startswith(settings.folder):
