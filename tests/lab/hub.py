@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-FILES = ("config.json", "model.safetensors")
+FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 PORT, COMMIT = 8090, "0" * 40
 
 
