@@ -1,11 +1,19 @@
-"""Writes the manual's lists of flags and of metrics from the code: `python -m tools.reference`."""
+"""Writes the manual's lists of flags, keys and metrics from the code: `python -m tools.reference`."""
 
-from collections.abc import Iterator
+import ast
+import inspect
+import json
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 from pathlib import Path
+from typing import get_args
 
 import click
+from pydantic.fields import FieldInfo
 
 from provision.cli.root import root
+from provision.config.configuration import Configuration
+from provision.config.schema import Playbook, Project, Section
 from provision_agent.catalogue import METRICS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -13,7 +21,7 @@ _MADE = "`python -m tools.reference` writes this page from the code."
 
 
 def pages() -> dict[str, str]:
-    return {"flags.md": _text(_flags()), "metric-names.md": _text(_metrics())}
+    return {"flags.md": _text(_flags()), "keys.md": _text(_keys()), "metric-names.md": _text(_metrics())}
 
 
 def _text(lines: Iterator[str]) -> str:
@@ -50,6 +58,62 @@ def _flags() -> Iterator[str]:
         summary = " ".join((command.help or "").partition("\n\n")[0].split())
         yield from (f"## {path}", "", summary, "")
         yield from _table([row for row in _rows(command) if row not in shared])
+
+
+def _meanings(model: type[Section]) -> dict[str, str]:
+    """Each field's docstring. pydantic could read them too, but then would do so in every command."""
+    found = {}
+    for each in model.__mro__[: model.__mro__.index(Section)]:
+        (definition,) = ast.parse(inspect.getsource(each)).body
+        for field, after in pairwise(ast.iter_child_nodes(definition)):
+            match field, after:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = " ".join(text.split())
+    return found
+
+
+def _sections(model: type[Section]) -> dict[str, type[Section]]:
+    """The keys that hold more keys, alone or in a list."""
+    return {
+        name: kind
+        for name, field in model.model_fields.items()
+        for kind in (field.annotation, *get_args(field.annotation))
+        if isinstance(kind, type) and Section in kind.__mro__
+    }
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "Required"
+    text = json.dumps(field.default).replace('"', "")
+    return "" if text in ("null", "[]", "{}") else f"`{text}`"
+
+
+def _key_rows(model: type[Section], prefix: str = "", leave_out: Collection[str] = ()) -> Iterator[str]:
+    meanings, sections = _meanings(model), _sections(model)
+    for name, field in model.model_fields.items():
+        if name not in sections:
+            yield f"| `{prefix}{name}` | {_default(field)} | {meanings[name]} |"
+        elif name not in leave_out:
+            yield from _key_rows(sections[name], f"{prefix}{name}{'[]' * (field.default == [])}.")
+
+
+def _keys() -> Iterator[str]:
+    def table(title: str, rows: Iterator[str]) -> tuple[str, ...]:
+        return f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""
+
+    sections = _sections(Playbook)
+    shared = ", ".join(f"`{name}`" for name in _sections(Project))
+    yield from ("# Keys", "", f"{_MADE} [Playbooks](playbooks.md) says where the files go.", "")
+    yield from (
+        f"A project file may have these of a playbook's sections too: {shared}. `[]` marks a list.",
+        "",
+    )
+    yield from table("A playbook", _key_rows(Playbook, leave_out=sections))
+    yield from table("The project file", _key_rows(Project, leave_out=sections))
+    for name, section in sections.items():
+        yield from table(name, _key_rows(section, f"{name}."))
+    yield from table("The configuration", _key_rows(Configuration))
 
 
 def _metrics() -> Iterator[str]:

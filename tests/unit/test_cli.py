@@ -13,7 +13,6 @@ import pytest
 
 import provision
 from provision.cli.root import root
-from provision.config import configuration, schema
 from provision.core import cluster_state, records
 from provision.core.errors import ProvisionError
 from provision.core.safe_text import printable
@@ -228,10 +227,3 @@ def test_only_one_module_knows_posix():
         assert not posix_only & {
             getattr(node, "arg", None) or getattr(node, "name", None) for node in nodes
         }, path
-
-
-def test_every_playbook_key_is_documented():
-    manual = (PACKAGE.parents[1] / "docs/playbooks.md").read_text(encoding="utf-8")
-    assert configuration.Configuration in schema.Section.__subclasses__()
-    for section in schema.Section.__subclasses__():
-        assert not [key for key in section.model_fields if not re.search(rf"[`.]{key}[`.]", manual)]

@@ -58,7 +58,7 @@ def _describe(error: ErrorDetails, model: type[BaseModel], file: YamlFile | None
     if error["type"] in _EXPECTED:
         return UsageError(f"{place}{name} has the wrong form", f"it takes {_EXPECTED[error['type']]}")
     problem, _, hint = error["msg"].removeprefix("Value error, ").partition("; ")
-    return UsageError(f"{place}{name}: {problem}", hint or "docs/playbooks.md describes every key")
+    return UsageError(f"{place}{name}: {problem}", hint or "docs/keys.md describes every key")
 
 
 def _nearest_key(keys: list[str], model: type[BaseModel]) -> str:
