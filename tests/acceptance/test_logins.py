@@ -3,8 +3,11 @@
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import paramiko
 import pytest
+from paramiko.common import cMSG_CHANNEL_EOF
 
 from provision.config.schema import Playbook
 from provision.core.ui import UI
@@ -107,6 +110,24 @@ def test_more_commands_at_once_than_sshd_has_channels(lab, user, transport):
         assert len(lab.logins(user, "login")) == 1
     finally:
         links.close()
+
+
+def test_a_command_that_ends_while_its_input_is_being_closed_keeps_the_login(user, monkeypatch):
+    send = paramiko.Transport._send_user_message
+
+    def send_eof_late(transport, message):
+        if message.asbytes().startswith(cMSG_CHANNEL_EOF):
+            time.sleep(3)
+        send(transport, message)
+
+    with closing(Links()) as links:
+        remote = SshRemote(links.log_in(route_to(Playbook(host=["login"]), user.ssh_config), UI()))
+        with monkeypatch.context() as patch:
+            patch.setattr(paramiko.Transport, "_send_user_message", send_eof_late)
+            channel = remote.stream()
+            channel.send(b"sleep 0.5; exit\n")
+            channel.close_input()
+        assert remote.run("echo still here").text.strip() == "still here"
 
 
 def test_alternative_login_nodes_share_one_bastion_login(lab, user, laptop):

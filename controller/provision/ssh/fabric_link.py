@@ -3,12 +3,12 @@
 import socket
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import fabric
 import paramiko
 import tenacity
-from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
+from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED, cMSG_CHANNEL_CLOSE
 from paramiko.ssh_exception import IncompatiblePeer
 
 from provision.core.threads import in_background, wait_for
@@ -82,7 +82,7 @@ class FabricLink(link.Link):
                 return self._transport.open_session(timeout=link.CONNECT_TIMEOUT_S * 2)
 
         try:
-            (session := open_session()).exec_command(SHELL)
+            (session := _in_order(open_session())).exec_command(SHELL)
         except paramiko.SSHException as error:
             raise OSError(str(error)) from error
         return _SessionChannel(session)
@@ -99,7 +99,7 @@ class FabricLink(link.Link):
             raise OSError("no such host, or nothing listens there") from error
         except paramiko.SSHException as error:
             raise OSError("timed out") from error
-        return _SessionChannel(tunnel)
+        return _SessionChannel(_in_order(tunnel))
 
     def is_alive(self) -> bool:
         return not self._closed.is_set() and self._transport.is_active()
@@ -156,6 +156,31 @@ class Verifier(paramiko.MissingHostKeyPolicy):
         if is_new and self._keep:
             host_keys.remember(hop, offered)
         self._ui.tell("passed", f"host_key {hop}")
+
+
+class _NothingAfterClose:
+    """One channel's view of the transport.
+
+    paramiko sends outside a channel's lock, so its CLOSE can overtake another thread's data or EOF. sshd then ends
+    the whole login, or gives the late message to the next channel that has that number.
+    """
+
+    def __init__(self, transport: Any) -> None:
+        self._transport, self._lock, self._is_closed = transport, threading.Lock(), False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        with self._lock:
+            if not self._is_closed:
+                self._is_closed = message.asbytes().startswith(cMSG_CHANNEL_CLOSE)
+                self._transport._send_user_message(message)
+
+
+def _in_order(channel: paramiko.Channel) -> paramiko.Channel:
+    channel.transport = cast(paramiko.Transport, _NothingAfterClose(channel.transport))
+    return channel
 
 
 class _SessionChannel:
