@@ -216,4 +216,7 @@ def test_a_job_that_a_script_submits_is_its_own(on_slurm):
     warn(on_slurm, document["job"])
     on_slurm.until_printed(document["job"], "queueing again")
     assert "\n1\n" in on_slurm.log(document["job"])
-    assert on_slurm.user.run("squeue -h --me --name=wrap -o %T").stdout.startswith("RUNNING")
+    oldest_first = on_slurm.user.run(
+        "squeue -h --me --name=wrap -t all -S i -o %T"
+    )  # each attempt submits one
+    assert oldest_first.stdout.startswith("RUNNING")

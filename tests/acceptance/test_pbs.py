@@ -55,10 +55,12 @@ def test_a_job_submits_itself_again_and_what_waits_for_it_is_told(site):
         ("v100", 1),
         ("a100", 4),
     ]
-    laptop.write("train.py", SAVES)
+    go = site.server / "go"
+    laptop.write("train.py", f"import os, time\nwhile not os.path.exists('{go}'): time.sleep(0.1)\n{SAVES}")
     flags = ["--gpus", "0", "--time", "1h", "--requeue", "1", "--warn-before", "3574s"]
     job = site.submit(*flags, "--qsub", "-o /dev/null/log", "--", "python3", "train.py")
     follower = site.shell("true", "--after", job)
+    go.touch()
     done = site.finish(job)
     assert (done["restarts"], done["slurm_id"]) == (1, "3") and "resumed step 7" in site.log(job)
     assert "/dev/null/log cannot be written" in site.log(job)

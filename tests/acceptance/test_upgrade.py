@@ -44,7 +44,7 @@ def test_its_jobs_and_project_folder(anywhere, open_release):
 
     after = [anywhere.show(job) for job in (done, sweep)]
     for each in (*after, *after[1]["tasks"]):
-        assert each.pop("provenance")["command"] == each["command"]
+        assert each.pop("provenance")["command"] == each["command"] and each.pop("moved_from") == []
     assert after == before
     assert anywhere.show("last")["job"] == queued and anywhere.log(done) == "loss=0.5\n"
     assert laptop.json("metrics", "export", done)["series"] == {"loss": [0.5]}
