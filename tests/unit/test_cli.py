@@ -102,6 +102,13 @@ def test_listing_jobs_imports_only_what_it_uses():
     }
 
 
+@pytest.mark.parametrize("module", ["provision.submit.smoke", "provision.daemon.server"])
+def test_what_installs_packages_is_imported_only_to_install(module):
+    command = [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"]
+    imported = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "provision.environments.readiness" in imported and "pypi_simple" not in imported
+
+
 def every_command(command=root, path=()):
     yield path, command
     for name, inner in getattr(command, "commands", {}).items():

@@ -9,7 +9,6 @@ from provision.cluster.gpu_probe import read_hardware
 from provision.core.hardware import Gpu
 from provision.environments.job_env import JobEnv
 from provision.environments.proof import note_status
-from provision.environments.provisioning import provision
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.result import ProvisionOptions
 from provision.environments.runtimes.registry import runtime_of
@@ -31,6 +30,8 @@ def ensure_env(given: Cluster, has_gpus: bool, env_spec: EnvSpec, dry_run: bool)
     elif dry_run:
         warnings = [f"the environment {name} would be set up first"]
     else:
+        from provision.environments.provisioning import provision  # a quarter of a submit's imports
+
         cluster.ui.tell("note", f"Setting up the environment {name} first.")
         for note in env_spec.notes:
             cluster.ui.tell("warning", note)

@@ -1,15 +1,18 @@
 """An Apptainer to run images with: the site's, or else conda-forge's under the root."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.site import with_setup
 from provision.core.errors import ProvisionError
 from provision.environments.install.install_job import run_install
-from provision.environments.install.installer import Installer
 from provision.environments.target import InstallStep
 from provision.jobs.setup import setup_failure
 from provision.ssh.script import key_values, script
+
+if TYPE_CHECKING:
+    from provision.environments.install.installer import Installer
 
 # Later builds use a libfuse that never answers statx, so on Linux 6.6 and later a program in the image hangs.
 SPECS = ["apptainer", "squashfuse<0.6", "fuse-overlayfs<1.16"]
@@ -29,7 +32,7 @@ def no_namespaces(cluster: Cluster, which: str) -> ProvisionError:
     )
 
 
-def ensure_apptainer(cluster: Cluster, installer: Installer) -> Apptainer:
+def ensure_apptainer(cluster: Cluster, installer: "Installer") -> Apptainer:
     ours = f"{cluster.layout.root}/apptainer"
     if cluster.site.login.machine.os != "linux":
         raise ProvisionError("Apptainer runs only on Linux", "leave out the container on this machine")

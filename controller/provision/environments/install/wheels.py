@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -17,7 +17,6 @@ from packaging import tags
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_version, parse_wheel_filename
 from packaging.version import Version
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
 from uv import find_uv_bin
 
 from provision.core import records
@@ -32,6 +31,9 @@ from provision.environments.install import own_requirements
 from provision.environments.install.source_archives import SourceArchive, from_git
 from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.pyproject import git_url
+
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
 
 RESOLVE_TIMEOUT_S = 600
 _UV_GLIBCS = (17, 28, *range(31, 41))
@@ -138,7 +140,7 @@ class Resolver:
             ) from error
         archives = {
             file.version: file
-            for file in _files(self.index or PYPI_SIMPLE_ENDPOINT, wanted.name)
+            for file in _files(self.index, wanted.name)
             if file.package_type == "sdist"
             and file.version
             and "sha256" in file.digests
@@ -217,22 +219,23 @@ def best_wheel(wheel_names: list[str], python_version: str, machine: Machine) ->
 def has_release(index: str | None, project: str, version: str) -> bool:
     return any(
         canonicalize_version(each.version or "") == canonicalize_version(version.partition("+")[0])
-        for each in _files(index or PYPI_SIMPLE_ENDPOINT, project)
+        for each in _files(index, project)
     )
 
 
 def url_of(index: str | None, project: str, file_name: str) -> str:
-    found = (
-        each.url for each in _files(index or PYPI_SIMPLE_ENDPOINT, project) if each.filename == file_name
-    )
+    found = (each.url for each in _files(index, project) if each.filename == file_name)
     if not (url := next(found, None)):
         raise UsageError(f"the index no longer has {file_name}", "lock another release of it")
     return url
 
 
-def _files(index: str, project: str) -> list[DistributionPackage]:
+def _files(index: str | None, project: str) -> "list[DistributionPackage]":
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT, NoSuchProjectError, PyPISimple  # slow to import
+
     try:
-        return PyPISimple(index, session=session()).get_project_page(project, timeout=60).packages
+        client = PyPISimple(index or PYPI_SIMPLE_ENDPOINT, session=session())
+        return client.get_project_page(project, timeout=60).packages
     except NoSuchProjectError:
         return []
     except requests.RequestException as error:

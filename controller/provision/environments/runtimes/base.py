@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
 from provision.core.hardware import Gpu
-from provision.environments.install.installer import Installer
 from provision.environments.job_env import JobEnv
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.target import EnvTarget
 from provision.environments.versions import EnvCheck
+
+if TYPE_CHECKING:
+    from provision.environments.install.installer import Installer
 
 
 class Runtime(ABC):
@@ -25,7 +27,7 @@ class Runtime(ABC):
         """By the records alone, so that a submit costs little."""
 
     @abstractmethod
-    def ensure(self, installer: Installer, hardware: Hardware) -> list[EnvTarget]:
+    def ensure(self, installer: "Installer", hardware: Hardware) -> list[EnvTarget]:
         """Makes or finds what fits each GPU."""
 
     @abstractmethod

@@ -3,6 +3,7 @@
 import re
 from dataclasses import asdict, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from provision.cluster.gpu_probe import Hardware
 from provision.core import records
@@ -12,7 +13,6 @@ from provision.environments import activation
 from provision.environments.containers import pull
 from provision.environments.containers.apptainer import ensure_apptainer, no_namespaces
 from provision.environments.install.install_job import run_install
-from provision.environments.install.installer import Installer
 from provision.environments.job_env import JobEnv
 from provision.environments.payloads import EXAMINE
 from provision.environments.requirements.spec import EnvSpec
@@ -23,6 +23,9 @@ from provision.environments.versions import IMAGE_FILE, EnvCheck, image_of
 from provision.jobs.setup import setup_failure
 from provision.metrics.agent import STARTUP
 from provision.ssh.script import key_values, quote
+
+if TYPE_CHECKING:
+    from provision.environments.install.installer import Installer
 
 _NO_NAMESPACES = re.compile(
     r"(?i)(create|creation of|requires?).{0,30}user namespace|user namespace disabled"
@@ -47,7 +50,7 @@ class ContainerRuntime(Runtime):
     def is_current(self, env_spec: EnvSpec) -> bool:
         return self._look()[2]
 
-    def ensure(self, installer: Installer, hardware: Hardware) -> list[EnvTarget]:
+    def ensure(self, installer: "Installer", hardware: Hardware) -> list[EnvTarget]:
         cluster, options, reference = (
             self.cluster,
             installer.options,

@@ -1,5 +1,7 @@
 """An environment that the site or the user provides: checked, and never changed."""
 
+from typing import TYPE_CHECKING
+
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
 from provision.core.errors import ProvisionError, UsageError
@@ -8,12 +10,14 @@ from provision.core.hardware import Gpu
 from provision.environments import activation
 from provision.environments.builds.catalogue import Build
 from provision.environments.builds.choose import BuildChoice
-from provision.environments.install.installer import Installer
 from provision.environments.job_env import JobEnv
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.runtimes.base import Runtime
 from provision.environments.target import EnvTarget
 from provision.environments.versions import EnvCheck, examine
+
+if TYPE_CHECKING:
+    from provision.environments.install.installer import Installer
 
 
 class ExistingRuntime(Runtime):
@@ -22,7 +26,7 @@ class ExistingRuntime(Runtime):
     def is_current(self, env_spec: EnvSpec) -> bool:
         return activation.is_written(self.cluster)
 
-    def ensure(self, installer: Installer, hardware: Hardware) -> list[EnvTarget]:
+    def ensure(self, installer: "Installer", hardware: Hardware) -> list[EnvTarget]:
         with self.cluster.ui.step("Checking the environment"):
             folder = str(self.cluster.settings.playbook.env.existing)
             return [installer.keep(_target(self.cluster, folder, hardware.gpus, installer.env_spec))]

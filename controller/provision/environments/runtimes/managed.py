@@ -1,12 +1,13 @@
 """Conda environments and virtualenvs that provision builds, as versions side by side."""
 
+from typing import TYPE_CHECKING
+
 from provision.cluster.gpu_probe import Hardware, read_hardware
 from provision.core.hardware import Gpu
 from provision.environments import activation
 from provision.environments.builds.choose import best
 from provision.environments.builds.request import BuildRequest
 from provision.environments.builds.rules import cannot_run
-from provision.environments.install.installer import Installer
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.planner import Planner
 from provision.environments.job_env import JobEnv
@@ -15,6 +16,9 @@ from provision.environments.runtimes.base import Runtime
 from provision.environments.saved_flags import SavedFlags
 from provision.environments.target import EnvTarget
 from provision.environments.versions import EnvCheck, Selection, examine, finished_versions
+
+if TYPE_CHECKING:
+    from provision.environments.install.installer import Installer
 
 
 class ManagedRuntime(Runtime):
@@ -30,7 +34,7 @@ class ManagedRuntime(Runtime):
             hardware
         )
 
-    def ensure(self, installer: Installer, hardware: Hardware) -> list[EnvTarget]:
+    def ensure(self, installer: "Installer", hardware: Hardware) -> list[EnvTarget]:
         return installer.ensure_versions(hardware)
 
     def write_activation(self, targets: list[EnvTarget], dry_run: bool = False) -> bool:
