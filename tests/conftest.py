@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -15,6 +17,9 @@ settings.load_profile("seeded")
 for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
     if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
         signal.signal(getattr(signal, name), lambda *_: None)
+
+# Where python3 is a shim, as under pyenv, each start costs a dozen processes, and jobs on this machine start many.
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).resolve().parent), os.environ["PATH"]])
 
 # Each process has a lab to itself. The number is needed before tests.lab.topology is imported.
 if HAS_LABS := os.name == "posix" and os.geteuid() == 0:

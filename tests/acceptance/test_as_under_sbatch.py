@@ -71,7 +71,7 @@ def test_a_python_script(both):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("tracking", ["the_labs", "linuxproc"])
+@pytest.mark.parametrize("tracking", ["the_labs", pytest.param("linuxproc", marks=pytest.mark.slow)])
 def test_each_signal_arrives_once(both, tracking):
     """How Slurm tracks processes decides which of them it signals."""
     with slurm.shaped(ProctrackType="proctrack/linuxproc") if tracking == "linuxproc" else nullcontext():

@@ -90,6 +90,7 @@ def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(veteran, gpus)
     }
 
 
+@pytest.mark.slow
 def test_another_partition_gets_its_own_environment(provisioned, veteran):
     document = veteran.json(
         "--cluster", "login", "--partition", "a100", "--torch", "2.7", "--proof", "cpu", "--no-monitor"

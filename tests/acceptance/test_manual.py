@@ -56,38 +56,45 @@ def test_the_tutorial_leads_to_the_best_model(veteran, program):
     assert len([*veteran.cwd.glob("tune-*/**/model.pt")]) == 3
 
 
+@pytest.mark.slow
 def test_uv(reader):
     assert "training with torch 2.7." in follow(reader, RECIPES["uv"])[0].stdout
 
 
+@pytest.mark.slow
 def test_lightning(reader):
     _, curves = follow(reader, RECIPES["Lightning"])
     losses = {row["step"]: float(row["train/loss"]) for row in rows(curves) if row["train/loss"]}
     assert [*losses] == ["49", "99"] and losses["99"] < losses["49"]
 
 
+@pytest.mark.slow
 def test_hugging_face(reader):
     reader.user.run(f"echo export HF_ENDPOINT={hub.serve_model()} | tee -a .bashrc >>.profile")
     *_, curves = follow(reader, RECIPES["Hugging Face"])
     assert [row["step"] for row in rows(curves) if row["loss"]] == ["5", "10"]
 
 
+@pytest.mark.slow
 def test_hydra(reader):
     *_, ranked = follow(reader, RECIPES["Hydra"])
     assert [line.split()[1] for line in ranked.stdout.splitlines()[:3]] == ["lr", "0.01", "0.1"]
 
 
+@pytest.mark.slow
 def test_wandb(reader):
     _, table, pulled = follow(reader, RECIPES["wandb"])
     assert [(row["lr"], row["loss"]) for row in rows(table)] == [("0.01", "0.25")]
     assert "wandb sync" in pulled.stdout + pulled.stderr
 
 
+@pytest.mark.slow
 def test_ddp(reader):
     with slurm.partition("gpu", "Nodes=gpu1,gpu2 MaxTime=4:00:00"):
         assert "gradients of 2 processes" in follow(reader, RECIPES["DDP on several nodes"])[0].stdout
 
 
+@pytest.mark.slow
 def test_a_container(reader, registry):  # noqa: F811
     containers.push(registry, "lab/train", with_python=True)
     reader.environment |= LOGIN
@@ -107,6 +114,7 @@ def test_an_sbatch_script(reader):
     assert log.stdout.endswith("training resnet on fold 2\n")
 
 
+@pytest.mark.slow
 def test_a_site_with_rules(reader):
     slurm.add_accounts(reader.user, "vision", "speech")
     slurm.set_rules(reader.user, "no_mem", "need_account")

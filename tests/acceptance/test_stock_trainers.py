@@ -79,6 +79,7 @@ def test_lightning_requeues_itself_only_as_often_as_allowed_and_then_finishes(ve
     assert jobs.finish(job)["restarts"] == 1 and "finished at step 400" in jobs.log(job)
 
 
+@pytest.mark.slow
 def test_hugging_face_saves_resumes_and_goes_on_after_a_timeout(veteran):
     jobs = project(veteran, "thesis", ["transformers", "accelerate"])
     veteran.write("train.py", COMMON + HUGGING_FACE)

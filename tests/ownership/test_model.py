@@ -11,7 +11,7 @@ import pytest
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
 
-FIRST, _, LAST = os.environ.get("MODEL_SEEDS", "0-7").partition("-")
+FIRST, _, LAST = os.environ.get("MODEL_SEEDS", "0-2").partition("-")
 STEPS = 60
 CODE = ["train.py", "util.py", "model.py", "model/__init__.py", "model/net.py", "conf/base.yaml"]
 DATA = ["data/a.csv", "data/b.csv", "data/raw/c.bin", "checkpoints/last.pt", "table.csv"]

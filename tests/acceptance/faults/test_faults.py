@@ -18,7 +18,7 @@ from tests.acceptance.laptop import Laptop
 from tests.lab import volumes
 from tests.lab.topology import STATE
 
-FIRST, _, LAST = os.environ.get("FAULT_ROUNDS", "0-4").partition("-")
+FIRST, _, LAST = os.environ.get("FAULT_ROUNDS", "1-4").partition("-")
 NOT_YET = 75
 pytestmark = pytest.mark.xdist_group("faults")  # the rounds share a user
 

@@ -33,6 +33,7 @@ def course_repository(folder):
     return str(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.long
 def test_from_dice_to_results_on_the_laptop(student):
     laptop = student.laptop
