@@ -59,9 +59,9 @@ class FirstInstall:
 
     def _link(self, name, root):
         run("cp", "--archive", "--link", self._root / name, root / name)
-        if name == "./package-cache":  # conda writes to its indexes in place
-            indexes = "package-cache/conda/cache"
-            run("cp", "--archive", "--remove-destination", "-T", self._root / indexes, root / indexes)
+        if name == "./package-cache":  # conda writes to these in place
+            for own in ("package-cache/conda/cache", "package-cache/conda/urls.txt"):
+                run("cp", "--archive", "--remove-destination", "-T", self._root / own, root / own)
 
 
 def _install(lab, home, laptop_folder):
