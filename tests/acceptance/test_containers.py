@@ -53,9 +53,7 @@ def submitter(laptop, cluster, *flags):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "is_online", [pytest.param(True, marks=pytest.mark.slow), False], ids=["online", "offline"]
-)
+@pytest.mark.parametrize("is_online", [True, False], ids=["online", "offline"])
 def test_from_an_empty_home_to_a_watched_run(lab, user, monitored, registry, is_online):
     """The site has no Apptainer. One has FUSE on the login node alone, and the other nowhere."""
     laptop, digest = monitored, containers.push(registry, "lab/python", with_python=True)

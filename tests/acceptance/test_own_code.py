@@ -44,9 +44,7 @@ def versions(laptop, name):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "is_online", [pytest.param(True, marks=pytest.mark.slow), False], ids=["online", "offline"]
-)
+@pytest.mark.parametrize("is_online", [True, False], ids=["online", "offline"])
 def test_a_locked_project_from_an_empty_home_to_a_watched_run(user, monitored, is_online):
     """With a CPU build, which is a fifth of the size. That is not the lock's, and it says so."""
     laptop = monitored
