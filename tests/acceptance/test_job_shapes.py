@@ -220,3 +220,16 @@ def test_a_job_that_a_script_submits_is_its_own(on_slurm):
         "squeue -h --me --name=wrap -t all -S i -o %T"
     )  # each attempt submits one
     assert oldest_first.stdout.startswith("RUNNING")
+
+
+@pytest.mark.parametrize("kind", ["link", "data set"])
+def test_a_log_survives_a_link_in_its_folders_place(on_slurm, kind):
+    laptop, there = on_slurm.laptop, f"/home/{on_slurm.user.name}/kept"
+    on_slurm.user.run("mkdir kept; echo earlier >kept/old.txt")
+    laptop.work_in("thesis")
+    if kind == "link":
+        (laptop.cwd / "logs").symlink_to(there)
+    else:
+        laptop.write("provision.yaml", f"datasets: {{logs: {there}}}")
+    laptop.write("job.sh", "#!/bin/bash\n#SBATCH --mem=500M -o logs/run.out\ncat logs/old.txt\n")
+    assert on_slurm.output(on_slurm.submit("job.sh")).endswith("earlier\n")

@@ -65,12 +65,16 @@ class WorkFolder:
             raise OSError("its code is gone")
         os.makedirs(self.path, exist_ok=True)
         outputs = self._take_outputs(plan["from"], manifest) if plan["from"] else set()
+        links = {}
         for name, content in manifest.items():
+            source = os.path.join(code, name)
             if name in outputs:
                 self._given[name] = [-1, 0, content]
-            elif not self._is_log(name):
-                self._place(os.path.join(code, name), name, content, keeps_time=False)
-        for name, target in plan["datasets"].items():
+            elif not self._holds_log(name):
+                self._place(source, name, content, keeps_time=False)
+            elif os.path.islink(source):
+                links[name] = os.path.join(os.path.dirname(self._own(name)), os.readlink(source))
+        for name, target in {**links, **plan["datasets"]}.items():
             self._link(target, name)
         self._share_data()
         for name in [plan["subfolder"], *plan["empty_folders"]]:
@@ -82,14 +86,15 @@ class WorkFolder:
     def _own(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.path, name))
 
-    def _is_log(self, name: str) -> bool:
-        """The job has its logs open already, and would write on in a file that had been replaced."""
-        if not os.path.isfile(self._own(name)):
+    def _holds_log(self, name: str) -> bool:
+        """The job has its logs open already, and would write on in a file that had been replaced or removed."""
+        own = self._own(name)
+        if not (os.path.isfile(own) or _is_real_folder(own)):
             return False
         attempts = glob.glob(glob.escape(os.path.dirname(self.path)) + "*/attempt-*[0-9]")
         notes = [Attempt.at(each).notes for each in attempts]
         logs = {os.path.realpath(each[key]) for each in notes for key in ("log", "error_log") if key in each}
-        return os.path.realpath(self._own(name)) in logs
+        return any((log + "/").startswith(os.path.realpath(own) + "/") for log in logs)
 
     def _take_outputs(self, earlier: str, manifest: Dict[str, str]) -> Set[str]:
         """What the earlier job wrote wins over a file that the user has not changed since."""
@@ -100,7 +105,7 @@ class WorkFolder:
             source = os.path.join(earlier, name)
             if stat.S_ISDIR(found.st_mode):
                 os.makedirs(self._own(name), exist_ok=True)
-            elif self._is_log(name) or not _was_written(source, found, given.get(name, [-1, 0, ""])):
+            elif self._holds_log(name) or not _was_written(source, found, given.get(name, [-1, 0, ""])):
                 continue
             elif name in manifest and name not in pulled and not _is_as_given(name, given, manifest):
                 if _content(source) != manifest[name][1:]:
@@ -198,6 +203,12 @@ class WorkFolder:
         self._given[name] = [found.st_size, found.st_mtime_ns, content]
 
     def _link(self, target: str, name: str, locks: bool = False) -> None:
+        if self._holds_log(name):
+            if os.path.isdir(target):
+                say(f"{name} holds this job's log, so what is added to it stays here, and not in {target}")
+                for child in os.listdir(target):
+                    self._link(os.path.join(target, child), f"{name}/{child}", locks)
+            return
         self._make_room(name)
         os.symlink(target, self._own(name))
         self._given[name] = None
