@@ -93,9 +93,8 @@ class Supervisor:
         os.environ.update({} if self.task is None else {"PROVISION_TASK": self.task})
         environment = variables.job_environment(settings, attempt, self.work, self.restarts, self.nodes)
         environment.update(self.own_variables())
-        shared = (
-            f"{settings.folder}/work"  # a script goes back there, and a sweep's task has a folder of its own
-        )
+        # A script goes back there, and a sweep's task has a folder of its own.
+        shared = f"{settings.folder}/work"
         for name in self.folder_variables if settings.is_sweep else ():
             for start in {shared, os.path.realpath(shared)}:
                 if environment.get(name, "").startswith(start):
