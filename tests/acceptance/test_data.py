@@ -94,7 +94,10 @@ def test_edits_on_the_cluster_are_kept_and_stale_code_is_not(laptop):
         and "Jobs will find data in" in third.stderr
         and "do not see ckpt" in third.stderr
     )
-    running = laptop.start("run", "sh", "-c", "trap 'echo caught; exit 9' INT; echo up; sleep 60")
+    # Short sleeps, since a child of dash misses a signal that comes just as it starts.
+    running = laptop.start(
+        "run", "sh", "-c", "trap 'echo caught; exit 9' INT; echo up; while sleep 1; do :; done"
+    )
     assert running.stdout.readline() == "up\n"
     running.send_signal(signal.SIGINT)
     assert (running.communicate(timeout=30)[0], running.returncode) == ("caught\n", 9)
