@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from provision.cluster.cluster import read_cluster
 from provision.config.settings import load_settings
 from provision.core.errors import TemporaryError, UsageError
+from provision.core.threads import poll
 from provision.core.ui import UI
 from provision.environments.activation import expanding
 from provision.jobs.setup import SetupRequest, small
-from provision.ssh import ssh_config
+from provision.ssh import idle_shells, ssh_config
 from provision.ssh.connector import Connector
 from provision.ssh.remote import LocalRemote
 from provision.ssh.script import Markers, quote
@@ -42,6 +43,38 @@ def test_a_script_cut_short_runs_nothing(tmp_path):
     for cut in (whole.index(b"touch second"), len(whole) - 30, len(whole) - 2):
         subprocess.run(["sh", "-s"], input=whole[:cut], capture_output=True)
     assert not [*tmp_path.iterdir()]
+
+
+class Reusing(LocalRemote):
+    def __init__(self):
+        self.idle_shells, self.opened = idle_shells.IdleShells(), []
+
+    def stream(self):
+        self.opened.append(super().stream())
+        return self.opened[-1]
+
+
+def test_scripts_share_a_shell_and_leave_nothing_in_it(monkeypatch):
+    monkeypatch.setattr(idle_shells, "IDLE_S", 60)
+    monkeypatch.setattr(idle_shells, "LIFE_S", 60)
+    shared, look = Reusing(), "pwd; umask; env; cat; echo ${left-}"
+    first = shared.run(look).text
+    assert shared.run("export left=1; cd /; umask 777; trap '' HUP; exit 3").status == 3
+    assert (shared.run(look).text, len(shared.opened)) == (first, 1)
+
+    shared.run("exit 1", stdin=b"touch unread\n")
+    assert shared.run("sleep 0.1; ls").text == "" and len(shared.opened) == 2
+    with pytest.raises(TemporaryError, match="no answer within"):
+        shared.run("sleep 1; echo late", timeout=0.1)
+    assert shared.run("echo fresh", stdin=b"").text == "fresh\n" and len(shared.opened) == 3
+
+
+@pytest.mark.parametrize("limit", ["IDLE_S", "LIFE_S"])
+def test_a_shell_is_not_held_for_long(monkeypatch, limit):
+    monkeypatch.setattr(idle_shells, "IDLE_S", 600)
+    monkeypatch.setattr(idle_shells, limit, 0)
+    (shared := Reusing()).run("true")
+    assert not poll(lambda: shared.opened[0].is_running, lambda is_running: not is_running, 30, 0.01)
 
 
 def test_a_deadline_and_a_lost_end_marker():

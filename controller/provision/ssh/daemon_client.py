@@ -17,6 +17,7 @@ from provision.core.sources import PROMETHEUS_FOLDER
 from provision.core.threads import poll
 from provision.core.ui import UI
 from provision.ssh.channel import Channel
+from provision.ssh.idle_shells import IdleShells
 from provision.ssh.private_socket import Message, Peer
 from provision.ssh.remote import Remote
 
@@ -107,6 +108,7 @@ class DaemonRemote(Remote):
 
     def __init__(self, daemon: Daemon, route_key: str, name: str) -> None:
         self._daemon, self._route_key, self.name = daemon, route_key, name
+        self.idle_shells = IdleShells()
 
     def stream(self) -> Channel:
         peer = self._daemon.request("stream", route_key=self._route_key)

@@ -1,6 +1,5 @@
 # shellcheck shell=sh
 # Runs provision_main, then reports its status and its standard error on the same stream as its output.
-[ -n "$READS_INPUT" ] || exec </dev/null
 printf '\n%s begin\n' "$MARKER"
 { provision_errors=$(
     {
@@ -9,4 +8,3 @@ printf '\n%s begin\n' "$MARKER"
     } 2>&1 >&3 3>&-
 ); } 3>&1
 printf '%s\n%s end\n' "$provision_errors" "$MARKER"
-exit 0

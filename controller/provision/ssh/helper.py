@@ -36,7 +36,7 @@ def hand_over(remote: Remote, body: str, doing: str) -> Channel:
             hint = "run `provision` first, which installs one"
         raise ProvisionError(f"could not {doing}: {last_line(said)}", hint)
 
-    return remote.converse(start, DEFAULT_TIMEOUT_S, keeps_channel=True)
+    return remote.converse(start, DEFAULT_TIMEOUT_S)[0]
 
 
 class Helper(Wire):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from provision.core.errors import ProvisionError, TemporaryError, last_line
 from provision.core.threads import Result, in_background, wait_for
 from provision.ssh.channel import Channel, ProcessChannel, read_past
+from provision.ssh.idle_shells import IdleShells, Shell
 from provision.ssh.script import Markers, Output, quote, script
 
 SHELL = "sh -s"  # the one command that every login shell reads alike
@@ -25,27 +26,31 @@ for _name in ("provision", "paramiko"):  # or Python would print failures that a
 class Remote(ABC):
     name: str
     setup = ""  # the playbook's set-up lines, for a script that needs a command which they provide
+    idle_shells: IdleShells | None = None  # where a new one is dear
 
     @abstractmethod
     def stream(self) -> Channel:
         """A channel to a new `sh -s`."""
 
     def run(self, body: str, timeout: float = DEFAULT_TIMEOUT_S, stdin: bytes | None = None) -> Output:
-        return self.converse(lambda channel: self._exchange(channel, body, stdin), timeout)
+        output, shell = self.converse(lambda channel: self._exchange(channel, body, stdin), timeout)
+        if self.idle_shells and stdin is None:
+            self.idle_shells.keep(shell)
+        else:
+            shell.channel.close()
+        return output
 
-    def converse(
-        self, talk: Callable[[Channel], Result], timeout: float, keeps_channel: bool = False
-    ) -> Result:
-        """On a new channel, which is closed unless the talk goes well and keeps it."""
-        opened: list[Channel] = []
+    def converse(self, talk: Callable[[Channel], Result], timeout: float) -> tuple[Result, Shell]:
+        """The shell is the caller's to close, unless the talk goes wrong."""
+        opened: list[Shell] = []
 
         def work() -> Result:
-            opened.append(self.stream())
-            return talk(opened[0])
+            opened.append((self.idle_shells and self.idle_shells.take()) or Shell(self.stream()))
+            return talk(opened[0].channel)
 
         def hang_up(_: object = None) -> None:
-            for channel in opened:
-                channel.close()
+            for shell in opened:
+                shell.channel.close()
 
         # The deadline is kept from outside: on a dead link any call into a transport can block for good.
         running = in_background(work)
@@ -53,10 +58,7 @@ class Remote(ABC):
             if not wait_for(running, timeout):
                 cause = f"{self.name} gave no answer within {timeout:.0f} s"
                 raise TemporaryError(cause, "run this again", "shell")
-            result = running.result()
-            if keeps_channel:
-                opened.clear()
-            return result
+            return running.result(), opened.pop()
         except (OSError, EOFError) as error:
             raise self.cut_off() from error
         finally:
@@ -89,9 +91,10 @@ class Remote(ABC):
                 "check that `ssh HOST true` works, and that your shell's start-up files do not exit or read input",
                 "shell",
             )
-        with suppress(OSError):  # a script that fails early stops reading, and its own words say why
-            channel.send(stdin or b"")
-            channel.close_input()
+        if stdin is not None:
+            with suppress(OSError):  # a script that fails early stops reading, and its own words say why
+                channel.send(stdin)
+                channel.close_input()
         searched = 0
         while received.find(frame.end, searched) < 0:
             searched = max(0, len(received) - len(frame.end))

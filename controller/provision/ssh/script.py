@@ -90,9 +90,12 @@ class Markers:
         self.end = f"\n{self._marker} end\n".encode()
 
     def wrap(self, body: str, reads_input: bool) -> bytes:
-        # The shell parses the whole brace group before it runs any of it, so a cut link runs nothing.
-        values = f"provision_environment=$(export -p)\nMARKER={self._marker} READS_INPUT={quote(reads_input)}"
-        return f"{{\n{values}\n{LIBRARY}\nprovision_main() {{\n{body}\n}}\n{_FRAME}}}\n".encode()
+        """The shell parses the whole group before it runs any, so a cut link runs nothing. It stays as it was."""
+        values = f"provision_environment=$(export -p)\nMARKER={self._marker}"
+        then = (
+            "; exit" if reads_input else " </dev/null || exit"
+        )  # unread input must never be taken for script
+        return f"{{ (\n{values}\n{LIBRARY}\nprovision_main() {{\n{body}\n}}\n{_FRAME}){then}\n}}\n".encode()
 
     def unwrap(self, received: bytes) -> Output:
         inside = received.partition(self.begin)[2].partition(self.end)[0].decode(errors="replace")

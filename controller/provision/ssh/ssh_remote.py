@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 
 from provision.ssh.channel import BufferedChannel, Channel
+from provision.ssh.idle_shells import IdleShells
 from provision.ssh.link import Link
 from provision.ssh.remote import Remote
 
@@ -14,6 +15,7 @@ class SshRemote(Remote):
     def __init__(self, login: Link) -> None:
         self._link = login
         self.name = login.hop.alias
+        self.idle_shells = IdleShells()
         self._free = threading.BoundedSemaphore(MAX_CHANNELS)
 
     def stream(self) -> Channel:
