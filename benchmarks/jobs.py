@@ -4,7 +4,7 @@ import itertools
 import random
 import shlex
 
-from benchmarks.measuring import lab_laptop, report, seconds
+from benchmarks.measuring import DELAY_MS, in_turns, lab_laptop, report, seconds, shared_ssh
 from tests.lab.machines import run
 from tests.lab.topology import HOSTS
 
@@ -13,27 +13,36 @@ SCRIPT = "#!/bin/bash\n#SBATCH --gres=gpu:1\n#SBATCH --begin=now+1hour\npython t
 
 
 def submit():
+    for delay_ms in (0, DELAY_MS):
+        with lab_laptop(packages=["rsync"], delay_ms=delay_ms) as laptop, shared_ssh(laptop) as ssh:
+            _submit_and_list(laptop, ssh, f"with {delay_ms} ms of delay")
+            laptop.user.run("scancel --me")
+
+
+def _submit_and_list(laptop, ssh, link):
     """The jobs stay in the queue, since on a real cluster they would not take the laptop's cores."""
-    with lab_laptop(packages=["rsync"]) as laptop:
-        laptop.work_in("project")
-        chance, edits, ssh = random.Random(0), itertools.count(), ["ssh", "-F", str(laptop.user.ssh_config)]
-        for number in range(FILES - 2):
-            laptop.write(f"package{number % 40}/module{number}.py", chance.randbytes(2000).hex())
-        laptop.write("job.sh", SCRIPT)
+    laptop.work_in("project")
+    chance, edits = random.Random(0), itertools.count()
+    for number in range(FILES - 2):
+        laptop.write(f"package{number % 40}/module{number}.py", chance.randbytes(2000).hex())
+    laptop.write("job.sh", SCRIPT)
 
-        def with_provision():
-            laptop.write("train.py", f"print({next(edits)})\n")
-            laptop.run("submit", "--cluster", "login", "job.sh")
+    def with_provision():
+        laptop.write("train.py", f"print({next(edits)})\n")
+        laptop.run("submit", "--cluster", "login", "job.sh")
 
-        def by_hand():
-            laptop.write("train.py", f"print({next(edits)})\n")
-            run("rsync", "-a", "-e", shlex.join(ssh), f"{laptop.cwd}/", "login:project")
-            run(*ssh, "login", "cd project && sbatch job.sh")
+    def by_hand():
+        laptop.write("train.py", f"print({next(edits)})\n")
+        run("rsync", "-a", "-e", shlex.join(ssh), f"{laptop.cwd}/", "login:project")
+        run(*ssh, "login", "cd project && sbatch job.sh")
 
-        with_provision(), by_hand()
-        ours, theirs = seconds(with_provision, repeats=7), seconds(by_hand, repeats=7)
-        laptop.user.run("scancel --me")
-    report(f"submit after a one-line edit in {FILES:,} files", ours, "rsync, then ssh sbatch", theirs)
+    with_provision(), by_hand()
+    ours, theirs = in_turns(with_provision, by_hand, repeats=11)
+    report(f"submit after a one-line edit in {FILES:,} files, {link}", ours, "rsync, then ssh sbatch", theirs)
+    ours, theirs = in_turns(
+        lambda: laptop.run("jobs"), lambda: run(*ssh, "login", "squeue --me; sacct"), repeats=11
+    )
+    report(f"jobs, {link}", ours, "ssh 'squeue; sacct'", theirs)
 
 
 def gpus():

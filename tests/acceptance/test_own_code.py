@@ -117,6 +117,24 @@ def test_every_way_in_runs_its_own_code_with_no_rebuild(provisioned, veteran):
     assert not provisioned.user.run(mentions).stdout
 
 
+@pytest.mark.slow
+def test_a_version_that_was_changed_by_hand_is_not_copied(provisioned, veteran):
+    add_playbook(veteran)
+    veteran.work_in("changed")
+    write_thesis(veteran.write)
+    veteran.write("provision.yaml", "cluster: lab\nenv: {requirements: uv.lock}\n")
+    old = veteran.json(*UNPROVEN)["env_python"]
+    provisioned.user.run(
+        f"cd {old.removesuffix('bin/python')}lib/python3.*/site-packages && sed -i '$a bad' docopt.py"
+    )
+    uv(veteran.cwd, "lock", "-P", "tabulate==0.9.0")
+    new = veteran.json(*UNPROVEN)["env_python"]
+    assert (
+        provisioned.user.run(f"{new} -c 'import docopt, tabulate; print(tabulate.__version__)'").stdout
+        == "0.9.0\n"
+    )
+
+
 @pytest.mark.parametrize("layout", ["src/", ""])
 def test_a_hand_made_editable_install_follows_the_job(provisioned, veteran, layout):
     add_playbook(veteran)

@@ -69,7 +69,7 @@ command=$!
 while kill -0 $command 2>/dev/null; do
     ((SECONDS < LIMIT_S)) || kill -TERM 0
     ((SECONDS < LIMIT_S + 30)) || kill -KILL 0
-    pause 0.2
+    if ((SECONDS < 10)); then pause 0.05; else pause 0.2; fi
 done
 wait $command
 status=$?

@@ -11,9 +11,9 @@ ls "$root/nodes" 2>/dev/null
 cd "$root/jobs" 2>/dev/null || exit 0
 
 set -- $PATTERNS
-while [ $((TENTHS -= 2)) -ge 0 ]; do
+while [ $((TENTHS -= 1)) -ge 0 ]; do
     for job; do [ ! -e "$(latest_attempt "$job")/exit" ] || break 2; done
-    sleep 0.2
+    sleep 0.1
 done
 report_jobs "$@"
 [ "$PATTERNS" = '*' ] || report_results "$@"

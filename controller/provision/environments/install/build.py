@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.disk import GIB
@@ -12,15 +13,15 @@ from provision.core import records
 from provision.core.errors import ProvisionError
 from provision.core.formatting import some
 from provision.environments.install import package_lists
+from provision.environments.install.base_version import copy_values
 from provision.environments.install.conda import Conda
 from provision.environments.install.install_job import run_install
 from provision.environments.install.locked_files import LockedFiles
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.source_builds import SourceBuilds
 from provision.environments.payloads import EXAMINE, RELOCATE, REUSE_BYTECODE
-from provision.environments.requirements.build_system import name_of
 from provision.environments.target import EnvTarget
-from provision.environments.versions import EnvCheck, EnvVersion, current_version, finished_versions
+from provision.environments.versions import EnvCheck, EnvVersion, finished_versions
 from provision.jobs.job import JobInfo
 from provision.jobs.setup import setup_failure
 from provision.metrics.agent import STARTUP
@@ -62,10 +63,13 @@ def build_version(
     target: EnvTarget,
     from_flag: bool,
     queue_wait_s: float,
+    base: EnvVersion | None,
     carries_git: bool = False,
 ) -> EnvTarget:
+    """From a copy of `base`, if that works."""
     build, contents = target.choice.build, target.contents
-    conda = get_conda() if contents.manager == "conda" else None
+    again = partial(build_version, cluster, package_sources, get_conda, target, from_flag, queue_wait_s)
+    conda = get_conda() if contents.manager == "conda" and not base else None
     builds = SourceBuilds(cluster, package_sources, target, carries_git)
     lists = package_lists.for_target(builds)
     conda = conda or (get_conda() if lists.values["TOOLKIT_SPECS"] else None)
@@ -74,7 +78,7 @@ def build_version(
         "python": target.choice.python,
         "contents": asdict(contents),
         "from_flag": from_flag,
-        "conda_base": conda and conda.base,
+        "conda_base": conda.base if conda else base and base.record["conda_base"],
         "sources": sorted({*package_sources.direct, build.source}),
         "created": time.time(),
     }
@@ -88,7 +92,7 @@ def build_version(
         "CLEAN_CACHE": cluster.settings.playbook.env.clean_cache,
         "AWAITS_COMPILER": False,
         "FRESH_CACHE": False,
-        **_base_values(cluster, target),
+        **copy_values(cluster, base, target),
         **lists.values,
         **builds.values,
     }
@@ -110,8 +114,10 @@ def build_version(
     job = run("environment", AWAITS_COMPILER=bool(builds.to_compile))
     if not job.succeeded and not carries_git and "Git operation failed" in job.log_tail:
         cluster.ui.tell("note", "The cluster cannot clone a requirement: fetching it on this machine.")
-        return build_version(cluster, package_sources, get_conda, target, from_flag, queue_wait_s, True)
+        return again(base, carries_git=True)
     is_damaged = _DAMAGED_CACHE.search(job.log_tail) or (target.repairs and job.has_exited)
+    if not job.succeeded and base and (is_damaged or "stage=copy" in job.result):
+        return again(None, carries_git)
     if not job.succeeded and is_damaged and "stage=build" not in job.result:
         cluster.ui.tell("note", "The package cache may be damaged too: fetching everything afresh.")
         job = run("environment", AWAITS_COMPILER=bool(builds.to_compile), FRESH_CACHE=True)
@@ -132,48 +138,6 @@ def build_version(
     for warning in LockedFiles(package_sources, target).departures(found):
         cluster.ui.tell("warning", warning)
     return replace(target, check=found)
-
-
-def _base_values(cluster: Cluster, target: EnvTarget) -> dict[str, Value]:
-    """The version in use, if a copy of it needs only its locked and built packages changed."""
-    base, contents = current_version(cluster, cluster.env_name), target.contents
-    if (
-        not base
-        or target.repairs
-        or not contents.lock
-        or contents.post_install
-        or contents.pip
-        or contents.manager != "conda"
-    ):
-        return {"BASE": None}
-    is_alike = base.is_made_of(
-        target.choice, replace(contents, locked=base.contents.locked, local=base.contents.local)
-    )
-    if not (is_alike and (digest := base.record["examined"].get("digest"))):
-        return {"BASE": None}
-    dropped = {*map(name_of, base.contents.locked)} - {*map(name_of, contents.locked)}
-    if dropped - {*base.record["examined"]["wheels"]}:  # it may have replaced one of conda's
-        return {"BASE": None}
-    return {
-        "BASE": cluster.layout.prefix(cluster.env_name, base.id),
-        "BASE_DIGEST": digest,
-        "LOADS_AS_BASE": _loads_as(base, target),
-        "DROPPED": sorted({*dropped, *base.record["compiled"]}),
-    }
-
-
-def _loads_as(base: EnvVersion, target: EnvTarget) -> bool:
-    """Whether only releases of what torch did not import differ. Importing it takes longer than all the rest."""
-    old, new, found = base.contents, target.contents, base.record["examined"]
-    loaded = {name_of(stem.partition("-")[0]) for stem in found.get("loaded", [])}
-    is_same = (old.local, {*map(name_of, old.locked)}) == (new.local, {*map(name_of, new.locked)})
-    is_locked_torch = (new.locked_torch or "").partition("+")[0] == base.build.torch
-    return (
-        is_same
-        and is_locked_torch
-        and bool(loaded)
-        and loaded.isdisjoint(map(name_of, {*old.locked} ^ {*new.locked}))
-    )
 
 
 def _failure(cluster: Cluster, job: JobInfo, target: EnvTarget) -> ProvisionError:

@@ -30,22 +30,16 @@ make_python() {
     fi
 }
 
-# Where only locked packages differ, and nobody has changed BASE since it was built. Else it returns 1.
+# It fails if anybody has changed BASE since it was built.
 copy_base() {
-    [ -n "$BASE" ] && [ -z "$FRESH_CACHE" ] && [ ${#BASE} = ${#PREFIX} ] || return 1
-    stage python "copying the version in use"
+    stage copy "copying the version in use"
+    [ ${#BASE} = ${#PREFIX} ] || fail "the two versions' paths differ in length"
     "$BASE/bin/python" -IB examine.py files | grep -qF "\"$BASE_DIGEST\"" &
     local dropped=() checking=$!
     eval "dropped=($DROPPED)"
-    if cp -al "$BASE" "$PREFIX" && "$BASE/bin/python" -IB relocate.py "$BASE" "$PREFIX" && wait $checking; then
-        [ ${#dropped[@]} = 0 ] || "$PREFIX/bin/uv" pip uninstall --python "$PREFIX/bin/python" "${dropped[@]}" || exit
-        rm -rf "$PREFIX"/lib/python3.*/site-packages/provision-code
-        # shellcheck disable=SC2034  # seal.sh reads it
-        is_copy=yes
-    else
-        rm -rf "$PREFIX"
-        return 1
-    fi
+    cp -al "$BASE" "$PREFIX" && "$BASE/bin/python" -IBS relocate.py "$BASE" "$PREFIX" && wait $checking || exit
+    [ ${#dropped[@]} = 0 ] || "$PREFIX/bin/uv" pip uninstall --python "$PREFIX/bin/python" "${dropped[@]}" || exit
+    rm -rf "$PREFIX"/lib/python3.*/site-packages/provision-code
 }
 
 add_packages() {
@@ -94,9 +88,11 @@ if [ ! -e "$VERSION/installed.json" ]; then
     make_private "$VERSION" || exit
     trap '[ -e "$VERSION/record.json" ] || [ -e "$VERSION/installed.json" ] ||
         { rm -rf "$VERSION" "$TMPDIR"; rmdir "${VERSION%/*}" "${VERSION%/*/*}" 2>/dev/null; }' EXIT
-    copy_base || make_python
+    if [ -n "$BASE" ]; then copy_base; else make_python; fi
+    # shellcheck disable=SC2034  # seal.sh reads it
+    is_copy=$BASE
     add_packages
-    [ -n "${is_copy-}" ] || "$PREFIX/bin/python" -IS reuse_bytecode.py "$PREFIX" "$ROOT"/envs/*/versions/*/env
+    [ -n "$BASE" ] || "$PREFIX/bin/python" -IS reuse_bytecode.py "$PREFIX" "$ROOT"/envs/*/versions/*/env
     provision_add_startup "$PREFIX" startup.py
     if [ -n "$HAS_POST_INSTALL$AWAITS_COMPILER" ]; then
         stage import "checking that torch loads"

@@ -9,6 +9,7 @@ from provision.core.formatting import some
 from provision.environments import proof
 from provision.environments.install import build as building
 from provision.environments.install import package_lists
+from provision.environments.install.base_version import base_for
 from provision.environments.install.carry_over import carry_over
 from provision.environments.install.conda import Conda, ensure_conda
 from provision.environments.install.package_sources import PackageSources
@@ -109,7 +110,8 @@ class Installer:
             if current.build.label != build.label and (misfit := self._planner.misfit(current, hardware)):
                 why += f"; {current.build.label} {misfit}"
             self._ui.tell("note", f"The environment {self._cluster.env_name} needs a new version: {why}.")
-        if contents.manager == "conda" or (contents.cuda_toolkit and build.cuda):
+        base = base_for(self._cluster, target)
+        if (contents.manager == "conda" and not base) or (contents.cuda_toolkit and build.cuda):
             _ = self.conda  # a step of its own, in a dry run too
         if package_lists.is_carried(target, self.package_sources):
             detail += " (downloaded here and uploaded, since the cluster cannot fetch it)"
@@ -125,6 +127,7 @@ class Installer:
                     target,
                     from_flag,
                     self.options.wait_s,
+                    base,
                 )
         self.steps.note(InstallStep("environment", True, detail), key=target.version)
         return target

@@ -68,7 +68,7 @@ class LockedFiles:
                 f"the lock file has no file of {package.line} for Python {self.target.choice.python} there"
             )
             raise UsageError(cause, "name another Python with env.python, or lock a release that has one")
-        mirror = None if package.index is not None else self.package_sources.laptop.sources_for("pypi").pypi
+        mirror = None if package.index is not None else self.package_sources.laptops_pypi_mirror
         url = (
             file["url"]
             if file["url"] and not mirror

@@ -137,8 +137,8 @@ def _excludes(builds: SourceBuilds) -> list[str]:
 
 def _without_sources(builds: SourceBuilds, pip: list[str], limits: list[str], is_carried: bool) -> list[str]:
     """Sets aside what has no wheel and cannot be left to the cluster's installer. What that needs takes its place."""
-    contents, laptop = builds.target.contents, builds.package_sources.laptop
-    if not pip or "pypi" not in laptop.reachable:
+    contents = builds.target.contents
+    if not pip or "pypi" not in (laptop := builds.package_sources.laptop).reachable:
         return [*pip]
     resolver = laptop.resolver(builds.target.choice.python)
     try:

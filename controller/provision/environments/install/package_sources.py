@@ -65,6 +65,11 @@ class PackageSources:
         self._fetcher.unverified = self.unverified
         return self._fetcher
 
+    @property
+    def laptops_pypi_mirror(self) -> str | None:
+        """The playbook's, if this machine reaches it."""
+        return self._cluster.settings.sources.pypi and self.laptop.sources_for("pypi").pypi
+
     def conda_list(self, specs: Sequence[str], cuda: str | None = None) -> str | None:
         """None where the cluster can solve and fetch."""
         return None if "conda-forge" in self.direct else self.laptop.carry_conda(specs, cuda)

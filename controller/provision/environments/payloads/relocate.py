@@ -4,25 +4,54 @@ The two paths are equally long, so one can replace the other in compiled files t
 """
 
 import json
+import mmap
 import os
 import shutil
 import sys
 from pathlib import Path
+from typing import List
 
 
-def relocate(old: str, new: Path) -> None:
-    paths = {*new.glob("bin/*"), new / "conda-meta/history"}
+def relocate(old: bytes, new: Path) -> None:
+    paths = {*filter(is_script, new.glob("bin/*"))}
     for record in new.glob("conda-meta/*.json"):
         listed = json.loads(record.read_bytes())["paths_data"]["paths"]
         paths.update(new / each["_path"] for each in listed if "prefix_placeholder" in each)
-    for path in (each for each in paths if each.is_file() and not each.is_symlink()):
-        content = path.read_bytes()
-        if os.fsencode(old) in content or path.name == "history":
-            own = path.with_name(path.name + ".part")
-            own.write_bytes(content.replace(os.fsencode(old), os.fsencode(new)))
+    history = new / "conda-meta/history"  # conda appends to it, so it is never shared
+    for path in filter(is_plain_file, {*paths, history}):
+        offsets = offsets_of(old, path)
+        if offsets or path == history:
+            own = Path(shutil.copyfile(path, path.with_name(path.name + ".part")))
+            with own.open("r+b") as file:
+                for offset in offsets:
+                    file.seek(offset)
+                    file.write(os.fsencode(new))
             shutil.copymode(path, own)
             own.replace(path)
 
 
+def is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def is_script(path: Path) -> bool:
+    if not is_plain_file(path):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) != b"\x7fELF"
+
+
+def offsets_of(text: bytes, path: Path) -> List[int]:
+    """Mapped, since Python's own binaries are tens of megabytes."""
+    if not path.stat().st_size:
+        return []
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        found, offset = [], content.find(text)
+        while offset >= 0:
+            found.append(offset)
+            offset = content.find(text, offset + len(text))
+    return found
+
+
 if __name__ == "__main__":
-    relocate(sys.argv[1], Path(sys.argv[2]))
+    relocate(os.fsencode(sys.argv[1]), Path(sys.argv[2]))
