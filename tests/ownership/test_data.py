@@ -99,10 +99,10 @@ def test_pull_delete_spares_what_never_travelled_and_names_what_goes(project, in
     project.write(_env="KEY=1", notes__today="", a_log="", new_py="", edited_py="2")
     (there / "old.py").unlink(), (there / "edited.py").unlink()
     result = project("pull", ".", "--delete", expect=1)
-    assert f"deleted {project / 'old.py'}\n" in result.stdout and "conflict in edited.py" in result.error()
+    assert "conflict in edited.py" in result.error()
     kept = {".env", ".gitignore", "a.log", "edited.py", "notes/today", "train.py"}
-    assert contents(project.folder).keys() == kept | {"new.py"}
-    project("pull", ".", "--delete", "--yes", expect=1)
+    assert contents(project.folder).keys() == kept | {"new.py", "old.py"}
+    assert f"deleted {project / 'old.py'}\n" in project("pull", ".", "--delete", "--yes", expect=1).stdout
     assert contents(project.folder).keys() == kept and (project / ".provision/project.json").exists()
 
 
@@ -112,6 +112,19 @@ def test_push_delete_asks_before_it_takes_what_was_made_on_the_cluster(project):
     (project / "old.py").unlink()
     assert project("push", ".", "--delete", "--json").json["deleted"] == [str(there / "old.py")]
     assert "corpus/x" in contents(there)
+
+
+@pytest.mark.parametrize("direction", ["push", "pull"])
+def test_delete_asks_before_it_takes_data_that_the_source_has_lost(with_data, direction):
+    """The laptop's copy was removed to make room, or the cluster's by a purge."""
+    project = with_data
+    project("push", "data")
+    lost, left = (project.folder, project.there)[:: 1 if direction == "push" else -1]
+    shutil.rmtree(lost / "data")
+    assert "only copy" in project(direction, ".", "--delete").stderr
+    assert contents(left).items() >= DATA.items()
+    project(direction, ".", "--delete", "--yes")
+    assert contents(left) == {"train.py": "v1"}
 
 
 def test_a_send_that_was_cut_is_not_taken_for_an_edit(project, monkeypatch):

@@ -58,6 +58,10 @@ class History:
             rows = [database.execute(query, self._key(pair)).fetchone() for pair in pairs]
         return [row and FileVersion(*row) for row in rows]
 
+    def is_code(self, pair: Pair) -> bool:
+        """Whether the cluster's file only mirrors this machine's."""
+        return False
+
     def scripts(self, project_folder: str) -> dict[str, FileVersion]:
         """The project's that have been copied to or from their place on the cluster, and are still here."""
         query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {_IS_SCRIPT}"

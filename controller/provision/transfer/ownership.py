@@ -114,6 +114,9 @@ class ProjectHistory(History):
     def pair_of(self, name: str) -> Pair:
         return self._top + name, f"{self._ownership.folder}/{name}"
 
+    def is_code(self, pair: Pair) -> bool:
+        return self.name_of(pair) in self._ownership.code
+
     def agreed(self, pairs: list[Pair]) -> list[FileVersion | None]:
         names = [self.name_of(pair) or "" for pair in pairs]
         return [

@@ -20,7 +20,7 @@ NEWER = "the copy at the destination is newer; --overwrite replaces it"
 EDITED = "it has changed only at the destination; --overwrite replaces it"
 CONFLICT = "it has changed on both sides, so each keeps its own"
 UNRELATED = "the destination holds another file of that name, which did not come from here, so each side keeps its own"
-ONLY_COPY = "--delete spares what has never been on the other side"
+ONLY_COPY = "--delete spares what may be the only copy"
 OUTSIDE = "it is a link that leads out of the folder; --follow-links copies what it points to"
 HAZARD = "this machine could run it unasked; to take it, pull it by name"
 
@@ -301,7 +301,9 @@ class Sync:
                     self._conflict(entry.name, CONFLICT)
         strangers = [self._at_target(entry) for entry, last in agreed.items() if not last]
         spared = private_among(self._history.project.folder, strangers) if self._is_pull else set()
-        rest = [entry.name for entry in strangers if entry.name not in spared]
+        # A file that once travelled is no copy now that the source has lost it. Code is the laptop's to drop.
+        data = [each for each in files if self._is_pull or not self._history.is_code(self._pair(each))]
+        rest = [path for path in map(self._to_path, data) if path not in spared and path not in stats.skipped]
         local = self._target if self._is_pull else self._source
         if rest and local == self._history.project.folder.as_posix():
             listed = some([name.removeprefix(f"{self._target}/") for name in rest])
