@@ -86,6 +86,14 @@ class SystemSpool:
         return _File(self._folder / f"system-{self._node}-{number}.jsonl")
 
 
+def _records(path: Path, offset: int) -> Iterator[dict[str, Any]]:
+    with path.open("rb") as lines:
+        lines.seek(offset)
+        for line in lines:
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
 class TrainingSpool:
     """Every step of one source. It is never cut short."""
 
@@ -120,10 +128,16 @@ class TrainingSpool:
     def earlier(self) -> Iterator[dict[str, Any]]:
         """The steps that an agent wrote before it was killed."""
         for path in self._file.path.parent.glob(f"{self._stem}*.jsonl"):
-            with path.open("rb") as lines:
-                for line in lines:
-                    with suppress(ValueError):
-                        yield json.loads(line)
+            yield from _records(path, 0)
+
+    @property
+    def size(self) -> int:
+        """Of this writer's file."""
+        return self._file.path.stat().st_size if self._file.path.exists() else 0
+
+    def after(self, offset: int) -> Iterator[dict[str, Any]]:
+        """The steps that this writer's file has gained since it had that size."""
+        return _records(self._file.path, offset) if self.size else iter(())
 
     def count_earlier(self) -> int:
         """This agent's times go on from theirs."""

@@ -122,15 +122,14 @@ class JobAgent(NodeAgent):
         patterns = settings.get("patterns", [])
         printed = [PrintedReader(each, patterns) if isinstance(each, Tail) else each for each in logs]
         self._lightning: LightningReader | None = None
-        self._growing: list[FileReader] = []  # Hugging Face's files are read whole
         self._record_parameters: Callable[[bool], None] = lambda is_last: None
         if work:  # in their order of precedence
             files = self._job_files(work, tree)
             self._lightning, wandb = LightningReader(files), WandbReader(files, tree.members)
-            self._growing = [self._lightning, MlflowReader(files), wandb, TensorBoardReader(files)]
+            readers += [self._lightning, MlflowReader(files), wandb, TensorBoardReader(files)]
             saved = SavedParameters(folder, files)
             self._record_parameters = lambda is_last: saved.record(wandb.configs(), is_last)
-            readers += [*self._growing, *printed, HuggingFaceReader(files)]
+            readers += [*printed, HuggingFaceReader(files)]
         self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._logs = [each for each in readers if isinstance(each, PrintedReader)]
@@ -158,12 +157,10 @@ class JobAgent(NodeAgent):
     def _keep_bookmark(self, is_last: bool) -> None:
         if not self._logs or not self.training.has_spooled_all:
             return
-        training, late = self.training, [each for each in self._growing if is_last and each.is_behind]
+        files = (each for each in self.training.readers if isinstance(each, FileReader))
+        late = [each for each in files if each.is_behind or not is_last]
         with suppress(OSError):
-            if late:
-                self._bookmark.hand_over(
-                    [(each, training.superseded(each.source), training.count_spooled(each)) for each in late]
-                )
+            self._bookmark.hand_over(map(self.training.state_of, late), is_last)
             if (
                 is_last
                 and self._successes["printed"]

@@ -92,6 +92,27 @@ def test_what_a_killed_agent_left_is_read_when_it_is_asked_for(laptop, command):
     assert recorded(attempt) == [{"val_acc": 0.5}, {"val_acc": 0.9}]
 
 
+def test_so_is_what_reached_trainers_files(laptop):
+    state = '{"log_history": [{"step": 1, "eval_f1": 0.1}%s]}'
+    laptop.write("first", state % "")
+    laptop.write("second", state % ', {"step": 2, "eval_f1": 0.2}')
+    job, attempt = submit(
+        laptop,
+        "mkdir version_0; printf 'step,loss\\n1,0.5\\n' >version_0/metrics.csv; cat first >trainer_state.json;"
+        f" {WAIT}; echo 2,0.25 >>version_0/metrics.csv; cat second >trainer_state.json",
+    )
+    wait_until(lambda: [*attempt.glob("spool/training-huggingface*")], "the first values")
+    os.kill(json.loads((attempt / "unread").read_bytes().splitlines()[-1])["pid"], signal.SIGSTOP)
+    (laptop.folder / "home/go").touch()
+    wait_until((attempt / "exit").exists, "its end")
+    (later := attempt.with_name("work") / "version_1").mkdir()  # as the next attempt would
+    (later / "metrics.csv").write_text("step,loss\n3,9\n")
+    os.utime(later / "metrics.csv", (time.time() + 1,) * 2)
+    series = laptop.json("metrics", "export", job)["series"]
+    assert (series["loss"], series["eval_f1"]) == ([0.5, 0.25], [0.1, 0.2])
+    assert not [*attempt.glob("unread*")]
+
+
 def test_a_log_that_has_gone_is_said_to_be_unread(laptop):
     job, attempt = frozen_after_one_value(laptop)
     Path(dict(line.split("=", 1) for line in (attempt / "notes").read_text().splitlines())["log"]).unlink()

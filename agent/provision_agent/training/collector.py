@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 
 from provision_agent.readings import Readings
 from provision_agent.spool import TrainingSpool
-from provision_agent.training.files import FileReader
+from provision_agent.training.files import FileReader, SpooledValues
 from provision_agent.training.precedence import LIVE_ORDER, Precedence
 from provision_agent.training.progress import Progress
-from provision_agent.training.reader import COUNTERS, Reader, TimedStep
+from provision_agent.training.reader import Reader, TimedStep
+from provision_agent.training.unread import ReaderState
 
 # wandb flushes every 15 seconds. What is printed first waits that long, so as not to begin a second series.
 AWAIT_FILE_S = 20
@@ -36,13 +36,14 @@ class TrainingCollector:
         steps, output = reader.read(is_last), self._outputs.get(reader)
         self._precedence.note(reader.source, (values for _, values, _ in steps))
         if output:
-            steps = output.new_values(steps) if isinstance(reader, FileReader) else output.new_steps(steps)
+            steps = (
+                output.spooled.leave_out(steps) if isinstance(reader, FileReader) else output.new_steps(steps)
+            )
             output.waiting += steps
         for step in steps:
             self._note(reader.source, *step)
         if output and (is_last or reader.source != "printed" or not self._awaits_file(bool(steps))):
             steps, output.waiting = output.waiting, []
-            output.count += len(steps)
             output.spool.write(steps, self._precedence.superseded[reader.source])
 
     def note_done(self, moment: float, share: float) -> None:
@@ -81,8 +82,9 @@ class TrainingCollector:
     def superseded(self, source: str) -> set[str]:
         return self._precedence.superseded[source]
 
-    def count_spooled(self, reader: Reader) -> int:
-        return self._outputs[reader].count
+    def state_of(self, reader: FileReader) -> ReaderState:
+        output = self._outputs[reader]
+        return ReaderState(reader, self.superseded(reader.source), output.spooled, output.spool.size)
 
     def _awaits_file(self, has_printed: bool) -> bool:
         if has_printed and self._awaits_until is None:
@@ -103,22 +105,10 @@ class _Output:
     def __init__(self, spool: TrainingSpool) -> None:
         self.spool = spool
         self.waiting: list[TimedStep] = []
-        self.count = self._steps = spool.count_earlier()
-        self._values = Counter(name for each in spool.earlier() for name in each["values"] if name != "step")
+        self._steps = spool.count_earlier()
+        self.spooled = SpooledValues()
+        self.spooled.add(spool.earlier())
 
     def new_steps(self, steps: list[TimedStep]) -> list[TimedStep]:
         old, self._steps = self._steps, max(0, self._steps - len(steps))
         return steps[old:]
-
-    def new_values(self, steps: list[TimedStep]) -> list[TimedStep]:
-        """By name, since how files' values fall into steps depends on when they are read."""
-        if not self._values:
-            return steps
-        new = []
-        for moment, values, totals in steps:
-            old = Counter(name for name in values if name in self._values)
-            self._values -= old
-            values = {name: value for name, value in values.items() if name not in old}
-            if values.keys() - {*COUNTERS} or not old:
-                new.append((moment, values, totals))
-        return new

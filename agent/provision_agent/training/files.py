@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import heapq
+import math
 import os
 import stat
 import time
+from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Callable, Container, Dict, Iterable, Iterator, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Container, Dict, Iterable, Iterator, NamedTuple, Sequence, Tuple
 
-from provision_agent.training.reader import Reader, TimedStep
+from provision_agent.training.reader import COUNTERS, Reader, TimedStep
 
 MAX_FOLDERS, MAX_ENTRIES = 500, 5000  # in a search, and in a folder
 MAX_FILES = 1000  # for each reader
@@ -48,6 +50,7 @@ class JobFiles:
         self.has_process: Callable[[int], bool] = pids.__contains__
         self.visitors: list[Callable[[Folder], None]] = []
         self._search_at, self.has_ended = 0.0, False
+        self.written_until = math.inf  # what changes later is another attempt's or job's
 
     def has_changed(self, folder: Path) -> bool:
         return folder.stat().st_mtime >= self._written_since
@@ -157,10 +160,34 @@ class FileReader(Reader):
         for path, seen in self._seen.items():
             with suppress(FileNotFoundError, PermissionError):
                 found = os.lstat(path)
-                if (found.st_size, found.st_mtime_ns) != seen and stat.S_ISREG(found.st_mode):
+                is_ours = stat.S_ISREG(found.st_mode) and found.st_mtime <= self.files.written_until
+                if (found.st_size, found.st_mtime_ns) != seen and is_ours:
                     self._seen[path] = found.st_size, found.st_mtime_ns
                     self.unfinished.add(path)
         return sorted(self.unfinished, key=lambda path: self._seen[path][1])
+
+
+class SpooledValues:
+    """Those that a reader has yet to come to, and that a killed agent has spooled already."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def add(self, records: Iterable[dict[str, Any]]) -> None:
+        self._counts.update(name for each in records for name in each["values"] if name != "step")
+
+    def leave_out(self, steps: list[TimedStep]) -> list[TimedStep]:
+        """By name, since how files' values fall into steps depends on when they are read."""
+        if not self._counts:
+            return steps
+        new = []
+        for moment, values, totals in steps:
+            old = Counter(name for name in values if name in self._counts)
+            self._counts -= old
+            values = {name: value for name, value in values.items() if name not in old}
+            if values.keys() - {*COUNTERS} or not old:
+                new.append((moment, values, totals))
+        return new
 
 
 def spread(rows: Sequence[tuple[float, dict[str, float]]], start: float, end: float) -> Iterator[Event]:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple
@@ -25,7 +26,7 @@ class _History(NamedTuple):
 
     @classmethod
     def of(cls, entries: list[str]) -> _History:
-        return cls(len(entries), hash(tuple(entries)))
+        return cls(len(entries), _checksum("".join(entries)))
 
 
 class HuggingFaceReader(FileReader):
@@ -66,7 +67,10 @@ class HuggingFaceReader(FileReader):
         if not entries:
             return
         texts = [*map(repr, entries)]
-        run, hashes = folder.parent if _CHECKPOINT.fullmatch(folder.name) else folder, [*map(hash, texts)]
+        run, hashes = (
+            folder.parent if _CHECKPOINT.fullmatch(folder.name) else folder,
+            [*map(_checksum, texts)],
+        )
         # A copy of a checkpoint, such as the best one, has nothing new.
         known = max((_in_common(hashes, each) for each in self._runs.values()), default=0)
         if known < len(hashes):
@@ -80,6 +84,11 @@ class HuggingFaceReader(FileReader):
         """How much of a history an earlier job or attempt logged."""
         earlier = filter(None, self._earlier.values())
         return max((each.length for each in earlier if _History.of(texts[: each.length]) == each), default=0)
+
+
+def _checksum(text: str) -> int:
+    """Unlike `hash`, it is the same in the process that takes over from a killed agent."""
+    return zlib.crc32(text.encode())
 
 
 def _load(path: Path) -> tuple[list[Any], float]:

@@ -14,22 +14,29 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, Iterable
+from typing import Any, BinaryIO, Iterable, NamedTuple
 
 from provision_agent.spool import TrainingSpool
-from provision_agent.supervisor.attempt import Attempt
+from provision_agent.supervisor.attempt import RENEW_EVERY_S, Attempt
 from provision_agent.supervisor.schedulers import node_name
-from provision_agent.training.files import FileReader
+from provision_agent.training.files import FileReader, SpooledValues
 from provision_agent.training.printed.parser import Parser
 from provision_agent.training.printed.reader import CHECKED_BYTES
 from provision_agent.training.printed.steps import Step
 from provision_agent.training.reader import READ_BYTES
 
 FILE = "unread"  # three lines: the Python, the agent's folder, and JSON
-READERS = "unread.readers"  # those of trainers' files that were behind at the end, as they stood
+READERS = "unread.readers"  # those of trainers' files, as they stood
 LONGEST_PAUSE_S = 60  # between two bookmarks
 TURN_S, STALE_LOCK_S = 10, 120
 CONTEXT_BYTES = 256 << 10  # read again, for a table's header or the last bar
+
+
+class ReaderState(NamedTuple):
+    reader: FileReader
+    superseded: set[str]
+    spooled: SpooledValues
+    spool_size: int  # what lies beyond it was read later, and is not to be written again
 
 
 class Bookmark:
@@ -37,7 +44,7 @@ class Bookmark:
         self._path = attempt / FILE
         self._about = {"node": node_name(), "pid": os.getpid(), "patterns": patterns}
         self._logs: list[dict[str, Any]] = []
-        self._began = self._due = time.monotonic()
+        self._began = self._due = self._readers_due = time.monotonic()
 
     def move(self, logs: list[dict[str, Any]], superseded: Iterable[str], is_last: bool) -> None:
         """Seldom, since steps that were spooled after it are told by their number."""
@@ -48,9 +55,12 @@ class Bookmark:
                 logs = [{**log, "end": Path(log["path"]).stat().st_size} for log in logs]
             _save(self._path, {**self._about, "time": time.time(), "superseded": [*superseded], "logs": logs})
 
-    def hand_over(self, readers: list[tuple[FileReader, set[str], int]]) -> None:
-        """Each with its superseded names, and the number of steps in its spool."""
-        _replace(self._path.with_name(READERS), pickle.dumps(readers, protocol=4))
+    def hand_over(self, readers: Iterable[ReaderState], is_last: bool) -> None:
+        """As seldom."""
+        now = time.monotonic()
+        if is_last or now >= self._readers_due:
+            self._readers_due = now + min(now - self._began, LONGEST_PAUSE_S)
+            _save_readers(self._path.with_name(READERS), [*readers])
 
     def remove(self) -> None:
         self._path.unlink()
@@ -97,20 +107,44 @@ def _read_files(attempt: Path, state: dict[str, Any]) -> bool:
     path, deadline = attempt / READERS, time.monotonic() + TURN_S
     if not path.exists():
         return True
-    (reader, superseded, count), *others = pickle.loads(path.read_bytes())
-    spool = TrainingSpool(str(attempt / "spool"), reader.source, node=state["node"], pid=state["pid"])
-    spooled = spool.count_earlier()
-    while reader.is_behind and time.monotonic() < deadline:
-        reader.check_unfinished()
-        steps = reader.read(is_last=True)
-        spool.write(steps[max(0, spooled - count) :], superseded)
-        count += len(steps)
-    left = [(reader, superseded, count)] * reader.is_behind + others
-    if left:
-        _replace(path, pickle.dumps(left, protocol=4))
-    else:
-        path.unlink()
+    left = [ReaderState(*each) for each in pickle.loads(path.read_bytes())]
+    files = left[0].reader.files
+    files.written_until = _end_of(Attempt.at(str(attempt)))
+    files.search(is_last=True)
+    while left and time.monotonic() < deadline:
+        reader, superseded, spooled, size = left.pop(0)
+        spool = TrainingSpool(str(attempt / "spool"), reader.source, node=state["node"], pid=state["pid"])
+        spool.count_earlier()
+        spooled.add(spool.after(size))
+        while True:
+            reader.check_unfinished()
+            spool.write(spooled.leave_out(reader.read(is_last=True)), superseded)
+            if not reader.is_behind or time.monotonic() >= deadline:
+                break
+        if reader.is_behind:
+            left.insert(0, ReaderState(reader, superseded, spooled, spool.size))
+    _save_readers(path, left)
     return not left
+
+
+def _end_of(attempt: Attempt) -> float:
+    """By the file system's clock. One that was killed outright has only its lease to show."""
+    exit_record, next_owner = (
+        Path(attempt / "exit"),
+        Path(Attempt(attempt.folder, attempt.number + 1) / "owner"),
+    )
+    if exit_record.exists():
+        return exit_record.stat().st_mtime
+    end = Path(attempt / "lease").stat().st_mtime + RENEW_EVERY_S
+    return min(end, next_owner.stat().st_mtime) if next_owner.exists() else end
+
+
+def _save_readers(path: Path, readers: list[ReaderState]) -> None:
+    """As plain tuples, since on the login node this module is `__main__`."""
+    if readers:
+        _replace(path, pickle.dumps([*map(tuple, readers)], protocol=4))
+    elif path.exists():
+        path.unlink()
 
 
 def _read_log(file: BinaryIO, log: dict[str, Any], state: dict[str, Any], spool: TrainingSpool) -> None:
