@@ -1,3 +1,5 @@
+import ast
+
 import pytest
 
 from tools.check_seams import TOP, problems
@@ -28,3 +30,12 @@ def test_a_class_name_has_one_meaning(write, tmp_path):
     for name in ("controller/a.py", "agent/b.py"):
         write(name, "class Plan: ...")
     assert [*problems(tmp_path)] == ["Plan names a class in agent/b.py and controller/a.py"]
+
+
+def test_the_agent_has_no_bare_tuple_after_an_annotation():
+    """Python 3.7 cannot parse one, and ruff does not know that."""
+    for path in (TOP / "agent").rglob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.AnnAssign) and isinstance(node.value, ast.Tuple):
+                assert ast.get_source_segment(text, node.value).startswith("("), f"{path}:{node.lineno}"

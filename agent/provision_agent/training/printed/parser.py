@@ -48,7 +48,7 @@ class Parser:
         self._section = TitledLines()
         self._drawn = ""  # the last step that a bar gave
         self._lone: dict[str, Step | None] = {}  # a setting is printed once, and a value again
-        self._pending: tuple[bytes, Step | None] = b"", None
+        self._pending: tuple[bytes, Step | None] = (b"", None)
 
     def feed(self, data: bytes) -> Iterator[Step]:
         for line in self.lines.feed(data):
