@@ -18,6 +18,7 @@ class EnvTarget:
     contents: PackageSet
     check: EnvCheck | None  # None until it is built
     repairs: str | None = None  # what is wrong with the version that it replaces
+    is_copy: bool = False  # just made from the version in use, which nobody had changed
 
     @property
     def python(self) -> str:

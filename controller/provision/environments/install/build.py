@@ -137,7 +137,7 @@ def build_version(
         raise BuildFailed(f"the installed build does not fit: {problem}", "name another with --torch")
     for warning in LockedFiles(package_sources, target).departures(found):
         cluster.ui.tell("warning", warning)
-    return replace(target, check=found)
+    return replace(target, check=found, is_copy=bool(base))
 
 
 def _failure(cluster: Cluster, job: JobInfo, target: EnvTarget) -> ProvisionError:

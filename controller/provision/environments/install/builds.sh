@@ -32,7 +32,9 @@ build_wheel() {
 
 install_wheel() {
     stage "build $name" "installing $name"
-    install --offline --no-index --no-deps --reinstall "$built"/*.whl
+    local again=(--reinstall)
+    [ -z "${is_copy-}" ] || again=() # a copy has had them taken out
+    install --offline --no-index --no-deps "${again[@]}" "$built"/*.whl
     "$PREFIX/bin/python" -I "$JOB_FOLDER/build_package.py" adopt "$built" || exit
 }
 

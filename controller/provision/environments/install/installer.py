@@ -84,7 +84,12 @@ class Installer:
 
     def _carry_over(self, target: EnvTarget) -> None:
         cluster, options = self._cluster, self.options
-        if not self._current or options.dry_run or target.version in self._selection.versions:
+        if (
+            not self._current
+            or options.dry_run
+            or target.is_copy
+            or target.version in self._selection.versions
+        ):
             return
         if step := carry_over(cluster, self._current, target, lambda: self.conda, options.wait_s):
             self.steps.note(step, key=target.version)

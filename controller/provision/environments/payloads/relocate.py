@@ -27,7 +27,8 @@ def relocate(old: bytes, new: Path) -> None:
                     file.seek(offset)
                     file.write(os.fsencode(new))
             shutil.copymode(path, own)
-            own.replace(path)
+            path.unlink()  # before a rename over a file, ext4 writes to the disk
+            own.rename(path)
 
 
 def is_plain_file(path: Path) -> bool:
