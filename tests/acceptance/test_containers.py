@@ -103,7 +103,7 @@ def test_from_an_empty_home_to_a_watched_run(lab, user, monitored, registry, is_
 
 @pytest.mark.long
 def test_scripts_sessions_and_signals_with_the_sites_own_apptainer(lab, user, laptop, registry):
-    containers.push(registry, "lab/python", with_python=True)
+    containers.push(registry, "lab/python", with_python=True, MODE="image", TOKEN="image", OTHER="image")
     flags = ["--container", f"docker://{containers.IN_LAB}/lab/python:1"]
     jobs = submitter(laptop, "login", "--no-monitor", *flags)
     laptop.work_in("thesis")
@@ -132,6 +132,14 @@ def test_scripts_sessions_and_signals_with_the_sites_own_apptainer(lab, user, la
                 laptop.run("run", *flags, "--no-monitor", "--on", where, "cat", "/etc/in-the-image").stdout
                 == "inside\n"
             )
+        laptop.write("provision.yaml", "env: {vars: {MODE: mine}}")
+        laptop.environment["TOKEN"] = secret = "a \"b' $(c) `d` \\ $e"
+        show = ["--secret", "TOKEN", "--", "sh", "-c", 'printf "%s\\n" "$MODE" "$TOKEN" "$OTHER"']
+        assert (
+            laptop.run("run", *flags, *show).stdout
+            == jobs.output(jobs.submit(*show))
+            == f"mine\n{secret}\nimage\n"
+        )
         terminal = laptop.at_terminal("shell", *flags, "--no-monitor")
         terminal.expect("Apptainer>")
         terminal.sendline("cat /etc/in-the-image saves.py | head -n 3; exit")

@@ -78,8 +78,9 @@ def test_two_projects_in_folders_of_one_name_have_their_own_packages(veteran):
 
 
 def test_packages_that_were_installed_by_hand_are_carried_over_or_named(veteran):
-    project(veteran, "thesis", ["iniconfig"])
+    jobs = project(veteran, "thesis", ["iniconfig"])
     veteran.run("run", "--", "pip", "install", "tabulate==0.8.10", "six==1.16.0")
+    jobs.finish(job := jobs.submit("--", "true"))
     project(veteran, "thesis", ["iniconfig", "six==1.17.0"])
     said = veteran.run(*UNPROVEN).stderr
     assert "Carried over, as installed by hand: tabulate==0.8.10" in said
@@ -88,6 +89,8 @@ def test_packages_that_were_installed_by_hand_are_carried_over_or_named(veteran)
         project(veteran, "thesis", packages)
         veteran.run(*UNPROVEN)
     veteran.run("clean")
+    refusal = veteran.run("rerun", job, expect=2).error()
+    assert "it had six==1.16.0 (installed by hand), tabulate==0.8.10 (installed by hand)" in refusal
     check = "echo a b | tabulate -f tsv; python -c 'import tabulate; print(tabulate.__version__); import iniconfig'"
     ran = veteran.run("run", "--", "sh", "-c", check, expect=1)
     assert ran.stdout.split() == ["a", "b", "0.8.10"] and "No module named 'iniconfig'" in ran.stderr

@@ -1,5 +1,6 @@
 """The shell lines that give a job, or a command on the login node, its environment."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from provision.cluster.cluster import Cluster
@@ -30,10 +31,17 @@ class JobEnv:
 
 
 def job_env_script(
-    cluster: Cluster, env: JobEnv | None, may_be_offline: bool, project: str | None, in_snapshot: bool = False
+    cluster: Cluster,
+    env: JobEnv | None,
+    may_be_offline: bool,
+    project: str | None,
+    secrets: Collection[str],
+    in_snapshot: bool = False,
 ) -> str:
     """`project` is its name on the cluster, if this works on its code."""
     lines = [f'eval "${{{SECRETS_VARIABLE}-}}"', f"unset {SECRETS_VARIABLE}"]
+    if env and env.is_container and secrets:
+        lines.append(f"export PROVISION_SECRET_NAMES={quote(sorted(secrets))}")
     if env and project:
         folder = quote(cluster.layout.project(project))
         lines.append(

@@ -28,6 +28,7 @@ from provision.environments.versions import (
     Selection,
     finished_versions,
     image_of,
+    installed_by_hand,
     read_new_versions,
 )
 
@@ -45,16 +46,21 @@ def describe_env(cluster: Cluster, env: JobEnv) -> Record:
         "ids": env.versions,
         "default": selection.default,
         "by_capability": {row["capability"]: row["version"] for row in selection.by_gpu},
-        "versions": {each: _packages_of(known[each]) for each in env.versions if each in known},
+        "versions": {
+            each: _packages_of(known[each], installed_by_hand(cluster, env.name, known[each]))
+            for each in env.versions
+            if each in known
+        },
     }
 
 
-def _packages_of(version: EnvVersion) -> Record:
+def _packages_of(version: EnvVersion, by_hand: list[str]) -> Record:
     contents, examined = version.contents, version.record.get("examined", {})
     own = [
         *(each["name"] for each in contents.local),
         *version.record.get("compiled", []),
         *(line for line in (*contents.pip, *contents.locked) if "://" in line.partition(" --hash")[0]),
+        *(f"{line} (installed by hand)" for line in by_hand),  # nothing says where it came from
         *contents.index_options,
         *["env.post_install"] * bool(contents.post_install),
         *["the site's packages"] * contents.site_packages,

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import asdict, dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from provision.cluster.cluster import Cluster
@@ -17,6 +18,7 @@ from provision.environments.builds.catalogue import Build
 from provision.environments.builds.choose import BuildChoice
 from provision.environments.builds.rules import covers, driver_runs, min_driver
 from provision.environments.payloads import EXAMINE
+from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.spec import PackageSet
 from provision.ssh.script import quote, script
 
@@ -72,8 +74,23 @@ def finished_versions(cluster: Cluster, name: str) -> dict[str, EnvVersion]:
 def read_new_versions(cluster: Cluster, name: str, ids: list[str]) -> None:
     """Those that have been built since the site's facts were read."""
     for each in (each for each in ids if each not in finished_versions(cluster, name)):
-        text = cluster.remote.run(f"cat {quote(cluster.layout.version(name, each))}/record.json").text
-        cluster.site.versions.setdefault(name, {})[each] = records.decode(text)
+        folder = quote(cluster.layout.version(name, each))
+        body = f"cat {folder}/record.json; section added; added_to {folder}"
+        output = cluster.remote.run(f"{script(__file__, '../cluster/facts/added.sh')}\n{body}")
+        cluster.site.versions.setdefault(name, {})[each] = records.decode(output.text)
+        cluster.site.added[f"{name}/{each}"] = output.section("added").splitlines()
+
+
+def installed_by_hand(cluster: Cluster, name: str, version: EnvVersion) -> list[str]:
+    """As `name==release`. A copied root has new times on all its files, so the record has the last word."""
+    examined = version.record.get("examined", {})
+    built = {*examined.get("wheels", {}).values()}
+    built |= {f"{name_of(line)}=={line.split('=')[1]}" for line in examined.get("conda", [])}
+    stems = (PurePosixPath(path).stem for path in cluster.site.added.get(f"{name}/{version.id}", []) if path)
+    found = {name_of(package): release for package, _, release in (stem.partition("-") for stem in stems)}
+    return sorted(
+        line for package, release in found.items() if (line := f"{package}=={release}") not in built
+    )
 
 
 def _is_plain(record: Record) -> bool:

@@ -103,11 +103,12 @@ def on_login_node(
     shares = request.role == "run"
     place = Workspace.prepared(cluster, remote, request, shares)
     setup = "" if env else cluster.setup  # an activation has those lines in it
-    entering = job_env.job_env_script(cluster, env, may_be_offline=False, project=place.project_name)
-    prepare = f"{setup}\n{entering}\ncd {quote(place.start_in)} || exit"
-    status = Session(prepare, request.command, request.secret_values(cluster.settings)).run(
-        remote, cluster.layout.root, io
+    secrets = request.secret_values(cluster.settings)
+    entering = job_env.job_env_script(
+        cluster, env, may_be_offline=False, project=place.project_name, secrets=secrets
     )
+    prepare = f"{setup}\n{entering}\ncd {quote(place.start_in)} || exit"
+    status = Session(prepare, request.command, secrets).run(remote, cluster.layout.root, io)
     if shares:
         place.share_news()
     return SessionResult(cluster.settings.name, remote.name, place.start_in, status)

@@ -42,6 +42,7 @@ def program_files(plan: Plan, directives: Directives) -> dict[str, str]:
             plan.env,
             not finds_own_way,
             plan.project_name if plan.snapshot or plan.request.role else None,
+            plan.secrets,
             bool(plan.snapshot),
         )
     }

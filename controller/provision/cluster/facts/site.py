@@ -43,6 +43,9 @@ class Site:
     bashrc: str  # our line in ~/.bashrc
     env_files: dict[str, str]  # by `NAME/FILE`
     versions: dict[str, dict[str, Record]]  # by environment and version; an unfinished one's is empty
+    added: dict[
+        str, list[str]
+    ]  # by `ENVIRONMENT/VERSION`: the dist-info folders that are newer than its record
     excluded: dict[str, Exclusion]  # by node
     projects: dict[str, str]  # for a Registry to read
 
@@ -54,7 +57,9 @@ def with_setup(setup: str, body: str) -> str:
 
 def read_site(remote: Remote, root: str, repos: list[str], more: list[str]) -> Output:
     """The scripts in `more` run after it, with $root set."""
-    body = "\n".join([ATTEMPT_FUNCTIONS, script(__file__, "site.sh", ROOT=root, REPOS=repos), *more, ":"])
+    body = "\n".join(
+        [ATTEMPT_FUNCTIONS, script(__file__, "added.sh", "site.sh", ROOT=root, REPOS=repos), *more, ":"]
+    )
     output = remote.run(with_setup(remote.setup, body), timeout=300)
     if "is not set on the cluster" in output.stderr:
         raise UsageError(f"root: {last_line(output.stderr)}", "give `root` as a full path")
@@ -90,6 +95,7 @@ def parse_site(output: Output) -> Site:
         bashrc=output.section("bashrc"),
         env_files=output.each("env-file"),
         versions=versions,
+        added={version: text.splitlines() for version, text in output.each("added").items()},
         projects=output.each("project"),
         excluded={
             node: Exclusion(int(until), reason)

@@ -54,8 +54,11 @@ for env in "$root"/envs/*/; do
     readlink "${env}current"
     for version in "$env"versions/*/; do
         [ -d "$version" ] || continue
-        section "version $name/$(basename "$version")"
-        cat "${version}record.json" 2>/dev/null
+        version=${version%/}
+        section "version $name/${version##*/}"
+        cat "$version/record.json" 2>/dev/null
+        section "added $name/${version##*/}"
+        added_to "$version"
     done
 done
 :

@@ -37,7 +37,7 @@ copy_base() {
     "$BASE/bin/python" -IB examine.py files | grep -qF "\"$BASE_DIGEST\"" &
     local dropped=() checking=$!
     eval "dropped=($DROPPED)"
-    cp -al "$BASE" "$PREFIX" && "$BASE/bin/python" -IBS relocate.py "$BASE" "$PREFIX" && wait $checking || exit
+    "$BASE/bin/python" -IBS relocate.py "$BASE" "$PREFIX" && wait $checking || exit
     [ ${#dropped[@]} = 0 ] || "$PREFIX/bin/uv" pip uninstall --python "$PREFIX/bin/python" "${dropped[@]}" || exit
     rm -rf "$PREFIX"/lib/python3.*/site-packages/provision-code
 }

@@ -1,4 +1,4 @@
-"""relocate.py OLD NEW: NEW is a hard-linked copy of the conda environment OLD. This gives it its own path.
+"""relocate.py OLD NEW: makes NEW a hard-linked copy of the conda environment OLD, with its own path in it.
 
 The two paths are equally long, so one can replace the other in compiled files too.
 """
@@ -7,28 +7,40 @@ import json
 import mmap
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
-from typing import List
+from typing import Iterator, List, Tuple
 
 
-def relocate(old: bytes, new: Path) -> None:
-    paths = {*filter(is_script, new.glob("bin/*"))}
-    for record in new.glob("conda-meta/*.json"):
+def relocate(old: Path, new: Path, scratch: Path) -> None:
+    with subprocess.Popen(["cp", "-al", str(old), str(new)]) as linking:  # meanwhile, since it takes as long
+        own = dict(rewritten(old, new, scratch))
+    if linking.returncode:
+        sys.exit(linking.returncode)
+    for path, copy in own.items():
+        path.unlink()  # before a rename over a file, ext4 writes to the disk
+        copy.rename(path)
+
+
+def rewritten(old: Path, new: Path, scratch: Path) -> Iterator[Tuple[Path, Path]]:
+    """Each file that NEW cannot share, and what is to take its place."""
+    paths = {*filter(is_script, old.glob("bin/*"))}
+    for record in old.glob("conda-meta/*.json"):
         listed = json.loads(record.read_bytes())["paths_data"]["paths"]
-        paths.update(new / each["_path"] for each in listed if "prefix_placeholder" in each)
-    history = new / "conda-meta/history"  # conda appends to it, so it is never shared
-    for path in filter(is_plain_file, {*paths, history}):
-        offsets = offsets_of(old, path)
+        paths.update(old / each["_path"] for each in listed if "prefix_placeholder" in each)
+    history = old / "conda-meta/history"  # conda appends to it
+    for number, path in enumerate(filter(is_plain_file, {*paths, history})):
+        offsets = offsets_of(os.fsencode(old), path)
         if offsets or path == history:
-            own = Path(shutil.copyfile(path, path.with_name(path.name + ".part")))
-            with own.open("r+b") as file:
+            copy = Path(shutil.copyfile(path, scratch / str(number)))
+            with copy.open("r+b") as file:
                 for offset in offsets:
                     file.seek(offset)
                     file.write(os.fsencode(new))
-            shutil.copymode(path, own)
-            path.unlink()  # before a rename over a file, ext4 writes to the disk
-            own.rename(path)
+            shutil.copymode(path, copy)
+            yield new / path.relative_to(old), copy
 
 
 def is_plain_file(path: Path) -> bool:
@@ -55,4 +67,6 @@ def offsets_of(text: bytes, path: Path) -> List[int]:
 
 
 if __name__ == "__main__":
-    relocate(os.fsencode(sys.argv[1]), Path(sys.argv[2]))
+    source, target = map(Path, sys.argv[1:])
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        relocate(source, target, Path(folder))

@@ -177,6 +177,8 @@ class ContainerRuntime(Runtime):
             "PROVISION_APPTAINER": apptainer["path"],
             "PROVISION_DATASETS": [*cluster.settings.project.datasets],
         }
+        if stated := cluster.settings.playbook.env.vars:
+            variables["PROVISION_VARS"] = [*stated]
         lines = [f"module load {quote(apptainer['module'])} || return 1"] if apptainer["module"] else []
         lines += [f"export {name}={quote(value)}" for name, value in variables.items()]
         lines += ["unset PYTHONPATH", f'export PATH={quote(cluster.layout.image(image["id"]))}/bin:"$PATH"']
