@@ -2,17 +2,19 @@
 
 import sys
 
-from benchmarks import agent, jobs, logs, moves, projects, provisioning, relay, runs, transfer
+from benchmarks import agent, jobs, logs, moves, projects, provisioning, relay, runs, srunx, transfer
 
 BENCHMARKS = {
     "help": provisioning.help_text,
     "install": provisioning.install,
     "rerun": provisioning.rerun,
     "submit": jobs.submit,
+    "srunx": srunx.submit,
     "locked": projects.locked,
     "gpus": jobs.gpus,
     "moves": moves.waits,
     "runs": runs.table,
+    "history": runs.history,
     "pull": transfer.pull,
     "agent": agent.cost,
     "parse": logs.parse,

@@ -1,9 +1,9 @@
 """What the agent and log() cost, over the simulated driver."""
 
+import itertools
 import json
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,7 +17,7 @@ from benchmarks.measuring import report
 from provision.metrics.agent import agent_files
 from tests.lab import gpus
 
-INTERVAL_S, SETTLE_S, MEASURED_S = 5, 40, 120
+INTERVAL_S, SETTLE_S, MEASURED_S, TURN_S = 5, 40, 120, 30
 SOAK_READINGS = 43_200  # 60 hours' worth
 
 
@@ -124,8 +124,11 @@ def log_calls(count=20_000):
         report("log() of three scalars", ours, "add_scalar three times", theirs, "µs")
 
 
-def slowdown(rounds=200, steps=100):
-    """Short turns, with and without, so that the machine's own drift cancels."""
+def slowdown(turns=5):
+    """All the CPU time that watching adds, beside the training's own in the same seconds.
+
+    Two runs' times differ by more than watching costs, so nothing here is a difference between runs.
+    """
     import torch
 
     import provision_agent
@@ -133,31 +136,26 @@ def slowdown(rounds=200, steps=100):
     torch.set_num_threads(1)
     layers = [torch.nn.Linear(512, 1024), torch.nn.ReLU(), torch.nn.Linear(1024, 10)]
     model, batch, labels = torch.nn.Sequential(*layers), torch.randn(256, 512), torch.randint(10, (256,))
-    optimiser = torch.optim.SGD(model.parameters(), 1e-4)
+    optimiser, steps = torch.optim.SGD(model.parameters(), 1e-4), itertools.count()
 
-    def turn(is_watched):
-        for each in family(process):
-            each.resume() if is_watched else each.suspend()
-        start = time.perf_counter()
-        for step in range(steps):
+    def used_s():
+        return time.process_time() + cpu_ms(process) / 1000
+
+    def turn():
+        training_s, before, end = 0, used_s(), time.monotonic() + TURN_S
+        while time.monotonic() < end:
+            start = time.thread_time()
             optimiser.zero_grad()
             (loss := torch.nn.functional.cross_entropy(model(batch), labels)).backward()
             optimiser.step()
-            if is_watched:
-                provision_agent.log(step=step, loss=loss, lr=1e-4)
-        return 1000 * (time.perf_counter() - start) / steps
+            training_s += time.thread_time() - start
+            provision_agent.log(step=next(steps), loss=loss, lr=1e-4)
+        return used_s() - before, training_s
 
     with node_of_eight() as (folder, environment), agent(folder, environment) as process:
         os.environ["PROVISION_SPOOL"] = environment["PROVISION_SPOOL"]
-        turn(True)
-        pairs = [
-            {is_watched: turn(is_watched) for is_watched in (n % 2 == 0, n % 2 == 1)} for n in range(rounds)
-        ]
-    alone, ratios = (
-        statistics.median(pair[False] for pair in pairs),
-        [pair[True] / pair[False] for pair in pairs],
-    )
-    report(
-        "a training step with the agent and log()", alone * statistics.median(ratios), "without", alone, "ms"
-    )
-    print(f"  standard error of that ratio: {1.25 * statistics.stdev(ratios) / rounds**0.5:.3f}")
+        turn()
+        times = [turn() for _ in range(turns)]
+    watched, alone = map(sum, zip(*times, strict=True))
+    report("CPU time of training with the agent and log()", watched, "of the training itself", alone)
+    print(f"  {next(steps):,} steps; each turn's ratio:", *(f"{both / own:.4f}" for both, own in times))

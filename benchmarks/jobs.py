@@ -19,13 +19,18 @@ def submit():
             laptop.user.run("scancel --me")
 
 
-def _submit_and_list(laptop, ssh, link):
-    """The jobs stay in the queue, since on a real cluster they would not take the laptop's cores."""
+def write_project(laptop):
+    """Its job stays in the queue, since on a real cluster it would not take the laptop's cores."""
     laptop.work_in("project")
-    chance, edits = random.Random(0), itertools.count()
+    chance = random.Random(0)
     for number in range(FILES - 2):
         laptop.write(f"package{number % 40}/module{number}.py", chance.randbytes(2000).hex())
     laptop.write("job.sh", SCRIPT)
+
+
+def _submit_and_list(laptop, ssh, link):
+    write_project(laptop)
+    edits = itertools.count()
 
     def with_provision():
         laptop.write("train.py", f"print({next(edits)})\n")

@@ -269,7 +269,8 @@ class Connection:
 
     def jobs(self, unreachable: dict[str, str] | None = None) -> list[Job]:
         """Oldest first. Clusters and nodes that did not answer go into `unreachable`; without it, they raise."""
-        found, silent = self._client.list_jobs()
+        listed = self._client.list_jobs()
+        found, silent = listed.jobs, listed.unreachable
         if unreachable is not None:
             unreachable |= silent
         elif silent:

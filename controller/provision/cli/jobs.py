@@ -23,21 +23,28 @@ _JOB = click.argument("job", default="last", shell_complete=suggestions.jobs)
 def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> None:
     """List your jobs on every cluster, or show one, with a sweep's results."""
     from provision.api.advice import with_sooner
+    from provision.api.job import Job
+    from provision.jobs.old_jobs import NEVER_OLD
 
     if job:
         document = job_output.described(with_sooner([shared.connection.job(job)])[0])
         shared.result({"jobs": [document]}, job_output.details(document))
         return
-    unreachable: dict[str, str] = {}
-    listed = with_sooner(shared.connection.jobs(unreachable))
+    limit = SHOWN_ENDED if limit is None and not shared.json else limit
+    found = shared.client.list_jobs(recent=limit is not None and limit <= NEVER_OLD)
+    listed, unreachable = with_sooner([Job(shared.client, *each) for each in found.jobs]), found.unreachable
     for name, why in unreachable.items():
         shared.ui.tell("warning", f"the jobs on {name} are not shown: {why}")
     ended = [each.id for each in listed if each.is_over]
-    limit = limit if limit is not None else len(ended) if shared.json else SHOWN_ENDED
-    hidden = set(ended[: max(0, len(ended) - limit)])
+    hidden = set(ended[: max(0, len(ended) - limit)] if limit is not None else [])
     shown = [each.as_json() for each in listed if each.id not in hidden]
-    lines = job_output.job_table(shown) if listed else ["There is no job yet: `provision submit` starts one."]
-    lines += [f"{len(hidden):,} earlier jobs are not shown; --limit shows more."] if hidden else []
+    earlier = len(hidden) + found.old_count
+    lines = (
+        job_output.job_table(shown)
+        if shown or earlier
+        else ["There is no job yet: `provision submit` starts one."]
+    )
+    lines += [f"{earlier:,} earlier jobs are not shown; --limit shows more."] if earlier else []
     result: dict[str, Any] = {"jobs": shown, "unreachable": unreachable}
     if everyone:
         result["queue"], queue_lines = everyones_jobs(shared)

@@ -24,12 +24,19 @@ from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.safe_text import is_minted_id
 from provision.core.threads import in_background
 from provision.core.ui import UI
-from provision.jobs.finding import NoSuchJob, pick
+from provision.jobs.finding import NoSuchJob, find
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker, open_tracker
 from provision.projects.checkout import known_id
 from provision.ssh.connector import OwnLogins
 from provision.ssh.daemon_client import DaemonRemote
+
+
+@dataclass(frozen=True)
+class JobList:
+    jobs: list[tuple[Tracker, JobInfo]]  # oldest first
+    unreachable: dict[str, str]  # clusters and nodes that did not answer, and why
+    old_count: int  # of those that were left out
 
 
 @dataclass
@@ -133,7 +140,7 @@ class Client:
         for settings in self.with_others(self.settings(reference)):
             with open_tracker(settings, self.ui, bool(errors), self.logins) as tracker:
                 try:
-                    return self.follow(tracker, pick(tracker.read(with_moved=True), word, tracker.name))
+                    return self.follow(tracker, find(tracker, word))
                 except NoSuchJob as error:
                     silent = [
                         TemporaryError(f"{error.cause}, unless on {node}: {why}", "run this again later")
@@ -165,17 +172,19 @@ class Client:
         parent = re.sub(r"_\d+$", "", word)
         return next((name for name, ids in cluster_state.with_jobs().items() if parent in ids), None)
 
-    def list_jobs(self) -> tuple[list[tuple[Tracker, JobInfo]], dict[str, str]]:
-        """Oldest first, and why the other clusters or nodes did not answer. Only the first cluster may prompt."""
+    def list_jobs(self, recent: bool = False) -> JobList:
+        """Only the first cluster may prompt."""
 
         def read(settings: Settings, ui: UI) -> list[tuple[Tracker, JobInfo]]:
             with open_tracker(settings, ui, settings is not first, self.logins) as tracker:
-                jobs = tracker.read()
+                jobs = tracker.read(recent=recent)
+                old[tracker.roots[None], jobs[-1].id if jobs else tracker.name] = tracker.old_count
                 unreachable.update(tracker.unreachable)
                 return [(tracker, job) for job in jobs]
 
         found: dict[str, tuple[Tracker, JobInfo]] = {}
         unreachable: dict[str, str] = {}
+        old: dict[object, int] = {}  # by what tells one root from another
         first, *others = self.with_others(self.listed()[0])
         readers: list[tuple[Settings, Callable[[], list[tuple[Tracker, JobInfo]]]]] = [
             (first, partial(read, first, self.ui))
@@ -193,4 +202,5 @@ class Client:
                 errors.append(error)
         if len(errors) == len(readers):
             raise errors[0]
-        return sorted(found.values(), key=lambda pair: pair[1].record["created"]), unreachable
+        listed = sorted(found.values(), key=lambda pair: pair[1].record["created"])
+        return JobList(listed, unreachable, sum([*old.values()]))

@@ -110,7 +110,7 @@ class Moves:
             return watch.track(TRACK_EVERY_S), watch.tracked_at
         if abs(time.time() - self._queues.get(cluster.name, ([], 0))[1]) > TRACK_EVERY_S:
             connector = self._connect(cluster)
-            jobs = Tracker(connector, connector.to_login_node(), UI()).read()
+            jobs = Tracker(connector, connector.to_login_node(), UI()).read(recent=True)
             self._queues[cluster.name] = jobs, time.time()
         return self._queues[cluster.name]
 

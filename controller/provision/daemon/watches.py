@@ -14,6 +14,7 @@ from provision.core.records import Record
 from provision.core.ui import UI
 from provision.daemon.logins import Login, Logins
 from provision.health.journal import Journal
+from provision.jobs import old_jobs
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.metrics import watchlist
@@ -161,8 +162,11 @@ class Watch:
             if has_news or abs(time.time() - self.tracked_at) > fresh_within_s:
                 with self.tracker() as tracker:
                     asks = self.is_busy or has_news
-                    jobs = tracker.read(ask_queue=asks)
-                    jobs = jobs if asks or all(job.is_over for job in jobs) else tracker.read()
+                    recent = (
+                        abs(time.time() - self.tracked_at) < old_jobs.AGE_S
+                    )  # else it may have missed an end
+                    jobs = tracker.read(ask_queue=asks, recent=recent)
+                    jobs = jobs if asks or all(job.is_over for job in jobs) else tracker.read(recent=recent)
                 self.unreachable = tracker.unreachable
                 self._confirm(jobs, news_at)
                 self._note_ends(jobs)

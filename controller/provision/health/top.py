@@ -77,7 +77,7 @@ class ClusterMonitor:
         """Between queries of the queue, a waiting job keeps the reason that the scheduler last gave."""
         asks, earlier = time.time() >= self._queue_due, {job.id: job for job in self._jobs}
         self._queue_due = time.time() + QUEUE_EVERY_S if asks else self._queue_due
-        jobs = tracker.read(ask_queue=asks)
+        jobs = tracker.read(ask_queue=asks, recent=True)
         for at, job in enumerate(jobs):
             known = earlier.get(job.id)
             if known and not (asks or job.is_over or job.moved_to) and (known.is_over or not job.began):

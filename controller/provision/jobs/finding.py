@@ -2,14 +2,28 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from provision.core.errors import UsageError, nearest
 from provision.core.units import whole_number
 from provision.jobs.job import JobInfo
+from provision.jobs.tracker import Tracker
 
 
 class NoSuchJob(UsageError):
     pass
+
+
+def find(tracker: Tracker, word: str) -> JobInfo:
+    """As `pick`, reading the old jobs only if one of them could be meant."""
+    jobs = tracker.read(with_moved=True, recent=True)
+    if tracker.old_count:
+        with suppress(UsageError):
+            found = pick(jobs, word, tracker.name)
+            if word == found.id or (word == "last" and found is jobs[-1] and not found.role):
+                return found
+        jobs = tracker.read(with_moved=True)
+    return pick(jobs, word, tracker.name)
 
 
 def pick(jobs: list[JobInfo], word: str, cluster: str) -> JobInfo:

@@ -38,6 +38,7 @@ class JobInfo:
     is_ours: bool | None = None  # whether it is of the project that the user works in, if there is one
     has_exited: bool = False  # and recorded how
     needs_verdict: bool = False  # only the scheduler knows how it ended, and it will forget
+    is_forgotten: bool = False  # the queue was asked, and does not list it
     # Of one that was given several clusters. handover.sh describes the files.
     is_movable: bool = False  # until it starts, or is pinned
     is_arriving: bool = False  # a copy that has not been admitted

@@ -183,6 +183,7 @@ class Ledger:
             earlier_s=sum(each.ran_s for each in own.attempts.values() if each is not own.latest),
             has_exited=attempt.exit_code is not None,
             needs_verdict=not moved_to and needs_verdict(state, status),
+            is_forgotten=not queued and (queue is not None or not scheduler.has_queue),
             is_movable="movable" in marks and "claim" not in marks,
             is_arriving="arriving" in marks and "arrival" not in marks,
             moved_to=moved_to or None,

@@ -9,8 +9,10 @@ from provision.config.settings import Settings
 from provision.core.errors import ProvisionError, TemporaryError
 from provision.core.threads import Result
 from provision.core.ui import UI
+from provision.core.units import whole_number
 from provision.jobs.job import JobInfo
 from provision.jobs.ledger import ledger_functions, parse_ledger, verdict_line
+from provision.jobs.old_jobs import newly_old
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.status import NO_TRACE
 from provision.ssh.connector import Connector, OwnLogins, site_hints
@@ -26,21 +28,28 @@ class Tracker:
         self.name = connector.settings.name
         self.roots: dict[str | None, str] = {}  # as last read: the host's, and those of nodes with their own
         self.unreachable: dict[str, str] = {}  # nodes that keep jobs of their own, and why
+        self.old_count = 0  # of the jobs that the last read left out
 
     def remote_at(self, home: str | None) -> Remote:
         return self.connector.to_node(home) if home else self._remote
 
     def read(
-        self, *ids: str, ask_queue: bool = True, within_s: float = 0, with_moved: bool = False
+        self,
+        *ids: str,
+        ask_queue: bool = True,
+        within_s: float = 0,
+        with_moved: bool = False,
+        recent: bool = False,
     ) -> list[JobInfo]:
         """These jobs, or else all the user's, oldest first. It waits `within_s` there for one of them to end.
 
         A job that is on its way here is another cluster's, and so is one that has left, unless `with_moved`.
+        With `recent`, the old ones are left out.
         """
-        output = self._ledger(self._remote, ids, ask_queue, within_s)
+        output = self._ledger(self._remote, ids, ask_queue, within_s, recent)
         jobs = self._parse(output, None, ids)
         if self._keep_verdicts(jobs):  # with the queue as it was just seen
-            again = self._ledger(self._remote, ids, False)
+            again = self._ledger(self._remote, ids, False, recent=recent)
             jobs = self._parse(replace(again, sections=again.sections + output.sections), None, ids)
         unreachable = {}
         roots: dict[str | None, str] = {None: output.section("root")}
@@ -54,7 +63,11 @@ class Tracker:
         self.unreachable, self.roots = unreachable, roots
         if not ids:
             jobs = [job for job in jobs if not job.is_arriving and (with_moved or not job.is_delivered)]
-        return sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
+        jobs = sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
+        self.old_count = whole_number(output.section("old")) or 0
+        if recent and (folders := newly_old(jobs)):
+            self._remote.run(script(__file__, "old_jobs.sh", FOLDERS=folders))
+        return jobs
 
     def reread(self, jobs: list[JobInfo], ask_queue: bool = True, within_s: float = 0) -> list[JobInfo]:
         found = self.read(*{job.parent_id for job in jobs}, ask_queue=ask_queue, within_s=within_s)
@@ -101,13 +114,16 @@ class Tracker:
             return jobs
         return [replace(job, is_ours=is_ours) for job, is_ours in zip(jobs, owned, strict=True)]
 
-    def _ledger(self, remote: Remote, ids: Sequence[str], ask_queue: bool, within_s: float = 0) -> Output:
+    def _ledger(
+        self, remote: Remote, ids: Sequence[str], ask_queue: bool, within_s: float = 0, recent: bool = False
+    ) -> Output:
         settings = self.connector.settings
         body = script(
             __file__,
             "tracker.sh",
             ROOT=self._root or settings.root,
             PATTERNS=" ".join(f"{each}*" for each in ids or [""]),
+            RECENT=recent,
             TENTHS=int(within_s * 10),
             READ_PROJECTS=registry_query(settings, '"$root"') if settings.place and not ids else None,
         )

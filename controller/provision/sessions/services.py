@@ -40,7 +40,7 @@ def service_name(job: JobInfo) -> str | None:
 
 
 def services(tracker: Tracker) -> list[JobInfo]:
-    return [job for job in tracker.read() if service_name(job) in USUAL_PORTS and not job.is_over]
+    return [job for job in tracker.read(recent=True) if service_name(job) in USUAL_PORTS and not job.is_over]
 
 
 def open_service(

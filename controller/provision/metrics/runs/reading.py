@@ -45,13 +45,14 @@ class _RunReader:
 
     def listed(self) -> list[Run]:
         try:
-            found, self.unreachable = self._client.list_jobs()
+            listed = self._client.list_jobs()
         except _NO_ANSWER as error:
             if not (runs := self.stored()):
                 raise
             self.unreachable = dict.fromkeys((run.cluster for run in runs), "it did not answer")
             self.unreachable[self._client.listed()[0].name] = error.cause
             return runs
+        found, self.unreachable = listed.jobs, listed.unreachable
         found_ids, answered = {job.id for _, job in found}, {tracker.name for tracker, _ in found}
         absent = []
         for job in store.load_each(store.stored_ids() - found_ids):
