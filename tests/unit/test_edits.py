@@ -187,7 +187,7 @@ def test_the_clusters_record_reaches_no_other_file(there, editor):
 def test_stopping_the_editor_spares_another_projects(monkeypatch):
     about = {"role": "shell", "record": {"command": services.EDITOR_LABEL}, "is_over": False}
     jobs = [SimpleNamespace(id=name, is_ours=name == "ours", **about) for name in ("ours", "theirs")]
-    tracker = SimpleNamespace(read=lambda: jobs, ui=UI())
+    tracker = SimpleNamespace(read=lambda recent: jobs, ui=UI())
     monkeypatch.setattr(services, "cancel", lambda _, job: job.id)
     monkeypatch.setattr(services.tunnels, "close_tunnels", lambda _: None)
     stopped = [services.stop_services(tracker, word) for word in ("code", "theirs", "all")]
