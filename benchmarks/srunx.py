@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import statistics
 from contextlib import contextmanager
@@ -64,17 +65,8 @@ def _srunx_for(laptop):
     tools, ssh = laptop.folder / "srunx", laptop.folder / "home/.ssh"
     uv(laptop.folder, "venv", "--python", ">=3.12", "--no-python-downloads", tools)
     uv(laptop.folder, "pip", "install", "--compile-bytecode", "--python", tools, RELEASE)
-    ssh.mkdir()
-    shutil.copy(laptop.user.ssh_config, ssh / "config")
-    keys = {line.partition(",")[0]: line.partition(" ")[2] for line in laptop.user.known_hosts.open()}
-    hosts = {name: run("ssh", "-GF", ssh / "config", name).stdout for name in ("bastion", "login")}
-    with (ssh / "known_hosts").open("w") as known:
-        for name, said in hosts.items():
-            values = dict(line.partition(" ")[::2] for line in said.splitlines())
-            known.write(f"[{values['hostname']}]:{values['port']} {keys[name]}")
-    aliases = f"Host {HOSTS['login'].address}\n  HostKeyAlias login\n"
-    (ssh / "for-rsync").write_text(aliases + laptop.user.ssh_config.read_text())
-    (tools / "bin/ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {ssh}/for-rsync "$@"\n')
+    _write_plain_config(laptop.user, ssh)
+    (tools / "bin/ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {ssh}/config "$@"\n')
     (tools / "bin/ssh").chmod(0o755)
     environment = laptop.environment | {"PATH": f"{tools}/bin:{os.environ['PATH']}"}
     srunx = partial(run, tools / "bin/srunx", env=environment, cwd=laptop.cwd)
@@ -82,3 +74,18 @@ def _srunx_for(laptop):
     folders = ["--local", laptop.cwd, "--remote", f"/home/{laptop.user.name}/project"]
     srunx("ssh", "mount", "add", "--profile", "lab", "--mount", "project", *folders)
     return lambda script: srunx("sbatch", script, "--profile", "lab")
+
+
+def _write_plain_config(user, folder):
+    """It wants all of a host's settings in one block, and its key under its address."""
+    keys = {line.partition(",")[0]: line.partition(" ")[2] for line in user.known_hosts.open()}
+    blocks, known = [], []
+    for name, jump in (("bastion", ""), ("login", "  ProxyJump bastion\n")):
+        said = run("ssh", "-GF", user.ssh_config, name).stdout
+        host, port = (re.search(f"(?m)^{key} (.*)", said)[1] for key in ("hostname", "port"))
+        blocks += [f"Host {name}\n  HostName {host}\n  Port {port}\n  User {user.name}\n{jump}"]
+        blocks += [f"  IdentityFile {user.key}\n"]
+        known += [f"[{host}]:{port} {keys[name]}"]
+    folder.mkdir()
+    (folder / "config").write_text(f"{''.join(blocks)}Host *\n  UserKnownHostsFile {folder}/known_hosts\n")
+    (folder / "known_hosts").write_text("".join(known))
