@@ -62,7 +62,10 @@ class Run:
         curves = history.training_curves(streams) if curves is None else curves
         saved = saved_parameters(history.parameter_records(streams))
         run = replace(self, parameters=with_more(self.parameters, saved.items()))
-        return run.with_values({name: curve.values for name, curve in curves.items()}) if curves else run
+        values: dict[str, Sequence[float]] = {name: curve.values for name, curve in curves.items()}
+        if "step" in values and (loss := main_loss(values)):  # the last may be of validation's own count
+            values["step"] = [*values["step"][:-1], max([*values["step"][-1:], *curves[loss].steps[-1:]])]
+        return run.with_values(values) if curves else run
 
     def judged(self, directions: Mapping[str, bool]) -> "Run":
         """`directions` says for which names higher is better, ahead of what the names suggest."""
