@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_version
@@ -29,9 +29,12 @@ class LockedFiles:
 
     @property
     def packages(self) -> list[LockedPackage]:
+        return [*filter(is_installed_as_locked, self._with_torch)]
+
+    @property
+    def _with_torch(self) -> list[LockedPackage]:
         digest, python = self.target.contents.lock, self.target.choice.python
-        found = Lock.stored(digest).on(target_name(python, self.package_sources.machine)) if digest else []
-        return [*filter(is_installed_as_locked, found)]
+        return Lock.stored(digest).on(target_name(python, self.package_sources.machine)) if digest else []
 
     def set_aside_sources(self, builds: SourceBuilds, is_carried: bool) -> None:
         """Those that the cluster could not build by itself."""
@@ -78,9 +81,14 @@ class LockedFiles:
 
     def departures(self, found: EnvCheck) -> Iterator[str]:
         """What has come of taking another torch."""
-        installed, torch = found.report["wheels"], self.target.choice.build.label
+        by_conda = {name_of(line): "{}=={}".format(*line.split("=")) for line in found.report["conda"]}
+        installed, torch = by_conda | found.report["wheels"], self.target.choice.build.label
         pinned = {each.name: each for each in self.packages if each.version and not each.url}
         releases = {name: installed[name].partition("==")[2] for name in pinned.keys() & installed.keys()}
+        for each in self._with_torch:
+            if each.name in ("torchvision", "torchaudio") and each.version and each.name in installed:
+                releases[each.name] = installed[each.name].partition("==")[2].partition("+")[0]
+                pinned[each.name] = replace(each, version=each.version.partition("+")[0])
         if moved := [
             f"{name} {release}, not {pinned[name].version}"
             for name, release in sorted(releases.items())
