@@ -118,7 +118,7 @@ class TerminalUI(UI):
 
     @contextmanager
     def step(self, title: str) -> Iterator[None]:
-        screen = self._screen
+        screen, outer = self._screen, (self._title, self._started)
         self._title, self._activity = title, ""
         self._started = self._printed = time.monotonic()
         if not screen.console.is_terminal:
@@ -133,6 +133,8 @@ class TerminalUI(UI):
         if screen.console.is_terminal:
             self._activity = ""
             screen.print(f"+ {self.progress}", "green")
+        if self in screen.busy:
+            self._title, self._started = outer
 
     def _read(self, kind: Question, prompt: str) -> str:
         if kind == "secret":
