@@ -77,20 +77,26 @@ def test_two_projects_in_folders_of_one_name_have_their_own_packages(veteran):
     assert veteran.json(*UNPROVEN)["changed"] is False
 
 
-def test_packages_that_were_installed_by_hand_are_carried_over_or_named(veteran):
-    jobs = project(veteran, "thesis", ["iniconfig"])
+def test_packages_that_were_installed_by_hand_are_recorded_and_carried_over_or_named(veteran):
+    jobs = project(veteran, "thesis", ["iniconfig==2.0.0"])
+    jobs.finish(before := jobs.submit("--", "true"))
+    job = jobs.submit("--hold", "--", "true")
     veteran.run("run", "--", "pip", "install", "tabulate==0.8.10", "six==1.16.0")
-    jobs.finish(job := jobs.submit("--", "true"))
-    project(veteran, "thesis", ["iniconfig", "six==1.17.0"])
+    release(jobs, job)
+    packages = veteran.json("compare", before, job)["packages"]
+    assert packages == {"six": [None, "1.16.0"], "tabulate": [None, "0.8.10"]}
+    assert "it also gets six, tabulate, installed by hand since" in veteran.run("rerun", before).stderr
+    veteran.run("run", "--", "pip", "install", "iniconfig==1.1.1")
+    refusal = veteran.run("rerun", job, expect=2).error()
+    assert "has had iniconfig changed by hand" in refusal
+    assert "it had six==1.16.0 (installed by hand), tabulate==0.8.10 (installed by hand)" in refusal
+
+    project(veteran, "thesis", ["iniconfig==2.0.0", "six==1.17.0"])
     said = veteran.run(*UNPROVEN).stderr
     assert "Carried over, as installed by hand: tabulate==0.8.10" in said
     assert "six==1.16.0, installed by hand, is not carried over: the environment has its own, 1.17.0" in said
-    for packages in (["six==1.17.0"], ["six==1.15.0"]):
-        project(veteran, "thesis", packages)
-        veteran.run(*UNPROVEN)
-    veteran.run("clean")
-    refusal = veteran.run("rerun", job, expect=2).error()
-    assert "it had six==1.16.0 (installed by hand), tabulate==0.8.10 (installed by hand)" in refusal
-    check = "echo a b | tabulate -f tsv; python -c 'import tabulate; print(tabulate.__version__); import iniconfig'"
-    ran = veteran.run("run", "--", "sh", "-c", check, expect=1)
-    assert ran.stdout.split() == ["a", "b", "0.8.10"] and "No module named 'iniconfig'" in ran.stderr
+
+    project(veteran, "thesis", ["iniconfig==2.0.0"])  # as at first, but that version has been changed
+    check = "echo a b | tabulate -f tsv; pip freeze | grep -E '^(iniconfig|six|tabulate)='"
+    ran = veteran.run("run", "--", "sh", "-c", check)
+    assert ran.stdout.split() == ["a", "b", "iniconfig==2.0.0", "tabulate==0.8.10"]

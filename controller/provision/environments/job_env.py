@@ -10,10 +10,13 @@ from provision.environments import activation
 from provision.ssh.script import quote, script
 
 FILE = "surroundings.sh"  # in a job's folder
-_NOTE_PYTHON = (
-    '[ -z "${PROVISION_SPOOL-}" ] || [ "${NODE_RANK-0}" != 0 ] ||'
-    ' echo "python=$(command -v python)" 2>/dev/null >>"${PROVISION_SPOOL%/*}/notes" || :'
-)
+_NOTE_VERSION = """\
+[ -z "${{PROVISION_SPOOL-}}" ] || [ "${{NODE_RANK-0}}" != 0 ] || (
+{added_to}
+python=$(command -v python)
+echo "python=$python"
+echo "added=$(added_to "${{python%/env/bin/python}}" | sed 's|.*/||' | tr '\\n' ' ')"
+) 2>/dev/null >>"${{PROVISION_SPOOL%/*}}/notes" || :"""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ def job_env_script(
     if env:  # in a function, since it gives up with `return`
         lines += [f"provision_activate() {{\n{env.activation}}}", "provision_activate || exit"]
         lines += ["unset -f provision_activate"]
-        lines += [_NOTE_PYTHON] if env.versions[1:] else []
+        if env.versions and not env.is_container:
+            lines.append(_NOTE_VERSION.format(added_to=script(__file__, "../cluster/facts/added.sh")))
     else:
         lines += activation.variable_lines(cluster)
     known = cluster.settings.playbook.compute_internet

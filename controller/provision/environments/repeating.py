@@ -60,7 +60,6 @@ def _packages_of(version: EnvVersion, by_hand: list[str]) -> Record:
         *(each["name"] for each in contents.local),
         *version.record.get("compiled", []),
         *(line for line in (*contents.pip, *contents.locked) if "://" in line.partition(" --hash")[0]),
-        *(f"{line} (installed by hand)" for line in by_hand),  # nothing says where it came from
         *contents.index_options,
         *["env.post_install"] * bool(contents.post_install),
         *["the site's packages"] * contents.site_packages,
@@ -74,6 +73,7 @@ def _packages_of(version: EnvVersion, by_hand: list[str]) -> Record:
         "torchaudio": contents.torchaudio,
         "manager": contents.manager,
         "not_from_an_index": own,
+        "by_hand": by_hand,
     }
 
 
@@ -96,13 +96,26 @@ def repeat_env(cluster: Cluster, kept: Record, used: str | None, is_same_root: b
             raise UsageError("it ran in an environment of your own, which is on its cluster", _SUBMIT_ANEW)
         return replace(same, warnings=["its environment is your own, and is used as it is now"])
     present = finished_versions(cluster, kept["name"]) if is_same_root else {}
+    packages = kept["versions"].get(used) or kept["versions"].get(kept["default"], {})
     if {*kept["ids"]} - present.keys():
         why = "has been removed" if is_same_root else "is on another cluster"
     elif misfit := gpus == "other" and _misfit(kept, present, _gpus_here(cluster)):
         why = misfit
-    else:
+    elif used not in present or not (since := _changes(cluster, same.name, present[used], packages)):
         return same
-    return _rebuilt(cluster, kept, kept["versions"].get(used) or kept["versions"][kept["default"]], why, gpus)
+    elif replaced := [name for name in since if name in _names_in(packages)]:
+        why = f"has had {some(replaced)} changed by hand"
+    else:  # often to supply what the job lacked
+        return replace(same, warnings=[f"it also gets {some(since)}, installed by hand since"])
+    return _rebuilt(cluster, kept, packages, why, gpus)
+
+
+def _changes(cluster: Cluster, name: str, version: EnvVersion, packages: Record) -> list[str]:
+    return sorted({*map(name_of, {*installed_by_hand(cluster, name, version)} ^ {*packages["by_hand"]})})
+
+
+def _names_in(packages: Record) -> set[str]:
+    return {*packages["pip"], *map(name_of, (*packages["conda"], *packages["by_hand"]))}
 
 
 def kept_misfit(cluster: Cluster, kept: Record, gpu: Gpu) -> str | None:
@@ -171,6 +184,7 @@ def _rebuilt(cluster: Cluster, kept: Record, packages: Record, why: str, gpus: s
     # The record is the cluster's word, and must not have this machine fetch from any address.
     if unusual := [
         *packages["not_from_an_index"],
+        *(f"{line} (installed by hand)" for line in packages["by_hand"]),  # nothing says where it came from
         *(line for line in (*pins, *conda) if not _PIN.fullmatch(line)),
     ]:
         cause = (

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import asdict, dataclass, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 from provision.cluster.cluster import Cluster
@@ -18,8 +17,8 @@ from provision.environments.builds.catalogue import Build
 from provision.environments.builds.choose import BuildChoice
 from provision.environments.builds.rules import covers, driver_runs, min_driver
 from provision.environments.payloads import EXAMINE
-from provision.environments.requirements.build_system import name_of
 from provision.environments.requirements.spec import PackageSet
+from provision.jobs.packages import not_as_built
 from provision.ssh.script import quote, script
 
 MAX_HISTORY = 10
@@ -82,15 +81,8 @@ def read_new_versions(cluster: Cluster, name: str, ids: list[str]) -> None:
 
 
 def installed_by_hand(cluster: Cluster, name: str, version: EnvVersion) -> list[str]:
-    """As `name==release`. A copied root has new times on all its files, so the record has the last word."""
-    examined = version.record.get("examined", {})
-    built = {*examined.get("wheels", {}).values()}
-    built |= {f"{name_of(line)}=={line.split('=')[1]}" for line in examined.get("conda", [])}
-    stems = (PurePosixPath(path).stem for path in cluster.site.added.get(f"{name}/{version.id}", []) if path)
-    found = {name_of(package): release for package, _, release in (stem.partition("-") for stem in stems)}
-    return sorted(
-        line for package, release in found.items() if (line := f"{package}=={release}") not in built
-    )
+    examined, added = version.record.get("examined", {}), cluster.site.added.get(f"{name}/{version.id}", [])
+    return not_as_built(added, examined.get("wheels", {}), examined.get("conda", []))
 
 
 def _is_plain(record: Record) -> bool:
@@ -124,6 +116,11 @@ class Selection:
     @property
     def versions(self) -> set[str]:
         return {row["version"] for row in self.by_gpu} | ({self.default} if self.default else set())
+
+    @property
+    def earlier_versions(self) -> set[str]:
+        earlier = (Selection(each["default"], each["by_gpu"], []) for each in self.history)
+        return {version for each in earlier for version in each.versions} - self.versions
 
     def switched_to(self, versions: list[tuple[str, tuple[Gpu, ...]]]) -> "Selection":
         rows = [

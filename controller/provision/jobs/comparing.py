@@ -61,14 +61,15 @@ def _code(kept: KeptJob) -> dict[str, Any]:
 
 
 def _packages(kept: KeptJob) -> dict[str, str] | None:
-    env = kept.recipe.get("env") or {}
+    env = kept.env
     if env.get("image"):
         return {"image": env["image"]}
     if not (version := env.get("versions", {}).get(kept.job.env_version or env.get("default"))):
         return None
     conda = {name: release for name, release, _ in (line.split("=", 2) for line in version["conda"])}
     pip = {name: line.removeprefix(f"{name}==") for name, line in version["pip"].items()}
-    return conda | pip | {"torch": version["torch"]}
+    by_hand = dict(line.split("==", 1) for line in version["by_hand"])
+    return conda | pip | {"torch": version["torch"]} | by_hand
 
 
 def _hardware(kept: KeptJob) -> dict[str, Any]:

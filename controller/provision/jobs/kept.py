@@ -6,6 +6,7 @@ from provision.core import records
 from provision.core.fingerprint import fingerprint
 from provision.core.records import Record
 from provision.jobs.job import GIT_FILE, PATCH_FILE, RECIPE_FILE, JobInfo
+from provision.jobs.packages import as_it_started
 from provision.jobs.tracker import Tracker
 from provision.ssh.script import script
 
@@ -17,6 +18,10 @@ class KeptJob:
     manifest: dict[str, str] | None  # of its snapshot, unless that has gone
     is_code_whole: bool
     files: dict[str, str]  # its small files, by name
+
+    @property
+    def env(self) -> Record:
+        return as_it_started(self.recipe.get("env") or {}, self.job.env_version, self.job.notes)
 
 
 def read_kept(tracker: Tracker, job: JobInfo) -> KeptJob:

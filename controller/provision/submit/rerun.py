@@ -118,7 +118,7 @@ def rerun(
         warnings = [*cautions(plan), *plan.cluster.scheduler.directives(plan.spec).warnings]
         if left_out:
             warnings.append(f"left out, as chosen for other hardware: {' '.join(left_out)}")
-        if kept_env := original.kept.recipe["env"]:
+        if kept_env := original.kept.env:
             is_same_root = is_same_cluster and plan.cluster.layout == job.layout
             if is_same_root:
                 plan = fitting_env(plan, partial(kept_misfit, plan.cluster, kept_env), is_final=False)

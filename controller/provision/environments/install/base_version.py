@@ -5,7 +5,7 @@ from dataclasses import replace
 from provision.cluster.cluster import Cluster
 from provision.environments.requirements.build_system import name_of
 from provision.environments.target import EnvTarget
-from provision.environments.versions import EnvVersion, current_version
+from provision.environments.versions import EnvVersion, current_version, installed_by_hand
 from provision.ssh.script import Value
 
 
@@ -14,6 +14,8 @@ def base_for(cluster: Cluster, target: EnvTarget) -> EnvVersion | None:
     if not base or target.repairs or not contents.lock or contents.manager != "conda":
         return None
     if contents.post_install or contents.pip or not base.record["examined"].get("digest"):
+        return None
+    if installed_by_hand(cluster, cluster.env_name, base):
         return None
     but_for_those = replace(contents, locked=base.contents.locked, local=base.contents.local)
     may_have_replaced_condas = _dropped(base, target) - {*base.record["examined"]["wheels"]}

@@ -213,14 +213,33 @@ class Planner:
         for choice, version in zip(choices, latest, strict=True):
             damage = self._damage(version) if version else None
             taken = self._cluster.site.versions.get(self._name, {})
-            version_id = (
-                version.id if version and not damage else new_version_id(choice, self._contents, taken)
-            )
+            is_kept = not damage and version and self._can_return_to(version)
+            version_id = version.id if version and is_kept else new_version_id(choice, self._contents, taken)
             prefix = layout.prefix(self._name, version_id)
             targets.append(
                 EnvTarget(version_id, prefix, choice, self._contents, self._examined.get(prefix), damage)
             )
         return targets
+
+    def _can_return_to(self, version: EnvVersion) -> bool:
+        """What was installed by hand follows the version in use. It neither comes back, nor goes into earlier jobs'."""
+        current, selection = self._versions.get(self._selection.default or ""), self._selection
+        if not current or version.id in selection.versions or selection.is_rolled_back:
+            return True
+        if (
+            version.id not in selection.earlier_versions
+            and version.record["created"] > current.record["created"]
+        ):
+            return True  # built, and not yet switched to
+        self._examine([version, current])
+        return not any(map(self._is_changed_by_hand, (version, current)))
+
+    def _is_changed_by_hand(self, version: EnvVersion) -> bool:
+        found, built = (
+            self._examined[self._cluster.layout.prefix(self._name, version.id)],
+            version.record["examined"],
+        )
+        return not found.problem and any(found.report[kind] != built[kind] for kind in ("wheels", "conda"))
 
     def _examine(self, versions: list[EnvVersion]) -> None:
         prefixes = [self._cluster.layout.prefix(self._name, version.id) for version in versions]
