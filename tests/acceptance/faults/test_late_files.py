@@ -1,0 +1,18 @@
+import pytest
+
+from tests.lab import containers, late_files
+from tests.lab.machines import on, wait_until
+
+
+@pytest.mark.slow
+def test_a_host_that_looked_for_a_file_sees_it_late(user):
+    folder = f"/scratch/{user.name}"
+
+    def is_seen(name):
+        return on("login", f"test -e {folder}/{name}", check=False).returncode == 0
+
+    with containers.fuse_on("login"), late_files.shown_late(folder, 10, "login"):
+        assert not is_seen("awaited")
+        on("gpu1", f"cd {folder}; touch awaited unawaited")
+        assert is_seen("unawaited") and not is_seen("awaited")
+        wait_until(lambda: is_seen("awaited"), "the file to show")
