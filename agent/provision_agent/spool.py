@@ -125,6 +125,13 @@ class TrainingSpool:
         """
         self._file.append("".join([self._line(*step, superseded) for step in steps]))
 
+    def end_torn_line(self) -> None:
+        """A writer that met a full disk may have left one, which would swallow the next."""
+        with suppress(FileNotFoundError), self._file.path.open("rb+") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            if file.read(1) not in (b"", b"\n"):
+                file.write(b"\n")
+
     def earlier(self) -> Iterator[dict[str, Any]]:
         """The steps that an agent wrote before it was killed."""
         for path in self._file.path.parent.glob(f"{self._stem}*.jsonl"):

@@ -15,6 +15,8 @@ from provision_agent.training import unread
 from provision_agent.training.printed.reader import PrintedReader
 from provision_agent.training.reader import Tail
 from tests.acceptance.laptop import Laptop
+from tests.conftest import skip_or_fail
+from tests.lab import volumes
 from tests.lab.machines import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the agent reads /proc")
@@ -43,9 +45,9 @@ def recorded(attempt):
     return [record["values"] for path in files for record in spool.records_in(path.read_bytes())]
 
 
-def frozen_after_one_value(laptop):
+def frozen_after_one_value(laptop, then="echo val_acc=0.90"):
     """Its agent stops for good, as one on a stalled file system does."""
-    job, attempt = submit(laptop, f"echo val_acc=0.50; {WAIT}; echo val_acc=0.90")
+    job, attempt = submit(laptop, f"echo val_acc=0.50; {WAIT}; {then}")
     wait_until(lambda: recorded(attempt), "the first value")
     os.kill(json.loads((attempt / "unread").read_bytes().splitlines()[-1])["pid"], signal.SIGSTOP)
     (laptop.folder / "home/go").touch()
@@ -118,6 +120,20 @@ def test_a_log_that_has_gone_is_said_to_be_unread(laptop):
     Path(dict(line.split("=", 1) for line in (attempt / "notes").read_text().splitlines())["log"]).unlink()
     for command in (("jobs",), ("metrics", "export")):
         assert f"the last values of {job} may be missing" in laptop.run(*command, job).stderr
+
+
+def test_a_full_disk_only_puts_off_the_reading(laptop):
+    if os.geteuid():
+        skip_or_fail("mounting a small disk needs root")
+    with volumes.mounted(laptop.home / "local") as disk:
+        job, _ = frozen_after_one_value(laptop, "seq 200 | sed 's/.*/val_acc=&.5/'")
+        volumes.fill(disk)
+        for command in (("jobs",), ("metrics", "export")):
+            assert f"the last values of {job} may be missing" in laptop.run(*command, job).stderr
+        volumes.make_room(disk)
+        exported = laptop.run("metrics", "export", job, "--json")
+        assert exported.json["series"] == {"val_acc": [n + 0.5 for n in range(201)]}
+        assert "missing" not in exported.stderr + laptop.run("jobs", job).stderr
 
 
 @pytest.fixture

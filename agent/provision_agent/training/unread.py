@@ -114,6 +114,7 @@ def _read_files(attempt: Path, state: dict[str, Any]) -> bool:
     while left and time.monotonic() < deadline:
         reader, superseded, spooled, size = left.pop(0)
         spool = TrainingSpool(str(attempt / "spool"), reader.source, node=state["node"], pid=state["pid"])
+        spool.end_torn_line()
         spool.count_earlier()
         spooled.add(spool.after(size))
         while True:
@@ -148,6 +149,7 @@ def _save_readers(path: Path, readers: list[ReaderState]) -> None:
 
 
 def _read_log(file: BinaryIO, log: dict[str, Any], state: dict[str, Any], spool: TrainingSpool) -> None:
+    spool.end_torn_line()
     spooled, parser = spool.count_earlier(), Parser(state["patterns"])
     start = file.seek(max(log["start"], log["offset"] - CONTEXT_BYTES))
     last_bytes = file.read(log["offset"] - start)

@@ -85,8 +85,10 @@ def _take(cache: SpoolCache, names: list[str], output: Output, skew_ms: int) -> 
             lines = spool.whole_lines(data, path in settled)
             _append(streams[name], file, lines, skew_ms)
             copied += len(lines)
-    for name in streams.keys() & output.section("unreadable").split():
-        streams[name].keep(is_incomplete=True)
+    unreadable = output.section("unreadable").split()
+    for name, stream in streams.items():
+        if (name in unreadable) != bool(stream.note.get("is_incomplete")):
+            stream.keep(is_incomplete=name in unreadable)
     for name, stream in streams.items() if not output.section("more") else ():
         if name not in ended:
             if stream.note.get("ended_ms"):
