@@ -123,6 +123,11 @@ while :; do sleep 0.1; done
         self.checksum = self.edit_code()
         self.arguments = self.submitting("--requeue", "5", program=self.PROGRAM)
 
+    def check(self, document, mishap):
+        super().check(document, mishap)
+        (job,) = self.rig.run("jobs", document["job"])["jobs"]
+        assert job["state"] != "COMPLETED" or job["results"] == {"loss": LOSSES[-1]}
+
     def marks_of(self, jobs):
         """One for each attempt that ran the program. A full disk may have stopped the second from starting."""
         (run,) = self.runs
