@@ -15,6 +15,7 @@ from provision.core.threads import poll
 from provision.core.ui import UI
 from provision.environments.activation import expanding
 from provision.jobs.setup import SetupRequest, small
+from provision.schedulers.base import ATTEMPT_FUNCTIONS
 from provision.ssh import idle_shells, ssh_config
 from provision.ssh.connector import Connector
 from provision.ssh.remote import LocalRemote
@@ -157,3 +158,11 @@ def test_a_killed_job_is_lost_and_takes_its_children_with_it(cluster, tmp_path):
     beats = (tmp_path / "root/beats").read_text()
     time.sleep(0.3)
     assert (tmp_path / "root/beats").read_text() == beats
+
+
+@pytest.mark.parametrize("numbers", [[], [0], [0, 1], [2], [0, 2], [0, 9, 11]])
+def test_the_latest_attempt_is_found_past_launches_that_failed(tmp_path, numbers):
+    for number in numbers:
+        (tmp_path / f"attempt-{number}").mkdir()
+    output = remote.run(f"{ATTEMPT_FUNCTIONS}\nsection latest; latest_attempt {quote(str(tmp_path))}")
+    assert output.section("latest") == f"{tmp_path}/attempt-{max(numbers, default=0)}"

@@ -3,9 +3,13 @@
 
 LEASE_S=90
 
+# A launch that fails uses up a number, and leaves no folder.
 latest_attempt() {
     attempt_number=0
-    while [ -d "$1/attempt-$((attempt_number + 1))" ]; do attempt_number=$((attempt_number + 1)); done
+    for attempt_folder in "$1"/attempt-*; do
+        [ "${attempt_folder##*-}" -gt "$attempt_number" ] 2>/dev/null || continue
+        attempt_number=${attempt_folder##*-}
+    done
     printf '%s\n' "$1/attempt-$attempt_number"
 }
 
