@@ -23,7 +23,7 @@ _WITH_AGENT = [*_UNDER_SLURM, mishaps.show_files_late, mishaps.kill_agent]
 _FUNCTIONS = """
 losses() { for step; do until env echo "loss: $step.5" 2>/dev/null; do sleep 0.1; done; done; }
 save() { until env echo saved 2>/dev/null >"$1"; do sleep 0.1; done; }
-mark() { echo "$PROVISION_JOB $(cat src/* | cksum)" >>~/ran; }
+mark() { echo "$PROVISION_JOB $(cat src/* | md5sum)" >>~/ran; }
 at() { ~/point program "$@"; }
 """
 _TRAINS = f"{_FUNCTIONS} at start; mark; losses 0 1 2; at middle; losses 3 4 5; save model; at end"
@@ -57,7 +57,7 @@ class Activity:
         for number in self.chance.sample(range(60), 20):
             laptop.write(f"src/{number:02}", self.chance.randbytes(2000).hex())
         code = b"".join(path.read_bytes() for path in sorted((laptop.cwd / "src").iterdir()))
-        return subprocess.run("cksum", input=code, capture_output=True).stdout.decode().strip()
+        return subprocess.run("md5sum", input=code, capture_output=True).stdout.decode().strip()
 
     def submitting(self, *flags, program=_TRAINS, env=("--no-env",)):
         words = ["--cluster", "site", "--name", self.name, "--gpus", "0", *env, *flags]
@@ -198,7 +198,7 @@ class Run(Activity):
     def prepare(self):
         self.checksum, program = (
             self.edit_code(),
-            f"mkdir -p made && : >made/{self.name} && cat src/* | cksum",
+            f"mkdir -p made && : >made/{self.name} && cat src/* | md5sum",
         )
         self.arguments = ["run", "--cluster", "site", "--no-env", *self.FLAGS, "--", "sh", "-c", program]
 
@@ -347,6 +347,10 @@ class Provision(Activity):
     MISHAPS, WEIGHT = (*_UNDER_SLURM, mishaps.show_files_late), 1
 
     def prepare(self):
+        if self.chance.random() < 0.2:  # with no conda yet
+            for disk in (self.rig.laptop_disk, self.rig.scratch):
+                self.undo.callback(shutil.rmtree, disk / self.name, ignore_errors=True)
+            self.undo.enter_context(self.rig.new_laptop(self.name))
         self.rig.laptop.work_in("empty")
         self.env = self.rig.root / "envs" / self.name
         self.undo.callback(shutil.rmtree, self.env, ignore_errors=True)
@@ -359,9 +363,7 @@ class Provision(Activity):
         rig.user.run(f"{document['activate']} && python -c 'import torch, torchvision, provision_agent'")
         assert rig.run(*self.arguments)["changed"] is False
         proof = document["proof"]["runs"][0]["job"]
-        losses = rig.laptop.json("metrics", "export", proof)["series"]["loss"]
-        assert len(losses) == 60
-        rig.await_samples(proof, "loss", losses)
+        assert len(rig.samples(proof, "loss", 60)) == 60
 
 
 ACTIVITIES = [

@@ -78,6 +78,10 @@ class Rig:
 
     def await_samples(self, job, name, values):
         """Prometheus must come to hold these, each once."""
+        assert self.samples(job, name, len(values)) == sorted(values)
+
+    def samples(self, job, name, count):
+        """Those in Prometheus, once there are that many."""
         found, url = [], None
 
         def has_all():
@@ -88,11 +92,11 @@ class Rig:
                 session.trust_env = False
                 series = session.get(f"{url}/api/v1/query", params=query, timeout=30).json()["data"]["result"]
                 found = sorted(float(value) for each in series for _, value in each["values"])
-            return len(found) >= len(values)
+            return len(found) >= count
 
         with suppress(TimeoutError):
             wait_until(has_all, "the samples", 120)
-        assert found == sorted(values)
+        return found
 
 
 def document_in(result):
