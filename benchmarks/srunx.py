@@ -19,13 +19,19 @@ FIRST_SCRIPT = '#!/bin/bash\n#SBATCH --gres=gpu:1\ntouch "$HOME/ran"\n'
 
 
 def submit():
+    """provision also builds an environment with torch for a first job, unless it is told not to. srunx builds none."""
+    _compare([], "with an environment")
+    _compare(["--no-env"], "with --no-env")
+
+
+def _compare(flags, title):
     firsts = []
     for turn in range(FIRST_JOBS):
         config = f"Host login\n  HostName {HOSTS['login'].address}\n  Port {SFTP_PORT}\n  HostKeyAlias login"
         with lab_laptop(config, packages=["rsync"]) as laptop, _sshd_with_sftp():
             write_project(laptop)
             laptop.write("first.sh", FIRST_SCRIPT)
-            sides = [partial(laptop.run, "submit", "--cluster", "login"), _srunx_for(laptop)]
+            sides = [partial(laptop.run, "submit", "--cluster", "login", *flags), _srunx_for(laptop)]
             firsts.append([seconds(partial(_first_job, laptop, side)) for side in sides])
             if turn == 0:
                 edits = itertools.count()
@@ -34,8 +40,8 @@ def submit():
                 )
             laptop.user.run("scancel --me")
     ours, theirs = map(statistics.median, zip(*firsts, strict=True))
-    report("from an empty home until the first job has run", ours, RELEASE, theirs)
-    report("submit after a one-line edit", repeats[0], RELEASE, repeats[1])
+    report(f"from an empty home until the first job has run, {title}", ours, RELEASE, theirs)
+    report(f"submit after a one-line edit, {title}", repeats[0], RELEASE, repeats[1])
 
 
 def _first_job(laptop, submit_script):
