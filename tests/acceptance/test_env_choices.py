@@ -100,3 +100,13 @@ def test_packages_that_were_installed_by_hand_are_recorded_and_carried_over_or_n
     check = "echo a b | tabulate -f tsv; pip freeze | grep -E '^(iniconfig|six|tabulate)='"
     ran = veteran.run("run", "--", "sh", "-c", check)
     assert ran.stdout.split() == ["a", "b", "iniconfig==2.0.0", "tabulate==0.8.10"]
+
+
+@pytest.mark.slow
+def test_a_rerun_has_the_release_that_was_since_replaced_by_hand(veteran):
+    jobs = project(veteran, "thesis", ["six==1.16.0"])
+    jobs.finish(job := jobs.submit("--", "python", "-c", SHOW))
+    veteran.run("run", "--", "pip", "install", "six==1.17.0")
+    again = veteran.run("rerun", job, "--json")
+    assert "has had six changed by hand" in again.stderr
+    assert jobs.output(again.json["job"]) == "1.16.0 A\n"

@@ -125,7 +125,7 @@ def test_a_version_that_was_changed_by_hand_is_not_copied(provisioned, veteran):
     veteran.write("provision.yaml", "cluster: lab\nenv: {requirements: uv.lock}\n")
     old = veteran.json(*UNPROVEN)["env_python"]
     provisioned.user.run(
-        f"cd {old.removesuffix('bin/python')}lib/python3.*/site-packages && sed -i '$a bad' docopt.py"
+        f"cd {old.removesuffix('bin/python')}lib/python3.??/site-packages && sed -i '$a bad' docopt.py"
     )
     uv(veteran.cwd, "lock", "-P", "tabulate==0.9.0")
     new = veteran.json(*UNPROVEN)["env_python"]

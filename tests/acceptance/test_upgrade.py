@@ -12,6 +12,7 @@ from tests.acceptance.jobs import Submitter
 from tests.acceptance.laptop import Laptop
 from tests.acceptance.local import before_upgrade, open_release  # noqa: F401
 from tests.acceptance.test_environments import QUIET, UNPROVEN
+from tests.lab.machines import wait_until
 from tests.ownership.conftest import contents
 
 STEP = "echo step >>results.csv; mkdir -p ckpt; echo $PROVISION_JOB >>ckpt/last.pt; echo loss=0.5"
@@ -22,6 +23,17 @@ FILES = {
     "data/a.csv": "a",
     "data/deep/b.csv": "b",
 }
+
+
+def finish(jobs, job, runs=1):
+    """That release takes a job that ends while it looks for one whose node failed."""
+
+    def has_ended():
+        attempts = [*jobs.user.home.glob(f".provision/jobs/{job}*/attempt-0")]
+        return len(attempts) >= runs and all((each / "exit").exists() for each in attempts)
+
+    wait_until(has_ended, f"{job} to end", 150)
+    jobs.finish(job)
 
 
 def test_its_jobs_and_project_folder(anywhere, open_release):
@@ -35,8 +47,8 @@ def test_its_jobs_and_project_folder(anywhere, open_release):
         laptop.run(
             "run", "--no-env", "--", "sh", "-c", "mkdir corpus; echo c >corpus/c; echo edited >>old.py"
         )
-        anywhere.finish(done := anywhere.shell(STEP))
-        anywhere.finish(sweep := anywhere.shell("echo {n} >n; echo acc={n}", "--sweep", "n=1,2"))
+        finish(anywhere, done := anywhere.shell(STEP))
+        finish(anywhere, sweep := anywhere.shell("echo {n} >n; echo acc={n}", "--sweep", "n=1,2"), runs=2)
         running = anywhere.shell(anywhere.held_until("go"))
         queued = anywhere.shell("cat train.py corpus/c", "--after", running)
         before = [anywhere.show(job) for job in (done, sweep)]

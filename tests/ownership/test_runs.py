@@ -139,8 +139,8 @@ def test_a_sweep_from_an_earlier_release(tmp_path, open_release):  # noqa: F811
     laptop.environment["PROVISION_NO_DAEMON"] = "1"
     laptop.work_in("project")
     with before_upgrade(laptop, open_release):
-        job = LocalCluster(laptop).submit("--no-monitor", "--sweep", "lr=2,1", script="echo loss=$SWEEP_LR.5")
-        laptop.run("wait", job)
+        here = LocalCluster(laptop)
+        here.finish(here.submit("--no-monitor", "--sweep", "lr=2,1", script="echo loss=$SWEEP_LR.5"))
     runs = laptop.json("runs", "--sort", "loss")["runs"]
     assert [(run["label"], run["best"], run["commit"]) for run in runs] == [
         ("lr=1", {"loss": 1.5}, None),
