@@ -54,7 +54,10 @@ class Rig:
             stdout, stderr = command.communicate(timeout=600)
         finally:
             command.kill()
-        assert "unexpectedly" not in stderr and "Traceback" not in stderr, stderr
+        is_pythons_own = (
+            stderr.rstrip().endswith("KeyboardInterrupt") and ", in main" not in stderr
+        )  # as it starts
+        assert "unexpectedly" not in stderr and ("Traceback" not in stderr or is_pythons_own), stderr
         return Result(command.returncode, stdout, stderr)
 
     def run(self, *arguments):
