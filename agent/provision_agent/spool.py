@@ -34,6 +34,10 @@ class _File:
         self._owed = bytearray()
         self._tried_at: int | None = None
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._owed)
+
     def append(self, text: str) -> None:
         """What a full disk does not take is kept, within bounds, and goes first the next time."""
         if len(self._owed) < MAX_OWED_BYTES:
@@ -124,6 +128,11 @@ class TrainingSpool:
         A superseded name is one that a better source reports too. It is kept, but not sent to Prometheus.
         """
         self._file.append("".join([self._line(*step, superseded) for step in steps]))
+
+    @property
+    def is_behind(self) -> bool:
+        """A full disk has not taken all that it was given."""
+        return self._file.is_behind
 
     def end_torn_line(self) -> None:
         """A writer that met a full disk may have left one, which would swallow the next."""

@@ -134,6 +134,9 @@ class JobAgent(NodeAgent):
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._logs = [each for each in readers if isinstance(each, PrintedReader)]
         self._bookmark = Bookmark(self._attempt_folder, patterns)
+        if self._logs:
+            with suppress(OSError):  # an earlier agent has used that room
+                self._bookmark.begin([log.bookmark() for log in self._logs])
         self._keep_bookmark(is_last=False)
         self._awaits_preflight = bool(settings.get("preflight"))
 

@@ -136,6 +136,21 @@ def test_a_full_disk_only_puts_off_the_reading(laptop):
         assert "missing" not in exported.stderr + laptop.run("jobs", job).stderr
 
 
+def test_a_disk_that_is_full_for_all_of_the_agents_life_loses_no_value(laptop):
+    if os.geteuid():
+        skip_or_fail("mounting a small disk needs root")
+    agent = '-f "m provision_agent .*$PROVISION_JOB"'
+    with volumes.mounted(laptop.home / "local") as disk:
+        job, attempt = submit(laptop, f"pkill -STOP {agent}; echo val_acc=0.5; {WAIT}; pkill -CONT {agent}")
+        log = attempt.with_name("output.log")
+        wait_until(lambda: log.exists() and "val_acc" in log.read_text(), "the value")
+        volumes.fill(disk)
+        (laptop.folder / "home/go").touch()
+        wait_until((attempt / "exit").exists, "its end")
+        volumes.make_room(disk)
+        assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5]}
+
+
 @pytest.fixture
 def attempt(tmp_path):
     """Whose agent has read a table's header and a part of its first row."""

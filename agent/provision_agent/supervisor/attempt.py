@@ -12,6 +12,7 @@ from .processes import is_alive
 
 LEASE_S, RENEW_EVERY_S = 90, 10
 RESERVE_BYTES = 64 << 10
+BOOKMARK_ROOM = ".bookmark"
 
 
 class Attempt:
@@ -41,6 +42,7 @@ class Attempt:
         write_text(self / "owner", f"{os.uname().nodename} {os.getpid()}\n")
         # The program may fill the disk, and its end has to be recorded all the same.
         write_text(self / ".exit", "   ")
+        write_text(self / BOOKMARK_ROOM, " " * 4096)
         write_text(self / ".reserve", os.urandom(RESERVE_BYTES // 2).hex())
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
@@ -69,8 +71,9 @@ class Attempt:
         return False
 
     def end(self, status: int, notes: Dict[str, object]) -> None:
-        with suppress(OSError):
-            os.remove(self / ".reserve")
+        for name in (".reserve", BOOKMARK_ROOM):
+            with suppress(OSError):
+                os.remove(self / name)
         for name, value in {**notes, "ended": int(time.time())}.items():
             self.note(name, value)
         with suppress(OSError):  # the scheduler still has the status

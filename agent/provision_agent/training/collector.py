@@ -77,7 +77,7 @@ class TrainingCollector:
 
     @property
     def has_spooled_all(self) -> bool:
-        return not any(output.waiting for output in self._outputs.values())
+        return not any(output.waiting or output.spool.is_behind for output in self._outputs.values())
 
     def superseded(self, source: str) -> set[str]:
         return self._precedence.superseded[source]

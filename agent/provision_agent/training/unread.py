@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Iterable, NamedTuple
 
 from provision_agent.spool import TrainingSpool
-from provision_agent.supervisor.attempt import RENEW_EVERY_S, Attempt
+from provision_agent.supervisor.attempt import BOOKMARK_ROOM, RENEW_EVERY_S, Attempt
 from provision_agent.supervisor.schedulers import node_name
 from provision_agent.training.files import FileReader, SpooledValues
 from provision_agent.training.printed.parser import Parser
@@ -45,6 +45,14 @@ class Bookmark:
         self._about = {"node": node_name(), "pid": os.getpid(), "patterns": patterns}
         self._logs: list[dict[str, Any]] = []
         self._began = self._due = self._readers_due = time.monotonic()
+
+    def begin(self, logs: list[dict[str, Any]]) -> None:
+        """In room that the supervisor set aside, since the disk may be full already, and stay so."""
+        room = self._path.with_name(BOOKMARK_ROOM)
+        with room.open("rb+") as file:
+            file.write(_encoded({**self._about, "time": time.time(), "superseded": [], "logs": logs}))
+            file.truncate()
+        room.replace(self._path)
 
     def move(self, logs: list[dict[str, Any]], superseded: Iterable[str], is_last: bool) -> None:
         """Seldom, since steps that were spooled after it are told by their number."""
@@ -171,8 +179,11 @@ def _read_log(file: BinaryIO, log: dict[str, Any], state: dict[str, Any], spool:
 
 
 def _save(path: Path, state: dict[str, Any]) -> None:
-    lines = sys.executable, str(Path(__file__).parents[2]), json.dumps(state)
-    _replace(path, os.fsencode("\n".join(lines)))
+    _replace(path, _encoded(state))
+
+
+def _encoded(state: dict[str, Any]) -> bytes:
+    return os.fsencode("\n".join([sys.executable, str(Path(__file__).parents[2]), json.dumps(state)]))
 
 
 def _replace(path: Path, content: bytes) -> None:
