@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 START_TIMEOUT_S = 30
 ANSWER_TIMEOUT_S = 900  # between messages; a download or a login keeps sending some
 _starting = threading.Lock()
+_unshared: set[str] = set()  # the address of the one that this process started, until it is asked for again
 
 
 class Daemon:
     def __init__(self, record: records.Record) -> None:
         self.record = record
-        self.started_by_us = False
 
     def status(self) -> Message:
         return self._call("status", UI(), timeout=20)
@@ -70,9 +70,9 @@ class Daemon:
             ui.tell("warning", f"{error.cause}; {error.hint}")
 
     def stop_if_unused(self) -> None:
-        """After a failed first login, nothing should be left running."""
-        with suppress(ProvisionError):
-            if self.started_by_us and self.status()["is_idle"]:
+        """After a failed first login, nothing should be left running, unless another is about to begin."""
+        with _starting, suppress(ProvisionError):
+            if self.record["address"] in _unshared and self.status()["is_idle"]:
                 stop()
 
     def request(self, operation: str, **arguments: object) -> Peer:
@@ -153,11 +153,13 @@ def start(ui: UI, starts_prometheus: bool = True) -> Daemon:
     """A new one watches again whatever is unfinished, and starts Prometheus for that unless told not to."""
     with _starting:
         daemon = running()
+        _unshared.clear()
         if daemon and _is_fit(daemon):
             return daemon
         replaced = _end_daemon()
         daemon = _spawn([] if starts_prometheus else [daemon_files.NO_PROMETHEUS])
-        daemon.started_by_us = not replaced
+        if not replaced:
+            _unshared.add(daemon.record["address"])
         verb = "Restarted" if replaced else "Started"
         note = f"{verb} the daemon, which holds logins and runs Prometheus; `provision daemon stop` ends it."
         ui.tell("note", note)
