@@ -50,7 +50,7 @@ class Bookmark:
         """In room that the supervisor set aside, since the disk may be full already, and stay so."""
         room = self._path.with_name(BOOKMARK_ROOM)
         with room.open("rb+") as file:
-            file.write(_encoded({**self._about, "time": time.time(), "superseded": [], "logs": logs}))
+            file.write(_encoded(self._state(logs, [])))
             file.truncate()
         room.replace(self._path)
 
@@ -61,7 +61,10 @@ class Bookmark:
             self._logs, self._due = logs, now + min(now - self._began, LONGEST_PAUSE_S)
             if is_last:  # another job may write to the same file
                 logs = [{**log, "end": Path(log["path"]).stat().st_size} for log in logs]
-            _save(self._path, {**self._about, "time": time.time(), "superseded": [*superseded], "logs": logs})
+            _save(self._path, self._state(logs, superseded))
+
+    def _state(self, logs: list[dict[str, Any]], superseded: Iterable[str]) -> dict[str, Any]:
+        return {**self._about, "time": time.time(), "superseded": [*superseded], "logs": logs}
 
     def hand_over(self, readers: Iterable[ReaderState], is_last: bool) -> None:
         """As seldom."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_version
@@ -83,17 +83,16 @@ class LockedFiles:
         """What has come of taking another torch."""
         by_conda = {name_of(line): "{}=={}".format(*line.split("=")) for line in found.report["conda"]}
         installed, torch = by_conda | found.report["wheels"], self.target.choice.build.label
-        pinned = {each.name: each for each in self.packages if each.version and not each.url}
-        releases = {name: installed[name].partition("==")[2] for name in pinned.keys() & installed.keys()}
-        for each in self._with_torch:
-            if each.name in ("torchvision", "torchaudio") and each.version and each.name in installed:
-                releases[each.name] = installed[each.name].partition("==")[2].partition("+")[0]
-                pinned[each.name] = replace(each, version=each.version.partition("+")[0])
-        if moved := [
-            f"{name} {release}, not {pinned[name].version}"
-            for name, release in sorted(releases.items())
-            if canonicalize_version(release) != canonicalize_version(str(pinned[name].version))
-        ]:
+        locked = {each.name: each for each in self._with_torch if each.version}
+        pinned = {name for name, each in locked.items() if is_installed_as_locked(each) and not each.url}
+        moved = []
+        for name in sorted((pinned | {"torchvision", "torchaudio"}) & locked.keys() & installed.keys()):
+            release, asked = installed[name].partition("==")[2], str(locked[name].version)
+            if name not in pinned:  # its variant follows torch's
+                release, asked = release.partition("+")[0], asked.partition("+")[0]
+            if canonicalize_version(release) != canonicalize_version(asked):
+                moved.append(f"{name} {release}, not {asked}")
+        if moved:
             yield f"torch {torch} needs other releases than the lock file's: {'; '.join(moved)}"
         for stem, wanted in found.report.get("torch_wanted", {}).items():
             with suppress(InvalidSpecifier):
