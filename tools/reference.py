@@ -6,14 +6,13 @@ import json
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import get_args
 
 import click
-from pydantic.fields import FieldInfo
 
 from provision.cli.root import root
 from provision.config.configuration import Configuration
-from provision.config.schema import Playbook, Project, Section
+from provision.config.schema import Playbook, Project
+from provision.config.section import Section
 from provision_agent.catalogue import METRICS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -61,7 +60,7 @@ def _flags() -> Iterator[str]:
 
 
 def _meanings(model: type[Section]) -> dict[str, str]:
-    """Each field's docstring. pydantic could read them too, but then would do so in every command."""
+    """Each field's docstring."""
     found = {}
     for each in model.__mro__[: model.__mro__.index(Section)]:
         (definition,) = ast.parse(inspect.getsource(each)).body
@@ -72,38 +71,28 @@ def _meanings(model: type[Section]) -> dict[str, str]:
     return found
 
 
-def _sections(model: type[Section]) -> dict[str, type[Section]]:
-    """The keys that hold more keys, alone or in a list."""
-    return {
-        name: kind
-        for name, field in model.model_fields.items()
-        for kind in (field.annotation, *get_args(field.annotation))
-        if isinstance(kind, type) and Section in kind.__mro__
-    }
-
-
-def _default(field: FieldInfo) -> str:
-    if field.is_required():
+def _default(model: type[Section], name: str) -> str:
+    if not hasattr(model, name):
         return "Required"
-    text = json.dumps(field.default).replace('"', "")
+    text = json.dumps(getattr(model, name)).replace('"', "")
     return "" if text in ("null", "[]", "{}") else f"`{text}`"
 
 
 def _key_rows(model: type[Section], prefix: str = "", leave_out: Collection[str] = ()) -> Iterator[str]:
-    meanings, sections = _meanings(model), _sections(model)
-    for name, field in model.model_fields.items():
+    meanings, sections = _meanings(model), model.subsections()
+    for name in model.key_types():
         if name not in sections:
-            yield f"| `{prefix}{name}` | {_default(field)} | {meanings[name]} |"
+            yield f"| `{prefix}{name}` | {_default(model, name)} | {meanings[name]} |"
         elif name not in leave_out:
-            yield from _key_rows(sections[name], f"{prefix}{name}{'[]' * (field.default == [])}.")
+            yield from _key_rows(sections[name], f"{prefix}{name}{'[]' * (getattr(model, name) == [])}.")
 
 
 def _keys() -> Iterator[str]:
     def table(title: str, rows: Iterator[str]) -> tuple[str, ...]:
         return f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""
 
-    sections = _sections(Playbook)
-    shared = ", ".join(f"`{name}`" for name in _sections(Project))
+    sections = Playbook.subsections()
+    shared = ", ".join(f"`{name}`" for name in Project.subsections())
     yield from ("# Keys", "", f"{_MADE} [Playbooks](playbooks.md) says where the files go.", "")
     yield from (
         f"A project file may have these of a playbook's sections too: {shared}. `[]` marks a list.",

@@ -75,7 +75,7 @@ def test_help_and_tab_import_nothing_heavy(arguments):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert len(done.stdout.splitlines()) > 1 and "click" in imported
-    assert not imported & {"paramiko", "pydantic", "rich", "requests", "provision.ssh.daemon_client"}
+    assert not imported & {"paramiko", "ruamel.yaml", "rich", "requests", "provision.ssh.daemon_client"}
 
 
 def test_listing_jobs_imports_only_what_it_uses():

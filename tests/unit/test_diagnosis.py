@@ -74,7 +74,7 @@ def test_advice_names_only_flags_and_settings_that_exist(cli):
         text for cause in BY_NAME.values() for text in (cause.advice, *cause.advice_for.values())
     )
     assert set(re.findall(r"--[a-z-]+", advice)) <= known
-    assert set(re.findall(r"\benv\.(\w+)", advice)) <= set(Env.model_fields)
+    assert set(re.findall(r"\benv\.(\w+)", advice)) <= set(Env.key_types())
     for command in set(re.findall(r"`provision ([a-z]+)", advice)):
         assert f"provision {command}" in cli(command, "--help").stdout
 

@@ -114,7 +114,7 @@ class Cluster:
         )
 
     def with_env(self, name: str, container: str | None = None) -> "Cluster":
-        env = self.settings.playbook.env.model_copy(update={"name": name, "container": container})
+        env = self.settings.playbook.env.changed(name=name, container=container)
         return replace(self, settings=self.settings.changed(env=env))
 
 

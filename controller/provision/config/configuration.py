@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator
-
-from provision.config.schema import ONE_OR_MORE, Duration, Line, Section, matching, short
+from provision.config.schema import ONE_OR_MORE, Duration, Line, matching, short
+from provision.config.section import After, Section
 from provision.config.validation import checked, read_checked
 from provision.core.home import config_folder
 
@@ -52,7 +51,7 @@ class Configuration(Section):
     prometheus: bool = True
     """`false` keeps provisioning and `submit` from starting one."""
     remote_write: Annotated[list[RemoteWrite], ONE_OR_MORE] = []
-    health: dict[Group, Annotated[str, AfterValidator(_checked_timing)]] = {}
+    health: dict[Group, Annotated[str, After(_checked_timing)]] = {}
     """[When each group of checks runs](health.md#schedule-and-notifications)."""
     idle_after: Duration = "15m"
     """How long a job's GPUs may idle before [a check](health.md#the-checks) warns."""

@@ -1,12 +1,13 @@
 """The keys of playbooks and project files. docs/keys.md is made from their docstrings."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, field_validator
-
 from provision.config.constraints import parse_python, parse_torch
+from provision.config.section import After, Before, Section
 from provision.core import units
 from provision.core.errors import UsageError
 from provision.core.hardware import checked_driver
@@ -22,25 +23,25 @@ def short(value: str) -> str:
     return value
 
 
-def _at_most(limit: int) -> AfterValidator:
+def _at_most(limit: int) -> After:
     def check(values: list[str]) -> list[str]:
         if len(values) > limit:
             raise ValueError(f"there are more than the limit of {limit}; list those you use")
         return values
 
-    return AfterValidator(check)
+    return After(check)
 
 
-def matching(pattern: str, expected: str) -> AfterValidator:
+def matching(pattern: str, expected: str) -> After:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, short(value)):
             raise ValueError(f"'{value}' is not {expected}")
         return value
 
-    return AfterValidator(check)
+    return After(check)
 
 
-def _readable_by(parse: Callable[[str], object]) -> AfterValidator:
+def _readable_by(parse: Callable[[str], object]) -> After:
     def check(value: str) -> str:
         try:
             parse(short(value))
@@ -48,7 +49,7 @@ def _readable_by(parse: Callable[[str], object]) -> AfterValidator:
             raise ValueError(f"{error.cause}; {error.hint}") from error
         return value
 
-    return AfterValidator(check)
+    return After(check)
 
 
 def _checked_pattern(text: str) -> str:
@@ -61,6 +62,13 @@ def _checked_pattern(text: str) -> str:
     return text
 
 
+def _apart(datasets: dict[str, Any]) -> dict[str, Any]:
+    for name in datasets:
+        if any(name[: slash.start()] in datasets for slash in re.finditer("/", name)):
+            raise ValueError(f"'{name}' is inside another data set; its link would be made in that data")
+    return datasets
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -70,15 +78,15 @@ def _split(value: Any) -> Any:
     return re.findall(r"(?:[^\s,\[]|\[[^\]]*\]?)+", value) if isinstance(value, str) else value
 
 
-ONE_OR_MORE = BeforeValidator(_listed)
-_WORDS = BeforeValidator(_split)
-_OR_NONE = AfterValidator(lambda value: None if value == "none" else value)
-_LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+ONE_OR_MORE = Before(_listed)
+_WORDS = Before(_split)
+_OR_NONE = After(lambda value: None if value == "none" else value)
+_LOWER = Before(lambda value: value.lower() if isinstance(value, str) else value)
 
 Word = Annotated[str, matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]*", "a single word")]
 Line = Annotated[str, matching(r"[^\x00-\x1f]+", "one line of text")]
 Host = Annotated[str, matching(r"(ssh://)?[\w\[][\w.@:%\[\]\\+-]*", "a host, user@host or an ssh alias")]
-Url = Annotated[str, matching(r"(https?|file)://\S+", "a URL"), AfterValidator(lambda url: url.rstrip("/"))]
+Url = Annotated[str, matching(r"(https?|file)://\S+", "a URL"), After(lambda url: url.rstrip("/"))]
 EnvName = Annotated[str, matching(r"(?a)\w[\w.-]{0,63}", "a name of letters, digits, dots and dashes")]
 Variable = Annotated[str, matching(r"(?a)[A-Za-z_]\w*", "a variable's name")]
 ResourceName = Annotated[str, matching(r"(?a)[A-Za-z][\w.-]*", "a resource's name")]
@@ -89,18 +97,14 @@ Duration = Annotated[str, _readable_by(units.seconds)]
 Omissible = Literal[
     "partition", "mem", "memory", "cpus", "cpus-per-task", "time", "nodes", "ntasks", "exclude"
 ]
-_OPTION_NAME = BeforeValidator(lambda value: value.lower().lstrip("-") if isinstance(value, str) else value)
+_OPTION_NAME = Before(lambda value: value.lower().lstrip("-") if isinstance(value, str) else value)
 InProject = Annotated[
     Line,
-    AfterValidator(lambda path: path.replace("\\", "/").removeprefix("./").rstrip("/")),
+    After(lambda path: path.replace("\\", "/").removeprefix("./").rstrip("/")),
     matching(r"(?!/|~|\.$|(.*/)?\.\.(/|$)).+", "a path inside the project"),
 ]
-_ON_EVERY_CLUSTER = BeforeValidator(lambda value: {"default": value} if isinstance(value, str) else value)
+_ON_EVERY_CLUSTER = Before(lambda value: {"default": value} if isinstance(value, str) else value)
 Stage = Literal["lookup", "tcp", "host_key", "login", "shell", "scheduler", "disk"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
 
 
 class SlurmSection(Section):
@@ -268,7 +272,7 @@ class Metrics(Section):
     interval: Duration = "5s"
     """The time between [readings](monitoring.md)."""
     patterns: Annotated[
-        list[Annotated[str, AfterValidator(_checked_pattern)]], ONE_OR_MORE, _at_most(MAX_PATTERNS)
+        list[Annotated[str, After(_checked_pattern)]], ONE_OR_MORE, _at_most(MAX_PATTERNS)
     ] = []
     """Regular expressions for your own log lines."""
     tensorboard: Annotated[list[Line], ONE_OR_MORE] = []
@@ -357,15 +361,7 @@ class Project(Section):
     env: Env = Env()
     job: JobSection = JobSection()
     metrics: Metrics = Metrics()
-    datasets: dict[InProject, Annotated[dict[str, Line], _ON_EVERY_CLUSTER]] = {}
+    datasets: Annotated[dict[InProject, Annotated[dict[str, Line], _ON_EVERY_CLUSTER]], After(_apart)] = {}
     """Paths that are [linked into every job](data.md#data-sets), and that jobs may write to."""
     outputs: Annotated[list[InProject], ONE_OR_MORE] = []
     """Paths in the project's folder that [jobs do not get](data.md#data-in-a-job)."""
-
-    @field_validator("datasets")
-    @classmethod
-    def _none_inside_another(cls, datasets: dict[str, Any]) -> dict[str, Any]:
-        for name in datasets:
-            if any(name[: slash.start()] in datasets for slash in re.finditer("/", name)):
-                raise ValueError(f"'{name}' is inside another data set; its link would be made in that data")
-        return datasets

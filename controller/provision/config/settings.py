@@ -18,7 +18,6 @@ from provision.core.safe_text import slug
 from provision.core.sources import Sources
 
 DEFAULT_ROOT = "~/.provision"
-_NO_PROJECT = Project()
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Settings:
     playbook_path: Path | None
     project_name: str | None  # only where there is a project file
     ssh_config: Path | None
-    project: Project = _NO_PROJECT
+    project: Project = field(default_factory=Project)
     place: ProjectDir | None = None  # the daemon has none
     without_flags: Playbook | None = None  # what the files alone say
     flags: dict[str, Any] = field(default_factory=dict)  # those that say what the environment is to be
@@ -86,10 +85,10 @@ class Settings:
 
     @property
     def sources(self) -> Sources:
-        return Sources(**self.playbook.mirrors.model_dump(exclude_none=True))
+        return Sources(**{name: url for name, url in self.playbook.mirrors.given().items() if url})
 
     def changed(self, **keys: object) -> "Settings":
-        return replace(self, playbook=self.playbook.model_copy(update=keys))
+        return replace(self, playbook=self.playbook.changed(**keys))
 
 
 def load_settings(
@@ -105,7 +104,7 @@ def load_settings(
     project_path = find_project(workdir)
     project = revise_project(read_checked(project_path, Project) if project_path else {})
     values = playbooks.merged(
-        values, {key: project.get(key) for key in project.keys() & Playbook.model_fields}
+        values, {key: project.get(key) for key in project.keys() & Playbook.key_types()}
     )
     playbook = checked(playbooks.merged(values, flags or {}), Playbook)
     name = path.stem if path else cluster

@@ -10,12 +10,12 @@ from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from provision.config.section import Location
 from provision.config.text_file import UNREADABLE, read_text
 from provision.core.errors import UsageError
 
 MAX_BYTES = 128 * 1024
 MAX_VALUES, MAX_DEPTH = 5000, 20
-Location = tuple[str | int, ...]
 
 
 @dataclass

@@ -31,7 +31,7 @@ UNKNOWN_ROUTE = "its jobs were submitted with other SSH settings than those in f
 
 
 def settings_of(record: Record) -> Settings:
-    playbook, ssh_config = Playbook.model_validate(record["playbook"]), record.get("ssh_config")
+    playbook, ssh_config = Playbook(**record["playbook"]), record.get("ssh_config")
     path = Path(ssh_config) if ssh_config else None
     return Settings(record["name"], record["reference"], playbook, None, record["project"], path, Project())
 

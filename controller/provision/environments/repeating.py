@@ -217,12 +217,7 @@ def _rebuilt(cluster: Cluster, kept: Record, packages: Record, why: str, gpus: s
 
 def _with_only(cluster: Cluster, name: str | None, container: str | None) -> Cluster:
     """Nothing that the playbook now asks for is added."""
-    own: Record = {
-        "name": name,
-        "container": container,
-        "existing": None,
-        "requirements": None,
-        "post_install": [],
-    }
-    env = cluster.settings.playbook.env.model_copy(update=own)
+    env = cluster.settings.playbook.env.changed(
+        name=name, container=container, existing=None, requirements=None, post_install=[]
+    )
     return replace(cluster, settings=cluster.settings.changed(env=env))

@@ -66,19 +66,19 @@ class SavedFlags:
     def _applied(self, cluster: Cluster, env_spec: EnvSpec) -> tuple[Cluster, EnvSpec]:
         """The packages of --requirements are in the version's own record, so the file is not read again."""
         playbook, env = cluster.settings.playbook, cluster.settings.playbook.env
-        env = env.model_copy(update={"requirements": None}) if "requirements" in self.flags else env
+        env = env.changed(requirements=None) if "requirements" in self.flags else env
         env_spec = read_env_spec(env, cluster.settings.workdir)
         for name in [name for name in _OF_BUILD if name in self.flags]:
             try:
-                asked = env.model_copy(update={name: getattr(checked({name: self.flags[name]}, Env), name)})
+                asked = env.changed(**checked({name: self.flags[name]}, Env).given())
                 env, env_spec = asked, read_env_spec(asked, cluster.settings.workdir)
             except UsageError as conflict:
                 cluster.ui.tell("note", f"Dropping --{name} {self.flags.pop(name)}: {conflict.cause}.")
         stated = {name: self.flags[name] for name in _OF_HARDWARE if name in self.flags}
-        hardware = checked(stated, Playbook).model_dump(exclude_unset=True)
+        hardware = checked(stated, Playbook).given()
         if "requirements" in self.flags:
             env_spec = replace(env_spec, keeps_packages=True)
-        playbook = playbook.model_copy(update={"env": env, **hardware})
+        playbook = playbook.changed(env=env, **hardware)
         return replace(cluster, settings=replace(cluster.settings, playbook=playbook)), env_spec
 
 

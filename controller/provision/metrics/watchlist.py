@@ -68,7 +68,7 @@ def new_record(settings: "Settings", since: float) -> Record:
         "name": settings.name,
         "reference": settings.reference,
         "project": settings.project_name,
-        "playbook": settings.playbook.model_dump(exclude_defaults=True),
+        "playbook": settings.playbook.given(),
         "ssh_config": settings.ssh_config and str(settings.ssh_config),
         "routes": {},
         "has_work": False,

@@ -30,18 +30,18 @@ class Candidate:
     def of(cls, settings: Settings) -> "Candidate":
         keys = {
             "reference": settings.reference,
-            "playbook": settings.playbook.model_dump(exclude_unset=True),
+            "playbook": settings.playbook.given(),
             "project_name": settings.project_name,
             "ssh_config": settings.ssh_config and str(settings.ssh_config),
             # Secrets are those of the submit, and are not read again.
-            "project": settings.project.model_dump(exclude_unset=True, exclude={"env_file"}),
+            "project": settings.project.changed(env_file=[]).given(),
             "place": asdict(settings.checkout) | {"folder": str(settings.checkout.folder)},
         }
         return cls(settings.name, keys)
 
     @property
     def settings(self) -> Settings:
-        keys, playbook = self.keys, Playbook.model_validate(self.keys["playbook"])
+        keys, playbook = self.keys, Playbook(**self.keys["playbook"])
         return Settings(
             self.name,
             keys["reference"],
@@ -49,7 +49,7 @@ class Candidate:
             None,
             keys["project_name"],
             Path(keys["ssh_config"]) if keys["ssh_config"] else None,
-            Project.model_validate(keys["project"]),
+            Project(**keys["project"]),
             ProjectDir(**keys["place"] | {"folder": Path(keys["place"]["folder"])}),
             playbook,
         )

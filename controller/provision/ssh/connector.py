@@ -149,14 +149,14 @@ class Connector:
             return None
         if host not in self._nodes:
             with suppress(TemporaryError):
-                self._nodes[host] = self._connect(playbook.model_copy(update={"host": [host]}), host)
+                self._nodes[host] = self._connect(playbook.changed(host=[host]), host)
         return self.to_node(host)
 
     def playbook_for(self, node: str | None) -> Playbook:
         """A node is reached through the playbook's host if it has one, and otherwise as a host itself."""
         playbook = self.settings.playbook
         via = {"via": [*playbook.via, playbook.host[0]], "try_direct": False} if playbook.host else {}
-        return playbook.model_copy(update={"host": [node], **via}) if node else playbook
+        return playbook.changed(host=[node], **via) if node else playbook
 
     def _connect(self, playbook: Playbook, node: str | None) -> Remote:
         route = route_to(playbook, self.settings.ssh_config, not self.read_only, self._bastions)

@@ -3,8 +3,6 @@
 import io
 from dataclasses import replace
 
-from ruamel.yaml import YAML
-
 from provision.config.playbook_folders import user_folder
 from provision.config.schema import Playbook
 from provision.config.settings import Settings
@@ -19,7 +17,7 @@ from provision.ssh import ssh_config
 
 def completed(settings: Settings, ui: UI, keep_answers: bool) -> Settings:
     answers: dict[str, object] = {}
-    values = settings.playbook.model_dump(exclude_unset=True)
+    values = settings.playbook.given()
     for key in ("host", "user", "via"):
         question = settings.playbook.ask.get(key)
         if not question or values.get(key) or (key == "user" and _names_user(values, settings)):
@@ -48,6 +46,8 @@ def _names_user(values: dict[str, object], settings: Settings) -> bool:
 
 
 def _save(settings: Settings, answers: dict[str, object], ui: UI) -> None:
+    from ruamel.yaml import YAML
+
     yaml, path = YAML(), settings.playbook_path
     content: dict[str, object]
     if path is None or path.parent == shipped_folder("playbooks"):

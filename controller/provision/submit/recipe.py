@@ -31,7 +31,7 @@ def recipe_files(plan: Plan) -> dict[str, str]:
 def lasting_keys(project: Project) -> Record:
     """Those of a project's file that say how a job runs, and not where or as whom."""
     sections = {
-        name: getattr(project, name).model_dump(include=keys, exclude_unset=True)
+        name: {key: value for key, value in getattr(project, name).given().items() if key in keys}
         for name, keys in _SECTIONS.items()
     }
     return sections | {"datasets": project.datasets, "outputs": project.outputs}
