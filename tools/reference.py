@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from provision.cli.commands import add_commands
 from provision.cli.root import root
 from provision.config.configuration import Configuration
 from provision.config.schema import Playbook, Project
@@ -48,7 +49,7 @@ def _table(rows: list[str]) -> list[str]:
 
 
 def _flags() -> Iterator[str]:
-    commands = dict(_commands(root, "provision"))
+    commands = dict(_commands(add_commands(root), "provision"))
     shared = _rows(commands["provision gpus"])  # it has none of its own
     yield from ("# Flags", "", f"{_MADE} [Commands](commands.md) has exit statuses and JSON.", "")
     yield from ("## Shared flags", "", "A command that connects to no cluster takes only some of these.", "")

@@ -2,8 +2,7 @@
 
 TYPE_CHECKING = False  # importing typing would take longer than all the rest
 if TYPE_CHECKING:
-    from provision.api import connect
-    from provision.api.connection import Connection
+    from provision.api.connection import Connection, connect
     from provision.api.job import Job
     from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError
     from provision.core.jobs import JobState
@@ -36,7 +35,8 @@ __all__ = [
 ]
 
 _MODULES = {
-    **dict.fromkeys(("connect", "Connection", "Job"), "api"),
+    **dict.fromkeys(("connect", "Connection"), "api.connection"),
+    "Job": "api.job",
     **dict.fromkeys(("ProvisionError", "UsageError", "TemporaryError", "LoginError"), "core.errors"),
     "JobState": "core.jobs",
     "TerminalUI": "core.terminal",

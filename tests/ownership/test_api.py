@@ -16,6 +16,7 @@ import pytest
 
 import provision
 from provision.api.flags import SubmitFlags, TransferFlags
+from provision.cli.commands import add_commands
 from provision.cli.root import root
 
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
@@ -142,7 +143,7 @@ def test_keywords_are_the_flags_names():
         return {name[2:].replace("-", "_") for name in names if name.startswith("--")}
 
     keywords = {name.rstrip("_") for name in SubmitFlags.__annotations__}
-    assert flags(root.commands["submit"]) - keywords == {"follow", "dry_run"}
+    assert flags(add_commands(root).commands["submit"]) - keywords == {"follow", "dry_run"}
     assert flags(root.commands["push"]) == {*TransferFlags.__annotations__}
     assert flags(root) <= {*inspect.signature(provision.Connection.provision).parameters}
 

@@ -12,6 +12,7 @@ import click
 import pytest
 
 import provision
+from provision.cli.commands import add_commands
 from provision.cli.root import root
 from provision.core import cluster_state, records
 from provision.core.errors import ProvisionError
@@ -149,7 +150,7 @@ def test_help_groups_every_command_by_task_and_cuts_no_summary(cli):
     text = cli("--help").stdout
     listed = " ".join(text.partition("\nSet up:\n")[2].split())
     assert "\nRun jobs:\n" in text and "..." not in listed
-    for name, command in root.commands.items():
+    for name, command in add_commands(root).commands.items():
         assert listed.count(f"{name} {command.short_help}") == 1
 
 

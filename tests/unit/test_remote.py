@@ -15,7 +15,7 @@ from provision.core.threads import poll
 from provision.core.ui import UI
 from provision.environments.activation import expanding
 from provision.jobs.setup import SetupRequest, small
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh import idle_shells, ssh_config
 from provision.ssh.connector import Connector
 from provision.ssh.remote import LocalRemote

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from provision.config.settings import Settings
+    from provision.environments.requirements.spec import EnvSpec
     from provision.environments.result import ProvisionResult
     from provision.metrics.reports.report import Report
     from provision.metrics.runs.table import RunTable
@@ -110,9 +112,6 @@ class Connection:
     ) -> ProvisionResult:
         """With `check`, a proof that has failed or is still queued raises; otherwise it is the result's `error`."""
         from provision.environments.offer import settings_with_offer
-        from provision.environments.provisioning import provision
-        from provision.environments.requirements.spec import read_env_spec
-        from provision.environments.result import ProvisionOptions
 
         if proof not in (None, "gpu", "cpu", "none"):
             raise UsageError(f"proof cannot be '{proof}'", "choose from: gpu, cpu, none")
@@ -127,7 +126,7 @@ class Connection:
         }
         settings = settings_with_offer(
             client,
-            True,
+            lambda: True,
             not dry_run,
             partition=partition,
             env=wanted,
@@ -139,12 +138,15 @@ class Connection:
                 f"--{unused[0]} cannot change a container, which is used as it is",
                 "leave it out, or give `--container none` to build an environment",
             )
-        env_spec = read_env_spec(settings.playbook.env, client.workdir)  # a typo should not cost a login
-        for note in env_spec.notes:
-            client.ui.tell("warning", note)
-        options = ProvisionOptions(dry_run, proof, wait_s, not no_monitor, upgrade, refresh, bool(path))
-        with client.open(settings, dry_run, node) as cluster:
-            result = provision(cluster, env_spec, options)
+        read_spec = _spec_reader(settings, "environments.provisioning")
+        with client.open(settings, dry_run, node, meanwhile=read_spec) as cluster:
+            from provision.environments.provisioning import provision
+            from provision.environments.result import ProvisionOptions
+
+            for note in read_spec().notes:
+                client.ui.tell("warning", note)
+            options = ProvisionOptions(dry_run, proof, wait_s, not no_monitor, upgrade, refresh, bool(path))
+            result = provision(cluster, read_spec(), options)
         if check and result.error:
             raise result.error
         return result
@@ -180,10 +182,6 @@ class Connection:
 
         If a submit is cut off before `on_submitted` has returned, the same call finds the same job.
         """
-        from provision.environments.requirements.spec import read_env_spec
-        from provision.metrics.runs import store
-        from provision.submit import smoke, submit, update
-
         if (
             isinstance(command, str)
             and " " in command
@@ -198,7 +196,7 @@ class Connection:
         updated = job_to_update(request, flags, dry_run)
         request = self._for_hydra(request, updated)
         settings, request, keep_movable = self._destination(request, flags, updated, dry_run)
-        env_spec = read_env_spec(settings.playbook.env, client.workdir)
+        read_spec = _spec_reader(settings, "submit.submit", "metrics.runs.store")
         jobs: list[Job] = []
 
         def announce(info: JobInfo, submission: Submission | None) -> None:
@@ -209,14 +207,22 @@ class Connection:
             if on_submitted:
                 on_submitted(jobs[0])
 
-        with client.open(settings, read_only=dry_run) as cluster:
+        with client.open(settings, dry_run, meanwhile=read_spec) as cluster:
+            from provision.metrics.runs import store
+            from provision.submit import submit
+
+            env_spec = read_spec()
             if dry_run:
                 return submit.dry_run(cluster, request, env_spec)
             if updated:
-                announce(update.update(cluster, updated, request, env_spec), None)
+                from provision.submit.update import update
+
+                announce(update(cluster, updated, request, env_spec), None)
                 return jobs[0]
             if flags.get("smoke") or flags.get("smoke_time"):
-                smoke.smoke_test(
+                from provision.submit.smoke import smoke_test
+
+                smoke_test(
                     cluster, request, env_spec, as_seconds(flags.get("smoke_time"), "smoke_time") or 60
                 )
             submit.submit(
@@ -244,13 +250,17 @@ class Connection:
     ) -> tuple[Settings, Request, Callable[[JobInfo], None] | None]:
         """And, for a job that may move later, what hands it to the daemon."""
         from provision.environments.offer import settings_with_offer
-        from provision.submit.program import has_own_environment
 
         client, keys = self._client, {"partition": flags.get("partition"), **settings_flags(flags)}
         names = client.cluster_names
         if updated and names[1:]:
             names = [client.find_job(updated)[0].connector.settings.reference]
-        uses_env = request.use_env and not updated and not has_own_environment(request, client.workdir)
+
+        def uses_env() -> bool:
+            from provision.submit.program import has_own_environment
+
+            return request.use_env and not updated and not has_own_environment(request, client.workdir)
+
         settings = settings_with_offer(client, uses_env, not dry_run, name=names[0], **keys)
         if not names[1:]:
             return settings, request, None
@@ -358,6 +368,21 @@ class Connection:
                 raise (
                     UsageError(f"{error.cause}, and no such job", no_job.hint) if no_job else error
                 ) from None
+
+
+def _spec_reader(settings: Settings, *modules: str) -> Callable[[], EnvSpec]:
+    """Its first call also imports those modules, which takes as long as a cluster takes to tell its facts."""
+
+    @cache
+    def read() -> EnvSpec:
+        from provision.environments.requirements.spec import read_env_spec
+
+        env_spec = read_env_spec(settings.playbook.env, settings.workdir)
+        for name in modules:
+            import_module(f"provision.{name}")
+        return env_spec
+
+    return read
 
 
 def _paths(paths: Sequence[PathName]) -> list[str]:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TextIO
 
 from provision.api.flags import Duration, PathName, RerunFlags, TransferFlags, as_seconds
-from provision.api.requests import options_from
 from provision.cluster.client import Client
 from provision.config.text_file import path_from
 from provision.core.errors import TemporaryError, UsageError
@@ -235,6 +234,7 @@ class Job:
         self, path: str = "", to: PathName | None = None, check: bool = True, **flags: Unpack[TransferFlags]
     ) -> TransferResult:
         """What it wrote, and its log; or only that path in its folder."""
+        from provision.api.requests import options_from
         from provision.transfer.job_outputs import pull_job
 
         with self._current() as (tracker, info):

@@ -16,7 +16,6 @@ from provision.cli.options import Shared, common
 from provision.cli.output import show_json
 from provision.core.safe_text import printable
 
-REQUEST = "__complete"
 _NEEDS_NO_QUOTING = re.compile(r"[\w@%+=:,./-]+")
 
 

@@ -70,9 +70,9 @@ def parse(shared: Shared, logfile: Path, pattern: tuple[str, ...]) -> None:
 @connecting
 def rebuild(shared: Shared) -> None:
     """Fill a new Prometheus database from this machine's copy of the metrics."""
-    from provision.metrics import watching
+    from provision.metrics import delivering
 
-    clusters = watching.rebuild(shared.ui)
+    clusters = delivering.rebuild(shared.ui)
     names = ", ".join(clusters) or "no cluster"
     shared.result({"clusters": clusters}, [f"Rebuilt from the metrics of {names}."])
 

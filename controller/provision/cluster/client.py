@@ -1,15 +1,16 @@
 """Which clusters and jobs a user means, from one working directory, and the logins to them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from provision.cluster import moved
-from provision.cluster.cluster import Cluster, open_cluster
 from provision.config.project_dir import find_project_dir
 from provision.config.settings import (
     Settings,
@@ -30,6 +31,9 @@ from provision.jobs.tracker import Tracker, open_tracker
 from provision.projects.checkout import known_id
 from provision.ssh.connector import OwnLogins
 from provision.ssh.daemon_client import DaemonRemote
+
+if TYPE_CHECKING:
+    from provision.cluster.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,15 @@ class Client:
         return load_settings(name or self._first_name, flags, self.ssh_config, self.workdir)
 
     def open(
-        self, settings: Settings | None = None, read_only: bool = False, node: str | None = None
+        self,
+        settings: Settings | None = None,
+        read_only: bool = False,
+        node: str | None = None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> AbstractContextManager[Cluster]:
-        return open_cluster(settings or self.settings(), self.ui, read_only, node, self.logins)
+        from provision.cluster.cluster import open_cluster
+
+        return open_cluster(settings or self.settings(), self.ui, read_only, node, self.logins, meanwhile)
 
     def tracker(self, settings: Settings | None = None) -> AbstractContextManager[Tracker]:
         """It stays usable for as long as the logins are open."""

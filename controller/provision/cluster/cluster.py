@@ -1,25 +1,29 @@
 """An open cluster: the login, the facts read through it, and the means to run jobs there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from provision.cluster.facts.site import Site, parse_site, read_site
 from provision.config.schema import Repository
 from provision.config.settings import Settings
+from provision.core import cluster_state
 from provision.core.errors import TemporaryError, UsageError, suggest
 from provision.core.fingerprint import fingerprint
 from provision.core.jobs import NodePool
 from provision.core.layout import Layout
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
+from provision.core.threads import alongside
 from provision.core.ui import UI
 from provision.core.units import expand_nodes
-from provision.jobs.setup import SETUP_QUERY, SetupJobs
+from provision.jobs.setup import SetupJobs, setup_query
 from provision.jobs.tracker import Tracker
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.base import Scheduler, SchedulerContext
 from provision.schedulers.registry import detect_scheduler, facts_script, without_queue
+from provision.ssh import daemon_client
 from provision.ssh.connector import Connector, OwnLogins, site_hints
 from provision.ssh.remote import Remote
 
@@ -129,23 +133,38 @@ def open_cluster(
     read_only: bool = False,
     node: str | None = None,
     logins: OwnLogins | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Iterator[Cluster]:
-    """With `read_only`, nothing is kept on the laptop either, and no daemon is started."""
+    """With `read_only`, nothing is kept on the laptop either, and no daemon is started.
+
+    `meanwhile` is this thread's work while the site's facts are read. If the login is a new one, it comes first, so
+    that a typo which it finds costs nobody a second factor.
+    """
+    if meanwhile and not daemon_client.holds(cluster_state.route_of(settings.reference)):
+        meanwhile()
+        meanwhile = None
     with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
         with ui.step(f"Connecting to {settings.name}"):
-            remote = connector.to_login_node()
-        cluster = read_cluster(connector.settings, connector, remote, ui)
+            remote = connector.to_login_node(starts_shell=True)
+        cluster = read_cluster(connector.settings, connector, remote, ui, meanwhile=meanwhile)
         yield cluster.on_node(node) if node else cluster
 
 
 def read_cluster(
-    settings: Settings, connector: Connector, remote: Remote, ui: UI, needs_scheduler: bool = True
+    settings: Settings,
+    connector: Connector,
+    remote: Remote,
+    ui: UI,
+    needs_scheduler: bool = True,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Cluster:
     remote.setup = settings.setup_lines
     with ui.step("Reading the site's facts"):
         repos = [repo_folder(repo, settings.root) for repo in settings.playbook.env.repos]
-        queries = [facts_script(settings), SETUP_QUERY, registry_query(settings, '"$root"')]
-        site = parse_site(facts := read_site(remote, settings.root, repos, queries))
+        queries = [facts_script(settings), setup_query(), registry_query(settings, '"$root"')]
+        site = parse_site(
+            facts := alongside(partial(read_site, remote, settings.root, repos, queries), meanwhile)
+        )
         ui.tell("passed", f"shell {remote.name}")
         if site.is_exposed:
             danger = f"others can write in {site.layout.root}, and so change what your jobs run"

@@ -16,7 +16,7 @@ from provision.core.errors import UsageError
 from provision.core.safe_text import slug
 from provision.core.sources import SOURCES
 from provision.core.ui import UI
-from provision.schedulers.registry import SCHEDULERS
+from provision.schedulers.registry import schedulers
 from provision.ssh.script import Output, script
 
 MAX_LISTED = 8
@@ -98,7 +98,7 @@ def _playbook(settings: Settings, facts: dict[str, Any], path: Path) -> str:
 
 
 def _scheduler_lines(facts: dict[str, Any]) -> list[str]:
-    lines = [f"{SCHEDULERS[facts['scheduler']].queue_word}: {as_yaml(facts['partition'])}"]
+    lines = [f"{schedulers()[facts['scheduler']].queue_word}: {as_yaml(facts['partition'])}"]
     for each in sorted(facts["partitions"], key=lambda each: not each["gpus"])[:MAX_LISTED]:
         gpus = ", ".join(f"{count} x {gpu_type}" for gpu_type, count in each["gpus"].items()) or "no GPU"
         lines.append(_comment(f"  {each['name']}: {gpus}; time limit {each['time_limit']}"))

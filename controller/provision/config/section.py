@@ -88,7 +88,9 @@ def parse(section: type[AnySection], keys: Any, location: Location = ()) -> AnyS
     # These come first, since a misspelt key also leaves the right one missing.
     if unknown := [name for name in keys if name not in types]:
         raise UnknownKey((*location, unknown[0]), "")
-    if missing := [name for name in section.__annotations__ if name not in keys and not hasattr(section, name)]:
+    if missing := [
+        name for name in section.__annotations__ if name not in keys and not hasattr(section, name)
+    ]:
         raise InvalidValue((*location, missing[0]), " is missing")
     return _holding(section, {name: _value(types[name], keys[name], (*location, name)) for name in keys})
 

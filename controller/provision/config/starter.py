@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from provision.config.text_file import is_file, read_bytes
-from provision.config.yaml_file import as_yaml
 from provision.core import cluster_state
 from provision.core.errors import UsageError
 from provision.core.ui import UI
@@ -31,6 +30,8 @@ def requirements_in(folder: Path) -> str | None:
 
 
 def write_starter(cluster: str | None, output: Path | None, ui: UI) -> tuple[Path, str]:
+    from provision.config.yaml_file import as_yaml
+
     path = (output or Path("provision.yaml")).absolute()
     if path.exists() and ui.ask("confirm", f"Replace {path}?") != "yes":
         raise UsageError(f"{path} is there already", "edit it, or replace it with --yes")

@@ -18,8 +18,13 @@ def _path(reference: str) -> Path:
 
 
 def remember(reference: str, **news: object) -> None:
-    with _changing(reference) as record:
-        record.update(news)
+    latest = next(iter(known_clusters()), {})
+    if (
+        not (news | {"reference": reference}).items() <= latest.items()
+        or "jobs_before_watchlist" not in latest
+    ):
+        with _changing(reference) as record:
+            record.update(news)
 
 
 @contextmanager
@@ -114,6 +119,11 @@ def known_clusters() -> list[Record]:
 
 def last_used() -> str | None:
     return next((cluster["reference"] for cluster in known_clusters()), None)
+
+
+def route_of(reference: str) -> str | None:
+    """The key of the route that last led there."""
+    return records.load(_path(reference)).get("route")
 
 
 def remembered_ssh_config(reference: str) -> Path | None:

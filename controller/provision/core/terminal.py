@@ -7,16 +7,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
-
-from rich.console import Console
-from rich.text import Text
 
 from provision.core.safe_text import remark, unlabelled
 from provision.core.ui import UI, Question, Remark
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.live import Live
     from rich.spinner import Spinner
     from rich.table import Table
@@ -36,18 +34,33 @@ class Screen:
     """Shared by the clusters of one command, so that they take turns to print and to ask."""
 
     def __init__(self) -> None:
-        self.console = Console(stderr=True, highlight=False, soft_wrap=True)
         self.busy: list[TerminalUI] = []
         self.turn = threading.RLock()
         self._live: Live | None = None
 
+    @property
+    def is_terminal(self) -> bool:
+        return bool(sys.stderr and sys.stderr.isatty()) and self.console.is_terminal
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(stderr=True, highlight=False, soft_wrap=True)
+
     def print(self, text: str, style: str = "", label: str = "") -> None:
+        line = label + remark(text) if label else unlabelled(remark(text))
         with self.turn:
-            self.console.print(Text(label + remark(text) if label else unlabelled(remark(text)), style))
+            if self.is_terminal:
+                from rich.text import Text
+
+                self.console.print(Text(line, style))
+            elif sys.stderr:
+                print(line, file=sys.stderr, flush=True)
 
     def update(self, paused: bool = False) -> None:
         with self.turn:
-            wanted = bool(self.busy) and self.console.is_terminal and not paused
+            wanted = bool(self.busy) and self.is_terminal and not paused
             if wanted and not self._live:
                 from rich.live import Live
                 from rich.spinner import Spinner
@@ -66,6 +79,7 @@ class Screen:
 
     def _rows(self, spinner: "Spinner") -> "Table":
         from rich.table import Table
+        from rich.text import Text
 
         rows = Table.grid(padding=(0, 1))
         rows.add_column(width=1)
@@ -110,7 +124,7 @@ class TerminalUI(UI):
         if kind == "activity":
             self._activity = text
             is_due = time.monotonic() - self._printed > PLAIN_ACTIVITY_EVERY_S
-            if is_due and not self._screen.console.is_terminal:
+            if is_due and not self._screen.is_terminal:
                 self._printed = time.monotonic()
                 self._screen.print(f"  {self.progress}")
         elif kind in _STYLES:
@@ -121,7 +135,7 @@ class TerminalUI(UI):
         screen, outer = self._screen, (self._title, self._started)
         self._title, self._activity = title, ""
         self._started = self._printed = time.monotonic()
-        if not screen.console.is_terminal:
+        if not screen.is_terminal:
             screen.print(f"{self._prefix}{title}")
         screen.busy.append(self)
         screen.update()
@@ -130,7 +144,7 @@ class TerminalUI(UI):
         finally:
             screen.busy.remove(self)
             screen.update()
-        if screen.console.is_terminal:
+        if screen.is_terminal:
             self._activity = ""
             screen.print(f"+ {self.progress}", "green")
         if self in screen.busy:

@@ -22,6 +22,15 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
+def alongside(work: Callable[[], Result], meanwhile: Callable[[], object] | None) -> Result:
+    """For work that mostly waits. `meanwhile` stays in this thread, where it may import and ask."""
+    if not meanwhile:
+        return work()
+    running = in_background(work)
+    meanwhile()
+    return running.result()
+
+
 def wait_for(future: Future[Result], seconds: float) -> bool:
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())

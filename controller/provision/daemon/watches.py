@@ -41,7 +41,7 @@ class HeldConnector(Connector):
         super().__init__(settings_of(watch.record), UI(), read_only=True)
         self._watch = watch
 
-    def to_login_node(self) -> Remote:
+    def to_login_node(self, starts_shell: bool = False) -> Remote:
         return self._held("")
 
     def to_node(self, node: str) -> Remote:

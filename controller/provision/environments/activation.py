@@ -8,7 +8,7 @@ from provision.cluster.cluster import Cluster
 from provision.core import records
 from provision.environments.target import InstallStep
 from provision.environments.versions import Selection
-from provision.schedulers.registry import JOB_ID_VARIABLES
+from provision.schedulers.registry import job_id_variables
 from provision.ssh.script import Value, pairs, quote, script
 
 
@@ -20,7 +20,7 @@ def activation_script(cluster: Cluster, existing: str | None, pinned: Selection 
         "provision_existing": existing,
         "provision_agent": cluster.layout.agent("current"),
         "provision_site_packages": env.site_packages,
-        "provision_job_variables": ["PROVISION_JOB", *JOB_ID_VARIABLES],
+        "provision_job_variables": ["PROVISION_JOB", *job_id_variables()],
         "provision_default": pinned.default if pinned else None,
         "provision_by_gpu": selection_files(pinned)["by-gpu"] if pinned else None,
     }

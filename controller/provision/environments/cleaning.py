@@ -14,7 +14,7 @@ from provision.environments.activation import set_bashrc_line
 from provision.environments.manage import env_names
 from provision.environments.versions import IMAGE_FILE, Selection, image_of
 from provision.jobs.job import JobInfo
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 
 _VERSION = re.compile(r"envs/([^/]+)/versions/([0-9a-f]{10}-\d+)")

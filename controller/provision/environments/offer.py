@@ -1,5 +1,6 @@
 """A project that lists its packages, and has no provision.yaml to say so, is asked once whether to use that list."""
 
+from collections.abc import Callable
 from typing import Any
 
 from provision.cluster.client import Client
@@ -10,14 +11,16 @@ from provision.core.fingerprint import fingerprint
 from provision.core.home import state_folder
 
 
-def settings_with_offer(client: Client, uses_env: bool, may_write: bool = True, **flags: Any) -> Settings:
+def settings_with_offer(
+    client: Client, uses_env: Callable[[], bool], may_write: bool = True, **flags: Any
+) -> Settings:
     settings = client.settings(**flags)
     env, project = settings.playbook.env, settings.checkout
     if (
         settings.project_name
         or not project.is_whole
-        or not uses_env
         or not (name := requirements_in(project.folder))
+        or not uses_env()
     ):
         return settings
     answered = state_folder() / "offers" / f"{fingerprint(str(project.folder))}.json"

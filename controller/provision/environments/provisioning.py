@@ -20,7 +20,7 @@ from provision.environments.target import EnvTarget, InstallStep, StepLog
 from provision.environments.versions import Selection, finished_versions, image_of
 from provision.jobs.setup import SetupRequest
 from provision.metrics.agent import ensure_agent
-from provision.metrics.watching import deliver_metrics
+from provision.metrics.delivering import deliver_metrics
 from provision.ssh.script import quote
 
 FIRST_PROBE_WAIT_S = 20  # then conda is installed meanwhile

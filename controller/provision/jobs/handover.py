@@ -1,14 +1,20 @@
 """One copy of a job that can move between clusters, and the steps of a move there. docs/clusters.md has their order."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from provision.core import records
 from provision.core.errors import TemporaryError
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
-from provision.schedulers.base import ATTEMPT_FUNCTIONS, Scheduler
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
 from provision.ssh.script import LIBRARY, Value, script
+
+if TYPE_CHECKING:
+    from provision.schedulers.base import Scheduler
 
 # The new copy lapses well before the old one is released, so the two are never runnable together.
 HOLD_S, ARRIVAL_S = 600, 240
@@ -24,7 +30,7 @@ class JobCopy:
     token: str = ""  # names one try at a move
 
     @classmethod
-    def of(cls, tracker: Tracker, job: JobInfo, token: str = "") -> "JobCopy":
+    def of(cls, tracker: Tracker, job: JobInfo, token: str = "") -> JobCopy:
         return cls(tracker.remote_at(job.home), job.layout.job(job.parent_id), job.scheduler, token)
 
     # At the cluster that the job leaves.

@@ -1,17 +1,21 @@
 """A job as its folder and the scheduler last showed it."""
 
+from __future__ import annotations
+
 import re
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from provision.core.jobs import JobState, JobStatus, Resources
 from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.core.units import whole_number
 from provision.jobs import sweep
-from provision.schedulers.base import Scheduler
-from provision.schedulers.registry import SCHEDULERS
+from provision.schedulers.registry import schedulers
+
+if TYPE_CHECKING:
+    from provision.schedulers.base import Scheduler
 
 # In a job's folder.
 RECIPE_FILE, PATCH_FILE, GIT_FILE = "recipe.json", "changes.patch", "bin/git"
@@ -32,7 +36,7 @@ class JobInfo:
     expected_start: int | None
     task: int | None = None
     point: sweep.Point | None = None
-    tasks: tuple["JobInfo", ...] = ()
+    tasks: tuple[JobInfo, ...] = ()
     is_cancelled: bool = False  # by `cancel`, though it may not have gone yet
     earlier_s: int = 0  # how long the attempts before the latest ran
     is_ours: bool | None = None  # whether it is of the project that the user works in, if there is one
@@ -68,7 +72,7 @@ class JobInfo:
 
     @property
     def scheduler(self) -> type[Scheduler]:
-        return SCHEDULERS[self.record["scheduler"]]
+        return schedulers()[self.record["scheduler"]]
 
     @property
     def resources(self) -> Resources:

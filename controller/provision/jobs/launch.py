@@ -11,8 +11,9 @@ from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.jobs.job import JobInfo
 from provision.jobs.ledger import JobFolder, Ledger
+from provision.jobs.secret_values import secrets_as_input
 from provision.schedulers.base import Directives, Scheduler
-from provision.ssh.script import Output, pairs, quote, script
+from provision.ssh.script import Output, pairs, script
 
 SUBMIT_TIMEOUT_S = 600  # three tries at a scheduler that times out, after waiting for an earlier one
 _TAKE_SECRETS = 'export X="$(cat)"; [ -n "$X" ] || unset X'.replace("X", SECRETS_VARIABLE)
@@ -87,8 +88,3 @@ def _send(scheduler: Scheduler, spec: JobSpec, contents: FolderContents) -> tupl
 def folder_writer(layout: Layout, job_id: str, files: Mapping[str, str], code: str | None) -> str:
     """sh that defines `write_job_files`, which writes these in their order."""
     return script(__file__, "write_folder.sh", ROOT=layout.root, JOB=job_id, FILES=pairs(files), CODE=code)
-
-
-def secrets_as_input(values: dict[str, str]) -> bytes:
-    lines = (f"export {name}={quote(value)}\n" for name, value in values.items())
-    return "".join(lines).encode(errors="surrogateescape")

@@ -15,9 +15,8 @@ from provision.core.safe_text import is_name
 from provision.core.units import whole_number
 from provision.jobs import sweep
 from provision.jobs.job import JobInfo
-from provision.schedulers import syntax
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
-from provision.schedulers.registry import QUEUE_SCRIPT, SCHEDULERS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
+from provision.schedulers.registry import queue_script, schedulers
 from provision.schedulers.status import AttemptRecord, AttemptState, QueuedJob, needs_verdict
 from provision.ssh.script import Output, script
 
@@ -88,12 +87,12 @@ def verdict_line(job_id: str, verdict: JobStatus) -> str:
 
 
 def ledger_functions(ask_queue: bool) -> str:
-    return f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'ledger.sh', READ_QUEUE=QUEUE_SCRIPT if ask_queue else None)}"
+    return f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'ledger.sh', READ_QUEUE=queue_script() if ask_queue else None)}"
 
 
 def parse_ledger(output: Output, home: str | None) -> list[JobInfo]:
     """A record that was edited or damaged counts as absent, and hides no other job."""
-    queues = {name: scheduler.read_queue(output) for name, scheduler in SCHEDULERS.items()}
+    queues = {name: scheduler.read_queue(output) for name, scheduler in schedulers().items()}
     ledger, jobs = Ledger(parse_folders(output), Layout(output.section("root")), home, queues), []
     for name, folder in ledger.folders.items():
         if _is_whole(folder.record) and is_name(name):  # it goes into paths, and commands to paste
@@ -106,11 +105,13 @@ def parse_ledger(output: Output, home: str | None) -> list[JobInfo]:
 def _is_whole(record: Record) -> bool:
     types = _RECORD_TYPES if record.get("kind") == "user" else {"kind": str, "scheduler": str}
     is_typed = all(name in record and isinstance(record[name], kind) for name, kind in types.items())
-    return is_typed and record["scheduler"] in SCHEDULERS
+    return is_typed and record["scheduler"] in schedulers()
 
 
 def _upgraded(record: Record) -> Record:
     """One without `resources` has them as sbatch's options, on bare nodes too."""
+    from provision.schedulers import syntax
+
     if record["kind"] != "user":
         return {"created": 0, "array": None} | record
     request, options = dict(record["request"]), record["options"]
@@ -150,7 +151,7 @@ class Ledger:
     ) -> JobInfo:
         name = parent_id if task is None else f"{parent_id}_{task}"
         parent, own = self.folders[parent_id], self.folders.get(name) or JobFolder()
-        scheduler, attempt = SCHEDULERS[parent.record["scheduler"]], own.latest
+        scheduler, attempt = schedulers()[parent.record["scheduler"]], own.latest
         queue = self.queues.get(scheduler.name)
         queued = (queue or {}).get(name if task is None else f"{parent_id}_{index}")
         # Once the scheduler has numbered a job, it is in the queue or it is over.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from provision.config.text_file import UNREADABLE, read_text
 from provision.core.errors import UsageError
-from provision.jobs.launch import secrets_as_input
+from provision.ssh.script import quote
 
 MAX_BYTES, MAX_BYTES_IN_ALL = 64 << 10, 100 << 10
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -33,6 +33,11 @@ def read_secrets(names: list[str], env_files: Iterable[Path] = ()) -> dict[str, 
         cause = f"the secrets come to more than the limit of {MAX_BYTES_IN_ALL >> 10} KiB"
         raise UsageError(cause, "push the long ones as files")
     return values
+
+
+def secrets_as_input(values: dict[str, str]) -> bytes:
+    lines = (f"export {name}={quote(value)}\n" for name, value in values.items())
+    return "".join(lines).encode(errors="surrogateescape")
 
 
 def _read_env_file(path: Path) -> dict[str, str]:

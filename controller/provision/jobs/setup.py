@@ -14,10 +14,10 @@ from provision.jobs.job import JobInfo
 from provision.jobs.launch import FolderContents, launch
 from provision.jobs.ledger import ledger_functions, parse_ledger
 from provision.jobs.tracker import Tracker
-from provision.schedulers.base import ATTEMPT_FUNCTIONS, Scheduler
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
+from provision.schedulers.base import Scheduler
 from provision.ssh.script import LIBRARY, Output, failure, script
 
-SETUP_QUERY = f"{ledger_functions(ask_queue=True)}\n{script(__file__, 'setup.sh')}"
 _NO_SIZE = Resources()
 
 
@@ -45,9 +45,13 @@ def small(minutes: int, memory_mib: int = 1024, cpus: int = 1) -> Resources:
     return Resources(cpus=cpus, memory_mib=memory_mib, time_s=minutes * 60)
 
 
+def setup_query() -> str:
+    return f"{ledger_functions(ask_queue=True)}\n{script(__file__, 'setup.sh')}"
+
+
 class SetupJobs:
     def __init__(self, tracker: Tracker, facts: Output) -> None:
-        """`facts` has what SETUP_QUERY printed."""
+        """`facts` has what `setup_query` printed."""
         self._tracker, jobs = tracker, {job.id: job for job in parse_ledger(facts, None)}
         # A holder's folder may be gone.
         self.holders = {key: holder.strip() for key, holder in facts.each("key").items()}

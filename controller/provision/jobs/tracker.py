@@ -153,4 +153,4 @@ def open_tracker(
 ) -> Iterator[Tracker]:
     """Lighter than an open cluster: none of the site's facts are read."""
     with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
-        yield Tracker(connector, connector.to_login_node(), ui)
+        yield Tracker(connector, connector.to_login_node(starts_shell=True), ui)

@@ -8,8 +8,8 @@ write_job_files() {
     eval "set -- $FILES"
     while [ $# -gt 0 ]; do
         case $1 in */*) mkdir -p "$folder/${1%/*}" || return ;; esac
-        # Through cat, because a shell's own printf does not say why a write failed.
-        printf '%s' "$2" | cat >"$folder/$1.$$" || return
+        # A shell's own printf does not say why a write failed, and cat does.
+        printf '%s' "$2" 2>/dev/null >"$folder/$1.$$" || printf '%s' "$2" | cat >"$folder/$1.$$" || return
         case $2 in '#!'*) chmod +x "$folder/$1.$$" ;; esac
         mv -f "$folder/$1.$$" "$folder/$1" || return
         shift 2

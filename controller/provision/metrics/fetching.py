@@ -15,7 +15,7 @@ from provision.core.ui import UI
 from provision.metrics import spool
 from provision.metrics.cache import HEALTH_STREAM, STREAM_NAME, MetricStream, SpoolCache
 from provision.metrics.clock import note_skew
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, script
 

@@ -11,7 +11,7 @@ from provision.metrics.curves import quantities
 from provision.metrics.history import as_training
 from provision.metrics.notices import log_unreadable
 from provision.metrics.runs.importance import importance
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.script import script
 from provision_agent.spool import plain
 from provision_agent.training.printed.names import is_bookkeeping

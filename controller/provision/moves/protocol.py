@@ -18,7 +18,7 @@ from provision.metrics import watchlist
 from provision.metrics.runs import store
 from provision.moves.journal import Candidate, MovableJob, Move
 from provision.projects.checkout import known_id
-from provision.schedulers.registry import SCHEDULERS
+from provision.schedulers.registry import schedulers
 from provision.ssh.connector import Connector
 from provision.submit.staging import Staged
 
@@ -103,7 +103,7 @@ class Handover:
     def _new_copy(self, move: Move) -> JobCopy:
         connector = self.connect(self.job.candidate(move.to))
         remote = connector.to_node(move.node) if move.node else connector.to_login_node()
-        return JobCopy(remote, Layout(move.root).job(self.job.id), SCHEDULERS[move.scheduler], move.token)
+        return JobCopy(remote, Layout(move.root).job(self.job.id), schedulers()[move.scheduler], move.token)
 
     def _withdraw(self, move: Move) -> None:
         try:

@@ -16,9 +16,7 @@ from provision.schedulers.batch_script import BatchScript
 from provision.schedulers.status import AttemptState, QueuedJob, status_in_queue
 from provision.ssh.connector import Connector
 from provision.ssh.remote import Remote
-from provision.ssh.script import Output, script
-
-ATTEMPT_FUNCTIONS = script(__file__, "attempts.sh")
+from provision.ssh.script import Output
 
 
 @dataclass(frozen=True)

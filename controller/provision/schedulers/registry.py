@@ -1,24 +1,42 @@
 """The schedulers that there are, and which one a site has."""
 
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
 from provision.config.settings import Settings
-from provision.schedulers.base import Scheduler, SchedulerContext
-from provision.schedulers.direct.scheduler import Direct
-from provision.schedulers.gridengine.scheduler import GridEngine
-from provision.schedulers.pbs.scheduler import Pbs
-from provision.schedulers.slurm.scheduler import Slurm
 from provision.ssh.script import Output, pairs, script
 
-# In the order tried. The first two look for themselves only where there is no sbatch.
-SCHEDULERS: dict[str, type[Scheduler]] = {each.name: each for each in (GridEngine, Pbs, Slurm, Direct)}
+if TYPE_CHECKING:
+    from provision.schedulers.base import Scheduler, SchedulerContext
 
-QUEUE_SCRIPT = script(
-    __file__, "queues.sh", QUERIES=pairs({name: each.queue_script for name, each in SCHEDULERS.items()})
-)
-JOB_ID_VARIABLES = [name for each in SCHEDULERS.values() for name in each.job_id_variables]
+
+@cache
+def schedulers() -> dict[str, type[Scheduler]]:
+    """In the order tried. The first two look for themselves only where there is no sbatch.
+
+    They are first needed after the login, so they are imported while the cluster's shell starts.
+    """
+    from provision.schedulers.direct.scheduler import Direct
+    from provision.schedulers.gridengine.scheduler import GridEngine
+    from provision.schedulers.pbs.scheduler import Pbs
+    from provision.schedulers.slurm.scheduler import Slurm
+
+    return {each.name: each for each in (GridEngine, Pbs, Slurm, Direct)}
+
+
+def queue_script() -> str:
+    queries = {name: each.queue_script for name, each in schedulers().items()}
+    return script(__file__, "queues.sh", QUERIES=pairs(queries))
+
+
+def job_id_variables() -> list[str]:
+    return [name for each in schedulers().values() for name in each.job_id_variables]
 
 
 def _candidates(settings: Settings) -> list[type[Scheduler]]:
-    return [each for each in SCHEDULERS.values() if settings.playbook.scheduler in (None, each.name)]
+    return [each for each in schedulers().values() if settings.playbook.scheduler in (None, each.name)]
 
 
 def facts_script(settings: Settings) -> str:
@@ -32,4 +50,6 @@ def detect_scheduler(context: SchedulerContext, facts: Output) -> Scheduler:
 
 def without_queue(context: SchedulerContext) -> Scheduler:
     """For what runs on the login node itself."""
+    from provision.schedulers.direct.scheduler import Direct
+
     return Direct(context)

@@ -49,7 +49,7 @@ def open_editor(
     """In the project's allocation for it, if there is one already."""
     if editor := desktop.find_editor(choice):
         desktop.ensure_include(editor, client.ui)
-    settings = settings_with_offer(client, request.use_env, env=env)
+    settings = settings_with_offer(client, lambda: request.use_env, env=env)
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings) as cluster:
         tracker = cluster.tracker

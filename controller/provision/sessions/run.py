@@ -64,7 +64,7 @@ def start_session(
         return come_back(*client.find_job(job), request, io)
     if where != "allocation" and (hold or not io):
         raise UsageError("--tmux, --keep and --ssh-entry are for an allocation", "leave out --on")
-    settings = settings_with_offer(client, request.use_env, env=env)
+    settings = settings_with_offer(client, lambda: request.use_env, env=env)
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings, node=None if where == "allocation" else request.resources.node) as cluster:
         if where == "allocation" or not io:

@@ -47,7 +47,7 @@ def open_service(
     client: Client, request: Request, env: dict[str, Any], port: int | None, wait_s: int | None
 ) -> tunnels.OpenTunnel:
     """The one that is running already, if there is one."""
-    settings = settings_with_offer(client, request.use_env and request.role == "jupyter", env=env)
+    settings = settings_with_offer(client, lambda: request.use_env and request.role == "jupyter", env=env)
     env_spec = read_env_spec(settings.playbook.env, client.workdir)
     with client.open(settings) as cluster:
         return _open(cluster, request, env_spec, port, wait_s)

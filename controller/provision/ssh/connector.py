@@ -88,7 +88,8 @@ class Connector:
             self.logins.close()
         self._nodes, self._bastions = {}, {}
 
-    def to_login_node(self) -> Remote:
+    def to_login_node(self, starts_shell: bool = False) -> Remote:
+        """With `starts_shell`, one gets ready for the first script while this thread goes on."""
         self.settings = settings = first_use.completed(self.settings, self._ui, not self.read_only)
         if settings.is_local and system.WINDOWS:
             cause = "this machine runs Windows, which cannot be provisioned"
@@ -100,6 +101,8 @@ class Connector:
             if error.stage == "lookup" and similar and not settings.playbook_path:
                 error.hint = f"did you mean the playbook '{similar}'?"
             raise
+        if starts_shell and remote.idle_shells:
+            remote.idle_shells.start_one(remote.stream)
         if not self.read_only:
             ssh_config = settings.ssh_config and str(settings.ssh_config)
             route = self.route_keys.get(None)

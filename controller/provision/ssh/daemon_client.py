@@ -130,6 +130,13 @@ def running() -> Daemon | None:
     return Daemon(record) if is_usable and system.stamped_process(record["process"]) else None
 
 
+def holds(route_key: str | None) -> bool:
+    """Whether that login is open."""
+    with suppress(ProvisionError, KeyError):
+        return bool((daemon := running()) and daemon.status()["logins"][route_key]["state"] == "connected")
+    return False
+
+
 def upgraded(ui: UI) -> Daemon | None:
     """As `running`, having replaced one that this release cannot use."""
     record = records.load(daemon_files.address_file())

@@ -4,6 +4,7 @@ import socket
 from contextlib import suppress
 
 from provision.core.errors import ProvisionError
+from provision.core.platform import system
 from provision.core.threads import in_background, wait_for
 from provision.core.ui import UI
 from provision.ssh import bastion, link
@@ -33,7 +34,7 @@ def directly(hop: Hop, hurried: bool, ui: UI) -> socket.socket:
 def _open_socket(address: str, port: int, timeout: float) -> socket.socket:
     wire = socket.create_connection((address, port), timeout)
     wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # halves the time of a command
-    return wire
+    return system.acknowledging_at_once(wire)
 
 
 def through(before: Link, hop: Hop, route: Route, ui: UI) -> Channel:

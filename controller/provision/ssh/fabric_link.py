@@ -2,6 +2,8 @@
 
 import socket
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, cast
 
@@ -45,6 +47,7 @@ class FabricLink(link.Link):
         self.hop, self._wire = hop, wire
         self._closed = threading.Event()
         self._opening = threading.Lock()  # paramiko keeps one error for all channels being opened
+        self._spares: list[Future[paramiko.Channel]] = []
         self._connection = fabric.Connection(
             host=hop.hostname,
             user=hop.user,
@@ -70,22 +73,35 @@ class FabricLink(link.Link):
         in_background(self._watch)
 
     def open_shell(self) -> Channel:
+        try:
+            (session := self._open_session()).exec_command(SHELL)
+        except paramiko.SSHException as error:
+            raise OSError(str(error)) from error
+        return _SessionChannel(session, then=self._open_spare)
+
+    def _open_spare(self) -> None:
+        """A session that is open saves the next shell a round trip, and runs no process until then."""
+        if not self._spares:
+            self._spares.append(in_background(self._try_session))
+
+    def _take_spare(self) -> paramiko.Channel | None:
+        with suppress(IndexError):
+            spare = self._spares.pop()
+            return None if spare.exception() or spare.result().closed else spare.result()
+        return None
+
+    def _try_session(self) -> paramiko.Channel:
+        with self._opening:
+            return _in_order(self._transport.open_session(timeout=link.CONNECT_TIMEOUT_S * 2))
+
+    def _open_session(self) -> paramiko.Channel:
         # A refused channel means that sshd's MaxSessions are all in use.
-        @tenacity.retry(
+        return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(paramiko.ChannelException),
             stop=tenacity.stop_after_delay(SESSION_WAIT_S),
             wait=tenacity.wait_fixed(0.2),
             reraise=True,
-        )
-        def open_session() -> paramiko.Channel:
-            with self._opening:
-                return self._transport.open_session(timeout=link.CONNECT_TIMEOUT_S * 2)
-
-        try:
-            (session := _in_order(open_session())).exec_command(SHELL)
-        except paramiko.SSHException as error:
-            raise OSError(str(error)) from error
-        return _SessionChannel(session)
+        )(lambda: self._take_spare() or self._try_session())
 
     def open_tunnel(self, host: str, port: int) -> Channel:
         try:
@@ -184,8 +200,8 @@ def _in_order(channel: paramiko.Channel) -> paramiko.Channel:
 
 
 class _SessionChannel:
-    def __init__(self, channel: paramiko.Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: paramiko.Channel, then: Callable[[], None] = lambda: None) -> None:
+        self._channel, self._after_close = channel, then
         # Unread, it would stall the channel.
         self._errors = in_background(lambda: last_of(channel.recv_stderr))
 
@@ -205,3 +221,4 @@ class _SessionChannel:
     def close(self) -> None:
         with suppress(OSError, EOFError):
             self._channel.close()
+        self._after_close()

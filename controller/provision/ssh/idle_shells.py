@@ -1,7 +1,8 @@
-"""Shells that have run one script and can take the next, which saves two round trips and the user's rc files."""
+"""Shells that are ready for a script, which saves two round trips and the user's rc files."""
 
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from provision.core.threads import in_background
@@ -19,22 +20,35 @@ class Shell:
 
 class IdleShells:
     def __init__(self) -> None:
-        self._shells: dict[object, Shell] = {}
+        self._shells: dict[object, Future[Shell]] = {}
 
     def take(self) -> Shell | None:
-        with suppress(KeyError):
-            return self._shells.popitem()[1]
-        return None
+        """It waits for one that is starting."""
+        try:
+            _, shell = self._shells.popitem()
+        except KeyError:
+            return None
+        return shell.result()
+
+    def start_one(self, stream: Callable[[], Channel]) -> None:
+        if not self._shells:
+            self._offer(in_background(lambda: Shell(stream())))
 
     def keep(self, shell: Shell) -> None:
         if time.monotonic() - shell.opened_at > LIFE_S:
             shell.channel.close()
             return
+        ready: Future[Shell] = Future()
+        ready.set_result(shell)
+        self._offer(ready)
+
+    def _offer(self, shell: Future[Shell]) -> None:
         self._shells[turn := object()] = shell
 
         def close_if_untaken() -> None:
+            has_failed = shell.exception()
             time.sleep(IDLE_S)
-            if self._shells.pop(turn, None):
-                shell.channel.close()
+            if self._shells.pop(turn, None) and not has_failed:
+                shell.result().channel.close()
 
         in_background(close_if_untaken)

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from provision.cluster.cluster import Cluster
+from provision.core.threads import in_background
 from provision.environments.job_env import JobEnv
 from provision.environments.readiness import ensure_env, env_misfit
 from provision.environments.requirements.spec import EnvSpec
@@ -55,7 +57,8 @@ def stage(plan: Plan, env_spec: EnvSpec, program_on: OwnProgram | None) -> Stage
 def send_all(plan: Plan, warnings: list[str]) -> Staged:
     for warning in warnings:
         plan.cluster.ui.tell("warning", warning)
-    return Staged(plan, warnings, *send_code(plan), ensure_agent(plan.cluster, dry_run=False)[0])
+    agent = in_background(partial(ensure_agent, plan.cluster, dry_run=False))
+    return Staged(plan, warnings, *send_code(plan), agent.result()[0])
 
 
 def with_env(plan: Plan, env_spec: EnvSpec | None, dry_run: bool) -> tuple[Plan, list[str]]:

@@ -29,6 +29,8 @@ def holds_credentials(folder: Path, name: str, is_folder: bool) -> bool:
         return name.lower() in _FOLDERS
     if is_dotenv(name) or _FILES.fullmatch(name):
         return True
+    if not name.lower().endswith((".json", ".pem", ".key")):
+        return False
     path = folder / name
     with suppress(OSError):  # certificates and data have these endings too
         may_be_service_account = name.endswith(".json") and 1500 < path.stat().st_size < 5000

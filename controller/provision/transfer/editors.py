@@ -3,9 +3,12 @@
 A note lasts until its job is over and nothing is left to pull. A project with none costs a submit nothing.
 """
 
+from __future__ import annotations
+
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provision.cluster.cluster import Cluster
 from provision.config.settings import Settings, load_settings
@@ -19,11 +22,12 @@ from provision.core.ui import UI
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker, open_tracker
 from provision.projects.checkout import folder_of, known_id
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
 from provision.ssh.script import quote
-from provision.transfer.edits import EditedFolder, Edits, mirror_lock
-from provision.transfer.sides import open_transfer
+
+if TYPE_CHECKING:
+    from provision.transfer.edits import Edits
 
 RECENT_S = 86400  # after that, no submit elsewhere logs in to an ended editor's cluster
 
@@ -55,6 +59,8 @@ class Editor:
 
     def pull(self, remote: Remote, settings: Settings, ui: UI) -> Edits:
         """Whether the job runs is asked first, so that the last pull misses nothing."""
+        from provision.transfer.edits import mirror_lock
+
         is_over = self.is_over or not self._is_running(remote)
         with mirror_lock(settings):
             edits = self.compare(remote, settings, ui, dry_run=False)
@@ -63,6 +69,9 @@ class Editor:
         return edits
 
     def compare(self, remote: Remote, settings: Settings, ui: UI, dry_run: bool = True) -> Edits:
+        from provision.transfer.edits import EditedFolder
+        from provision.transfer.sides import open_transfer
+
         with open_transfer(remote, self.root, ui, dry_run=dry_run) as transfer:
             return EditedFolder(transfer, Layout(self.root), settings, self.project).pull(dry_run)
 

@@ -52,7 +52,7 @@ class Fingerprints:
 
     def _stat(self, name: str) -> os.stat_result:
         try:
-            return (self._folder / name).lstat()
+            return os.lstat(f"{self._folder}/{name}")  # a Path takes longer to make than this call
         except OSError as error:
             raise self._unreadable(name, error.strerror) from error
 

@@ -5,18 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec, Pattern
+from typing import TYPE_CHECKING
 
 from provision.config.text_file import decode_text, read_bytes
 from provision.projects import git
+
+if TYPE_CHECKING:
+    from pathspec import Pattern
 
 
 @dataclass(frozen=True)
 class _Rule:
     base: str  # the folder that it applies in
     line: str
-    pattern: Pattern
+    pattern: "Pattern"
 
     def applies_to(self, path: str) -> bool:
         """To git a rule is about what it names; to pathspec, also about all that is under that."""
@@ -95,8 +97,10 @@ def _folders_of(names: list[str]) -> set[str]:
 def _rules_in(path: Path, base: Path, only_if_git_cannot: bool = False) -> list[_Rule]:
     """Git reads nothing from the UTF-16 that PowerShell writes."""
     data = read_bytes(path) if path.is_file() else b""
-    if only_if_git_cannot and b"\0" not in data:
+    if not data or (only_if_git_cannot and b"\0" not in data):
         return []
+    from pathspec import GitIgnoreSpec
+
     rules, start = [], f"{base.as_posix()}/"
     for line in decode_text(data, str(path)).splitlines():
         with suppress(ValueError):  # git passes over a line that it cannot read, too

@@ -76,7 +76,7 @@ class _Walk:
         sent_before = len(found.names), len(found.empty_folders)
         for entry in _entries(folder):
             name, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
-            if entry.name in VERSION_CONTROL | LITTER or name in self.left_out:
+            if entry.name in VERSION_CONTROL or entry.name in LITTER or name in self.left_out:
                 continue
             path = start + entry.name + "/" * is_folder
             is_tracked = path in ignored.tracked or path.removesuffix("/") in ignored.tracked  # a submodule

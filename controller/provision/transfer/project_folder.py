@@ -8,7 +8,7 @@ from provision.config.settings import Settings
 from provision.core.errors import UsageError
 from provision.core.formatting import some
 from provision.core.layout import Layout
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.helpers.tree import PART_SUFFIX
 from provision.ssh.script import script
 from provision.transfer.history import FileVersion, Pair

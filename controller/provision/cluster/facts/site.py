@@ -11,7 +11,7 @@ from provision.core.errors import ProvisionError, UsageError, last_line
 from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.core.units import whole_number
-from provision.schedulers.base import ATTEMPT_FUNCTIONS
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, key_values, script
 
@@ -56,10 +56,10 @@ def with_setup(setup: str, body: str) -> str:
 
 
 def read_site(remote: Remote, root: str, repos: list[str], more: list[str]) -> Output:
-    """The scripts in `more` run after it, with $root set."""
-    body = "\n".join(
-        [ATTEMPT_FUNCTIONS, script(__file__, "added.sh", "site.sh", ROOT=root, REPOS=repos), *more, ":"]
-    )
+    """The scripts in `more` run beside it, with $root set. Their output waits in a pipe, and so comes last."""
+    own, others = script(__file__, "added.sh", "site.sh", REPOS=repos), "\n".join(more)
+    both = f"{{\n{others}\n:\n}} | {{ (\n{own}) </dev/null; cat; }}"
+    body = "\n".join([ATTEMPT_FUNCTIONS, script(__file__, "root.sh", ROOT=root), both])
     output = remote.run(with_setup(remote.setup, body), timeout=300)
     if "is not set on the cluster" in output.stderr:
         raise UsageError(f"root: {last_line(output.stderr)}", "give `root` as a full path")

@@ -1,15 +1,12 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2154  # root.sh sets $root
 # Everything about a site that can be read from the login node. Changes nothing.
 
-section root
-user=$(id -un)
-root=$(expand_folder "$ROOT") || exit
-printf '%s\n' "$root"
-
 section facts
+user=$(id -un)
 echo "user=$user"
 echo "home=$HOME"
-echo "python=$(python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null)"
+echo "python=$(python3 -V 2>/dev/null | sed -n -E 's/^Python ([0-9]+[.][0-9]+).*/\1/p')"
 echo "git=$(command -v git)"
 echo "pip_index=${UV_DEFAULT_INDEX:-${PIP_INDEX_URL:-$(
     cat /etc/pip.conf "$HOME/.pip/pip.conf" "$HOME/.config/pip/pip.conf" 2>/dev/null |

@@ -112,6 +112,21 @@ def unix_socket() -> socket.socket:
     return socket.socket(socket.AF_UNIX)
 
 
+def acknowledging_at_once(wire: socket.socket) -> socket.socket:
+    """A bastion's sshd holds back a small packet until its last one is acknowledged, which Linux delays by 40 ms."""
+    if sys.platform != "linux":
+        return wire
+
+    class Acknowledging(socket.socket):
+        def recv(self, size: int, flags: int = 0, /) -> bytes:
+            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # the kernel keeps clearing it
+            return super().recv(size, flags)
+
+    timeout, prompt = wire.gettimeout(), Acknowledging(fileno=wire.detach())
+    prompt.settimeout(timeout)
+    return prompt
+
+
 def hang_up(connection: Any) -> None:
     """Close a multiprocessing connection so that the peer, and any thread of ours reading it, notice."""
     if not WINDOWS and not connection.closed:

@@ -15,8 +15,7 @@ from provision.core.fingerprint import fingerprint, sha256_of
 from provision.environments.containers.apptainer import Apptainer
 from provision.environments.payloads import IMAGE_REGISTRY
 from provision.environments.payloads.image_registry import CREDENTIALS, ImageRepository, resolve
-from provision.jobs.launch import secrets_as_input
-from provision.jobs.secret_values import read_secrets
+from provision.jobs.secret_values import read_secrets, secrets_as_input
 from provision.ssh.script import Output, Value, quote, script
 from provision.transfer.upload import upload
 

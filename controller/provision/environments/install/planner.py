@@ -62,7 +62,7 @@ class Planner:
     def is_satisfied(self, hardware: Hardware) -> bool:
         """By the records alone, whether the versions in use are what is wanted."""
         in_use = [version for name, version in self._versions.items() if name in self._selection.versions]
-        choices = self._still_fitting(self._request(hardware, frozenset()))
+        choices = self._still_fitting(self._request(hardware, frozenset()), explains=False)
         return bool(choices) and all(
             any(version.is_made_of(choice, self._contents) for version in in_use) for choice in choices
         )
@@ -130,7 +130,7 @@ class Planner:
             raise UsageError(cause, "load another in env.modules, or remove `manager: venv`")
         return SpecifierSet(f"=={python}.*")
 
-    def _still_fitting(self, request: BuildRequest) -> list[BuildChoice]:
+    def _still_fitting(self, request: BuildRequest, explains: bool = True) -> list[BuildChoice]:
         groups: dict[str | None, tuple[Gpu, ...]] = {} if request.gpus else {self._selection.default: ()}
         for gpu in request.gpus:
             version_id = self._selection.version_for(gpu)
@@ -147,11 +147,9 @@ class Planner:
                 return []
             if gpus and not version.build.cuda and own.constraints.variant != "cpu":
                 return []
-            choices.append(
-                chooser.keep(
-                    version.build, version.python, replace(own, sources=tuple(version.record["sources"]))
-                )
-            )
+            own = replace(own, sources=tuple(version.record["sources"]))
+            bare = BuildChoice(version.build, version.python, gpus, (), ())
+            choices.append(chooser.keep(version.build, version.python, own) if explains else bare)
         return choices
 
     def _can_rebuild(self, choice: BuildChoice) -> bool:

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from provision.config.constraints import parse_python, parse_torch
-from provision.config.yaml_file import read_yaml
 from provision.core.errors import UsageError, nearest, suggest
 from provision.core.records import FORMAT
 from provision.core.sources import SOURCES
@@ -34,6 +33,8 @@ _SPEC = re.compile(r"(?:[\w./:-]+::)?([\w.-]+)\s*(.*)")
 
 
 def read_environment_yml(path: Path, into: Requirements) -> None:
+    from provision.config.yaml_file import read_yaml
+
     file = read_yaml(path)
     dependencies = file.data.get("dependencies")
     if not isinstance(dependencies, list):

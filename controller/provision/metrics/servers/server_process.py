@@ -1,7 +1,6 @@
 """A detached server, behind a proxy on loopback. Its record lets any later process find it, adopt it or stop it."""
 
 import base64
-import http.client
 import re
 import secrets
 import socket
@@ -139,6 +138,8 @@ class ServerProcess:
             raise ProvisionError(f"{self.name} did not start: {said}", f"see {self.log}")
 
     def _is_ready(self, backend: Backend) -> bool:
+        import http.client
+
         connection = http.client.HTTPConnection("127.0.0.1")
         with suppress(OSError, http.client.HTTPException), closing(connection):
             connection.sock = connect(backend.address)

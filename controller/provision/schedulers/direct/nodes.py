@@ -14,7 +14,8 @@ from provision.core.hardware import names_type
 from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.core.units import expand_nodes
-from provision.schedulers.base import ATTEMPT_FUNCTIONS, SchedulerContext
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
+from provision.schedulers.base import SchedulerContext
 from provision.schedulers.direct.reservations import reservation_of
 from provision.ssh.remote import Remote
 from provision.ssh.script import LIBRARY, Output, script

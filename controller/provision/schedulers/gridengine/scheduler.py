@@ -12,7 +12,8 @@ from provision.core.errors import TemporaryError, UsageError, last_line
 from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, Resources, array_tasks
 from provision.core.records import Record
 from provision.schedulers import sizes
-from provision.schedulers.base import ATTEMPT_FUNCTIONS, Directives, Node, Partition, SchedulerContext
+from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
+from provision.schedulers.base import Directives, Node, Partition, SchedulerContext
 from provision.schedulers.gridengine import options as qsub
 from provision.schedulers.gridengine.facts import GridSite, parse_site
 from provision.schedulers.gridengine.qstat import IN_ERROR, QstatEntry, parse_qacct, parse_qstat, queued_jobs
