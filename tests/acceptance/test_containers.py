@@ -46,7 +46,7 @@ def registry(lab):
 
 
 def submitter(laptop, cluster, *flags):
-    laptop.environment |= LOGIN
+    laptop.environment |= LOGIN | {"APPTAINER_NOHTTPS": "1"}
     found = Submitter(laptop, cluster)
     found.flags = [*flags]
     return found
@@ -72,6 +72,8 @@ def test_from_an_empty_home_to_a_watched_run(lab, user, monitored, registry, is_
         assert (
             "APPTAINER_DOCKER_USERNAME" in laptop.run("--cluster", "lab", "--no-monitor", expect=77).error()
         )
+        laptop.environment |= LOGIN
+        assert "APPTAINER_NOHTTPS" in laptop.run("--cluster", "lab", "--no-monitor", expect=77).error()
     jobs = submitter(laptop, "lab", "--secret", "TOKEN")
     if not is_online:
         internet.disconnect("login")

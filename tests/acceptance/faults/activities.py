@@ -159,6 +159,7 @@ class Container(Submit):
         self.rig.laptop.environment |= {
             "APPTAINER_DOCKER_USERNAME": containers.USER,
             "APPTAINER_DOCKER_PASSWORD": containers.PASSWORD,
+            "APPTAINER_NOHTTPS": "1",
         }
         image = ("--container", f"docker://{containers.IN_LAB}/lab/{self.name}:1")
         program = f'[ -e /etc/in-the-image ] && [ "$RELEASE" = {self.name} ] || exit\n{_TRAINS}'

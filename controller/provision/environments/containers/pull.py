@@ -14,7 +14,7 @@ from provision.core.errors import LoginError, ProvisionError, TemporaryError, Us
 from provision.core.fingerprint import fingerprint, sha256_of
 from provision.environments.containers.apptainer import Apptainer
 from provision.environments.payloads import IMAGE_REGISTRY
-from provision.environments.payloads.image_registry import CREDENTIALS, ImageRepository, resolve
+from provision.environments.payloads.image_registry import CREDENTIALS, NO_HTTPS, ImageRepository, resolve
 from provision.jobs.secret_values import read_secrets, secrets_as_input
 from provision.ssh.script import Output, Value, quote, script
 from provision.transfer.upload import upload
@@ -85,7 +85,7 @@ def _from_registry(cluster: Cluster, apptainer: Apptainer, image: str) -> ImageS
     from provision.core.downloads import system_certificates
 
     known = {**read_secrets([], cluster.settings.env_files), **os.environ, **cluster.secrets}
-    secrets = {name: known[name] for name in CREDENTIALS if name in known}
+    secrets = {name: known[name] for name in (*CREDENTIALS, *NO_HTTPS) if name in known}
     repository = ImageRepository(image, known, system_certificates())
     there = (
         {"status": None, "problem": "it is offline"}
@@ -97,7 +97,7 @@ def _from_registry(cluster: Cluster, apptainer: Apptainer, image: str) -> ImageS
             "PULL": f"docker://{repository.name}@{digest}",
             "IS_PLAIN": bool(there["is_plain"]),
         }
-        return ImageSource(fingerprint(digest), digest, values, secrets=secrets)
+        return ImageSource(fingerprint(digest), digest, values, secrets={} if there["withheld"] else secrets)
     if not (digest := _digest_in(here := resolve(repository))):
         raise _refusal(image, there, here)
     if is_there(cluster, fingerprint(digest)):
@@ -127,6 +127,11 @@ def _refusal(image: str, *answers: dict[str, Any]) -> ProvisionError:
     statuses = {each.get("status") for each in answers}
     if 404 in statuses:
         return UsageError(f"its registry has no {image}", "check the image's name and tag")
+    if statuses & {401, 403} and any(each.get("withheld") for each in answers):
+        cause = f"the registry of {image} wants a password, and does not answer over HTTPS"
+        return LoginError(
+            cause, "if its network is safe, export APPTAINER_NOHTTPS=1 here to send it in the clear"
+        )
     if statuses & {401, 403}:
         hint = "check its name; if it is private, export APPTAINER_DOCKER_USERNAME and APPTAINER_DOCKER_PASSWORD here"
         return LoginError(f"its registry refuses {image}", hint)

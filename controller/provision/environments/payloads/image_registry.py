@@ -24,6 +24,7 @@ TIMEOUT_S, MAX_BYTES = 20, 4 << 20
 CREDENTIALS = [
     f"{tool}_DOCKER_{part}" for tool in ("APPTAINER", "SINGULARITY") for part in ("USERNAME", "PASSWORD")
 ]
+NO_HTTPS = ["APPTAINER_NOHTTPS", "SINGULARITY_NOHTTPS"]
 _KINDS = "oci.image.index.v1 oci.image.manifest.v1 docker.distribution.manifest.list.v2 docker.distribution.manifest.v2"
 _HUB = "docker.io"
 
@@ -41,9 +42,9 @@ class ImageRepository:
         self._login, self._context = _login(host, variables), context
         if host == _HUB:
             host, path = f"registry-1.{_HUB}", path if "/" in path else f"library/{path}"
-        self._may_be_plain = _is_private(host) or any(
-            variables.get(f"{tool}_NOHTTPS") for tool in ("APPTAINER", "SINGULARITY")
-        )
+        self._is_plain_safe = _is_this_machine(host) or any(map(variables.get, NO_HTTPS))
+        self._may_be_plain = self._is_plain_safe or _is_private(host)
+        self.withholds_login = False
         self.url, self.authorization = f"https://{host}/v2/{path}", ""
 
     def manifest(self, reference: str) -> tuple[str, dict[str, Any]]:
@@ -54,6 +55,8 @@ class ImageRepository:
             if isinstance(error, HTTPError) or not self._may_be_plain or self.url.startswith("http:"):
                 raise
             self.url = self.url.replace("https:", "http:", 1)
+            if self._login and not self._is_plain_safe:  # anyone on the way can make HTTPS fail
+                self._login, self.withholds_login = "", True
             body = self._authorized(f"/manifests/{reference}")
         digest = f"sha256:{hashlib.sha256(body).hexdigest()}"
         if reference.startswith("sha256:") and reference != digest:
@@ -104,10 +107,13 @@ def _login(host: str, variables: Mapping[str, str]) -> str:
 
 def _is_private(host: str) -> bool:
     """Where Docker's and Apptainer's own clients allow plain HTTP."""
-    name = host.partition(":")[0]
     with suppress(ValueError):
-        return ipaddress.ip_address(name).is_private
-    return name == "localhost"
+        return ipaddress.ip_address(host.partition(":")[0]).is_private
+    return False
+
+
+def _is_this_machine(host: str) -> bool:
+    return bool(re.fullmatch(r"(localhost|127(\.\d+){3})(:\d+)?", host))
 
 
 def resolve(repository: ImageRepository) -> dict[str, Any]:
@@ -115,9 +121,10 @@ def resolve(repository: ImageRepository) -> dict[str, Any]:
         return {
             "digest": repository.manifest(repository.reference)[0],
             "is_plain": repository.url.startswith("http:"),
+            "withheld": repository.withholds_login,
         }
     except HTTPError as error:
-        return {"status": error.code, "problem": f"HTTP {error.code}"}
+        return {"status": error.code, "problem": f"HTTP {error.code}", "withheld": repository.withholds_login}
     except Exception as error:
         return {"status": None, "problem": str(getattr(error, "reason", error))}
 
