@@ -86,6 +86,10 @@ def test_packages_that_were_installed_by_hand_are_recorded_and_carried_over_or_n
     packages = veteran.json("compare", before, job)["packages"]
     assert packages == {"six": [None, "1.16.0"], "tabulate": [None, "0.8.10"]}
     assert "it also gets six, tabulate, installed by hand since" in veteran.run("rerun", before).stderr
+    veteran.run("run", "--", "pip", "uninstall", "--yes", "iniconfig")
+    jobs.finish(without := jobs.submit("--", "true"))
+    assert veteran.json("compare", job, without)["packages"] == {"iniconfig": ["2.0.0", None]}
+    assert "has had iniconfig changed by hand" in veteran.run("rerun", job, expect=2).error()
     veteran.run("run", "--", "pip", "install", "iniconfig==1.1.1")
     refusal = veteran.run("rerun", job, expect=2).error()
     assert "has had iniconfig changed by hand" in refusal

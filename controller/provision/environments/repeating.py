@@ -170,6 +170,10 @@ def _is_pinned(env: JobEnv) -> bool:
     return bool(re.fullmatch(r"docker://\w[\w.:/-]*@sha256:[0-9a-f]{64}", env.image or "", re.ASCII))
 
 
+def _by_hand_text(line: str) -> str:
+    return f"{name_of(line)} (uninstalled by hand)" if line.endswith("==") else f"{line} (installed by hand)"
+
+
 def _rebuilt(cluster: Cluster, kept: Record, packages: Record, why: str, gpus: str) -> JobEnv:
     pins = [
         line
@@ -184,7 +188,7 @@ def _rebuilt(cluster: Cluster, kept: Record, packages: Record, why: str, gpus: s
     # The record is the cluster's word, and must not have this machine fetch from any address.
     if unusual := [
         *packages["not_from_an_index"],
-        *(f"{line} (installed by hand)" for line in packages["by_hand"]),  # nothing says where it came from
+        *map(_by_hand_text, packages["by_hand"]),  # nothing says where it came from
         *(line for line in (*pins, *conda) if not _PIN.fullmatch(line)),
     ]:
         cause = (

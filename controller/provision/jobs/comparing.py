@@ -69,7 +69,8 @@ def _packages(kept: KeptJob) -> dict[str, str] | None:
     conda = {name: release for name, release, _ in (line.split("=", 2) for line in version["conda"])}
     pip = {name: line.removeprefix(f"{name}==") for name, line in version["pip"].items()}
     by_hand = dict(line.split("==", 1) for line in version["by_hand"])
-    return conda | pip | {"torch": version["torch"]} | by_hand
+    releases = conda | pip | {"torch": version["torch"]} | by_hand
+    return {name: release for name, release in releases.items() if release}
 
 
 def _hardware(kept: KeptJob) -> dict[str, Any]:

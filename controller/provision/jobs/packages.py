@@ -9,7 +9,10 @@ from provision.core.records import Record
 
 
 def not_as_built(added: Iterable[str], wheels: Mapping[str, str], conda: Iterable[str]) -> list[str]:
-    """As `name==release`. A copied root has new times on all its files, so the record has the last word."""
+    """As `name==release`, with no release for one that was uninstalled.
+
+    A copied root has new times on all its files, so the record has the last word.
+    """
     built = {*wheels.values()}
     built |= {f"{canonicalize_name(line.partition('=')[0])}=={line.split('=')[1]}" for line in conda}
     stems = (PurePosixPath(path).stem.partition("-") for path in added if path)
