@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,12 +16,18 @@ from provision_agent.supervisor.schedulers import node_name
 FORMAT = 1
 FOLDER_VARIABLE = "PROVISION_SPOOL"
 MAX_NAMES = 200  # each name is a time series
+MAX_MAIN_NAMES = 50  # more, for those that matter most: a flood of per-layer values must not hide the loss
 MAX_NAME_LENGTH = 100
 MAX_AHEAD_MS = 1000
 MAX_OWED_BYTES = 4 << 20
 SEGMENT_BYTES, MAX_SEGMENTS, MAX_AGE_S = 8 << 20, 32, 30 * 86400
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_MAIN_NAME = re.compile(r"(?i)(loss|acc|accuracy|step|epoch)$|^loss")
+
+
+def has_room_for(name: str, taken: int) -> bool:
+    return taken < MAX_NAMES or (taken < MAX_NAMES + MAX_MAIN_NAMES and bool(_MAIN_NAME.search(name)))
 
 
 def plain(value: float) -> float | str:
@@ -173,8 +180,9 @@ class TrainingSpool:
             more += ',"crowded":true'
         if not self._names.issuperset(values):
             values = {name[:MAX_NAME_LENGTH]: value for name, value in values.items()}
-            new = [name for name in values if name not in self._names]
-            self._names.update(new[: MAX_NAMES - len(self._names)])
+            for name in values:
+                if has_room_for(name, len(self._names)):
+                    self._names.add(name)
             values = {name: value for name, value in values.items() if name in self._names}
         if superseded and not superseded.isdisjoint(values):
             more += f',"superseded":{_encode([name for name in values if name in superseded])}'

@@ -188,6 +188,13 @@ def logged(tmp_path, monkeypatch):
     return finish
 
 
+def test_a_flood_of_names_does_not_hide_the_loss(logged):
+    provision_agent.log({f"norm/layer{number}": 1 for number in range(300)})
+    provision_agent.log(loss=0.5, val_acc=0.9, other=1)
+    flood, last = (record["values"] for record in logged())
+    assert len(flood) == 200 and last == {"loss": 0.5, "val_acc": 0.9}
+
+
 def test_log_keeps_every_number_and_never_raises(logged, monkeypatch):
     for loss in (1.5, float("nan"), *range(3000)):
         provision_agent.log({"a": {"b": 1}}, loss=loss, note="text", nothing=None, total_steps=9)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Iterable
 
-from provision_agent.spool import MAX_NAMES
+from provision_agent.spool import has_room_for
 from provision_agent.training.quantities import agree, words_of
 from provision_agent.training.reader import SOURCES
 
@@ -25,7 +25,7 @@ class Precedence:
         known = self._values[source]
         for values in steps:
             for name, value in values.items():
-                if name not in known and len(known) < MAX_NAMES:
+                if name not in known and has_room_for(name, len(known)):
                     known[name] = []
                     self._alike[words_of(name)].append((source, name))
                 if name in known and len(known[name]) < KEPT_VALUES:

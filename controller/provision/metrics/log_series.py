@@ -8,7 +8,7 @@ from provision.core.errors import UsageError
 from provision.core.platform import system
 from provision.core.text import decode
 from provision.core.ui import UI
-from provision_agent.spool import MAX_NAMES, plain
+from provision_agent.spool import has_room_for, plain
 from provision_agent.training.printed.lines import MAX_LINE
 from provision_agent.training.printed.parser import MAX_PATTERN_S, Parser
 from provision_agent.training.printed.steps import Step
@@ -24,7 +24,7 @@ def parse_log(path: Path, patterns: Sequence[str], ui: UI | None = None) -> dict
     blocks = _blocks(path, MAX_LINE if patterns else BLOCK_BYTES)
     for step in _steps(parser, map(str.encode, decode(blocks))):
         for name, value in step.values.items():
-            if name in series or len(series) < MAX_NAMES:
+            if name in series or has_room_for(name, len(series)):
                 series[name].append(plain(value))
     if parser.lines.overlong and ui:
         limit = f"the limit of {MAX_LINE >> 10} KiB"

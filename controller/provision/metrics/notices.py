@@ -1,9 +1,10 @@
 """What is not being read of a job, and which of its rules can therefore never act. Pure."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import NamedTuple
 
 from provision.jobs.job import JobInfo
+from provision_agent.spool import MAX_NAMES
 from provision_agent.training.reader import COUNTERS
 
 PATIENCE_S = 60  # for a running job, whose program may still be starting
@@ -18,6 +19,12 @@ class Notice(NamedTuple):
 def nothing_read(job: JobInfo, names: Iterable[str]) -> Iterator[Notice]:
     if not job.role and all(name in COUNTERS for name in names):
         yield Notice("No training values were read from its log or its files.", _HOW_TO_REPORT)
+
+
+def too_many_names(names: Sized) -> Iterator[Notice]:
+    if len(names) >= MAX_NAMES:
+        finding = f"It logs {MAX_NAMES} or more names: past that, a source adds only losses and accuracies."
+        yield Notice(finding, "Log the values that matter most first, or fewer of the rest.")
 
 
 def unwatched_rules(job: JobInfo, has_loss: bool, has_utilization: bool) -> Iterator[Notice]:

@@ -11,7 +11,7 @@ from provision.jobs.job import JobInfo
 from provision.metrics import history
 from provision.metrics.cache import MetricStream
 from provision.metrics.curves import Curve
-from provision.metrics.notices import PATIENCE_S, nothing_read, unwatched_rules
+from provision.metrics.notices import PATIENCE_S, nothing_read, too_many_names, unwatched_rules
 from provision.metrics.reports import advice, resubmitting
 from provision.metrics.reports.advice import Advice
 from provision.metrics.reports.usage import Curves, Usage, usage_of
@@ -69,7 +69,7 @@ class Report:
         has_utilization = any(gpu.utilization is not None for gpu in self.usage.gpus)
         rules = unwatched_rules(job, main_loss(self.training) is not None, has_utilization)
         values = nothing_read(job, self.training) if observed_s >= advice.ENOUGH_S else ()
-        return [each._asdict() for each in (*values, *rules)]
+        return [each._asdict() for each in (*values, *rules, *too_many_names(self.training))]
 
     @property
     def verdict(self) -> str | None:
