@@ -1,5 +1,6 @@
 """The laptop's cache of a cluster's spools. A file has the same bytes as its original, so its length is its cursor."""
 
+import os
 import re
 import shutil
 import time
@@ -98,10 +99,17 @@ class SpoolCache:
 
     def names(self, part: str = "units") -> set[str]:
         """Of all streams, or of those that are `open`: more may yet be written to them."""
-        return {path.name for path in (self.folder / part).glob("*") if STREAM_NAME.fullmatch(path.name)}
+        return {*filter(STREAM_NAME.fullmatch, self._listing(part))}
+
+    def _listing(self, part: str) -> list[str]:
+        """There may be tens of thousands, and a Path for each costs more than reading them."""
+        try:
+            return os.listdir(self.folder / part)  # noqa: PTH208
+        except FileNotFoundError:
+            return []
 
     def of_job(self, job: str) -> list[MetricStream]:
-        streams = (MetricStream(path) for path in (self.folder / "units").glob(f"{job}@*"))
+        streams = (self.stream(name) for name in self._listing("units") if name.startswith(f"{job}@"))
         return sorted(streams, key=lambda stream: stream.attempt)
 
     def by_job(self) -> dict[str, list[MetricStream]]:

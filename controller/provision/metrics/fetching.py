@@ -53,7 +53,8 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
             skew_ms = int(1000 * (min(max(clock, asked_at), time.time()) - clock))
             copied = _take(cache, names, output, skew_ms)
             note_skew(cache, names, skew_ms)
-            new = {*filter(_is_stream_name, output.section("found").split())} - cache.names()
+            found = filter(_is_stream_name, output.section("found").split())
+            new = {name for name in found if not cache.stream(name).folder.exists()}
             for name in new:
                 cache.open(name)
             values |= {"JOBS": [], "CHANGED_MINUTES": 0, "PRUNE": False}

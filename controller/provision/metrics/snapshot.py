@@ -107,7 +107,9 @@ class ClusterSnapshot:
         return max((view.heard_at - began for view in self.views_of_job(job)), default=0)
 
     def streams(self, job: JobInfo) -> list[MetricStream]:
-        return SpoolCache(self.cluster, job.layout.root).of_job(job.id)
+        cache = SpoolCache(self.cluster, job.layout.root)
+        attempts = (cache.stream(f"{job.id}@{number}") for number in range(job.restarts + 1))
+        return [stream for stream in attempts if stream.folder.is_dir()]
 
     def views(self, stream: MetricStream) -> list[NodeView]:
         if stream.name not in self._views:
