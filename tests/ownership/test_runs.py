@@ -111,9 +111,16 @@ def test_an_ended_run_is_read_once_unless_its_summary_is_damaged(world, project,
     assert project("runs", "--json").json == first and not (state / "spool").exists()
     (state / f"runs/{job}.json").write_text(damage)
     assert project("runs", "--json").json == first
+
+
+def test_results_outlast_a_purge_of_their_jobs(world, project):
+    train(project, words=["--rate=2"])
+    before = project("runs", "--json").json["runs"]
     project.job("true")
-    shutil.rmtree(world.root / "jobs" / job)
-    assert column(project, "rate") == column(project, "rate", "--offline") == [None]
+    shutil.rmtree(world.root / "jobs")
+    for flags in ((), ("--offline",), ()):
+        assert project("runs", "--json", *flags).json["runs"] == before
+    assert before[0]["best"]["loss"] == 0.5
 
 
 def test_lightnings_parameters_and_a_score_that_is_only_printed(project):

@@ -41,6 +41,7 @@ class JobList:
     jobs: list[tuple[Tracker, JobInfo]]  # oldest first
     unreachable: dict[str, str]  # clusters and nodes that did not answer, and why
     old_count: int  # of those that were left out
+    clusters: set[str]  # all that were asked
 
 
 @dataclass
@@ -213,4 +214,4 @@ class Client:
         if len(errors) == len(readers):
             raise errors[0]
         listed = sorted(found.values(), key=lambda pair: pair[1].record["created"])
-        return JobList(listed, unreachable, sum([*old.values()]))
+        return JobList(listed, unreachable, sum([*old.values()]), {each.name for each, _ in readers})

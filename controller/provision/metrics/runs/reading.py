@@ -53,13 +53,12 @@ class _RunReader:
             self.unreachable[self._client.listed()[0].name] = error.cause
             return runs
         found, self.unreachable = listed.jobs, listed.unreachable
-        found_ids, answered = {job.id for _, job in found}, {tracker.name for tracker, _ in found}
         absent = []
-        for job in store.load_each(store.stored_ids() - found_ids):
+        for job in store.load_each(store.stored_ids() - {job.id for _, job in found}):
             if job.cluster in self.unreachable or job.home in self.unreachable:
                 absent.append(job)
-            elif job.cluster in answered:  # it has been cleaned away
-                store.forget(job.id)
+            elif job.cluster in listed.clusters:
+                absent += _results_of_removed(job)
         experiments = [
             pair for pair in found if not (pair[1].role or pair[1].record["request"].get("smoke_s"))
         ]
@@ -153,6 +152,21 @@ class _RunReader:
             settled = (task for task in tasks if task.is_over and time.time() - task.changed_at > SETTLE_S)
             final.update(task.id for task in settled if task.id not in still_open)
         return runs
+
+
+def _results_of_removed(job: StoredJob) -> list[StoredJob]:
+    """Sites purge old folders, and then the summary here is all that is left."""
+    runs = {
+        run.job: run if JobState(run.state).is_final else replace(run, state="UNKNOWN")
+        for run in _from_copy([job])
+        if run.last
+    }
+    if not runs:
+        store.forget(job.id)
+        return []
+    if (kept := replace(job, runs=runs, final=frozenset(runs))) != job:
+        store.save(kept)
+    return [kept]
 
 
 def _of_this_project(found: Found) -> Found:
