@@ -1,11 +1,13 @@
 """Every job says which commit it ran, and git answers in it as it does on the laptop."""
 
 import json
+import shlex
 import shutil
 import subprocess
 
 import pytest
 
+from provision.jobs.parameters import without_secrets
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
 
@@ -163,3 +165,36 @@ def test_an_update_records_the_new_commit(project, world):
     assert project("logs", waiting).stdout == commit == provenance(project, waiting)["commit"] + "\n"
     shutil.rmtree(project / ".git")
     assert project("rerun", "--follow", waiting).stdout == commit
+
+
+def test_a_report_in_the_project_is_not_its_code(project):
+    project.write(train_py="v1\n").commit()
+    project("report", project.job("true")["job"], "--html")
+    assert [*project.folder.glob("*.html")] and project.job("true")["provenance"]["dirty"] is False
+    project.write(index_html="<!doctype html>")
+    assert project.job("true")["provenance"]["dirty"] is True
+
+
+def test_what_is_made_to_be_shared_has_no_secret_of_the_command(project):
+    project.write(train_py="v1\n").commit()
+    job = project.job("true --hf_token hush-1 --lr 0.1 wandb.api_key=hush-2")["job"]
+    project("report", job, "--html", "page.html")
+    project("pull", job)
+    for name in ("page.html", f"{job}/{job}.provenance.json"):
+        text = (project.folder / name).read_text()
+        assert "true --hf_token *** --lr 0.1 wandb.api_key=***" in text and "hush" not in text
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("python t.py --password 'a b' --max_tokens 5", "python t.py --password '***' --max_tokens 5"),
+        (shlex.join(["t", "--secret=it's"]), "t '--secret=***'"),
+        ("HF_TOKEN=abc python t.py hf_" + "a" * 30, "HF_TOKEN=*** python t.py ***"),
+        ("bash -c 'a && t.py --api-key k1 --b token'", "bash -c 'a && t.py --api-key *** --b token'"),
+        ("submit --sweep token=a1,b2 -- t.py", "submit --sweep token=*** -- t.py"),
+        ("t.py --use_auth_token --label_key text --tokenizer gpt2", None),
+    ],
+)
+def test_only_the_secrets_of_a_command_are_hidden(command, shown):
+    assert without_secrets(command) == (shown or command)

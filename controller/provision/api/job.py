@@ -160,7 +160,7 @@ class Job:
         """What differs in their code, packages, parameters and hardware."""
         from provision.jobs.comparing import compare, differences
         from provision.jobs.kept import read_kept
-        from provision.metrics.runs.parameters import comparable
+        from provision.jobs.parameters import comparable
         from provision.metrics.runs.table import run_of
 
         other = other if isinstance(other, Job) else Job(self._client, *self._client.find_job(other))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from provision.core import records
 from provision.jobs.job import JobInfo
+from provision.jobs.parameters import given_parameters
 from provision.metrics.cache import SpoolCache
-from provision.metrics.runs.parameters import given_parameters
 from provision.metrics.runs.table import MAX_LABEL
 
 

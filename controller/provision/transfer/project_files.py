@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -84,7 +85,7 @@ class _Walk:
             is_secret = path in self.env_files or holds_credentials(folder, entry.name, is_folder)
             if not is_tracked and (is_ignored or is_secret):
                 self._pass_over(entry, name, is_secret, is_ignored)
-            elif is_folder and not is_tracked and _is_pulled_job(entry):
+            elif not is_tracked and (_is_pulled_job(entry) if is_folder else _is_report(entry)):
                 continue
             elif is_folder and not is_this_machines(inner := Path(entry.path)):
                 self.enter(inner, f"{name}/", ignored.within(inner), is_ignored or is_secret)
@@ -126,6 +127,14 @@ def left_out_of_push(
 def _is_pulled_job(folder: "os.DirEntry[str]") -> bool:
     ignore = Path(folder.path, ".gitignore")
     return is_minted_id(folder.name) and ignore.is_file() and ignore.read_bytes().strip() == b"*"
+
+
+def _is_report(file: "os.DirEntry[str]") -> bool:
+    """A page of `report --html`, which would make every later job differ from its commit."""
+    if file.name.endswith(".html") and file.is_file():
+        with suppress(OSError), Path(file.path).open("rb") as page:
+            return b'<meta name="generator" content="provision">' in page.read(200)
+    return False
 
 
 def private_among(project: Path, entries: list[Entry]) -> set[str]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from provision.core import records
 from provision.core.home import state_folder
 from provision.core.safe_text import slug
+from provision.jobs.parameters import without_secrets
 from provision.metrics.curves import Curve
 from provision.metrics.notices import as_lines
 from provision.metrics.reports.packing import PackedColumns, curve_limit
@@ -70,7 +71,9 @@ def render(reports: Sequence[Report], refreshes: bool = False) -> str:
             _card(each, each.job.id in in_sweeps) | row
             for each, row in zip(reports, rows_data(table, as_tasks), strict=True)
         ],
-        "sweeps": [each.as_json() | {"headline": each.headline} for each in sweeps],
+        "sweeps": [
+            each.as_json() | {"headline": each.headline, "submit": _submit_line(each)} for each in sweeps
+        ],
         **table_data(table, as_tasks),
         **_charts(reports, table),
     }
@@ -123,6 +126,10 @@ def _lines(report: Report) -> Iterator[_Line]:
             )
 
 
+def _submit_line(report: Report | SweepReport) -> str | None:
+    return report.submit_line and without_secrets(report.submit_line)
+
+
 def _card(report: Report, is_in_sweep: bool) -> dict[str, Any]:
     job, facts = report.job, report.facts()
     swept = " ".join(
@@ -136,14 +143,14 @@ def _card(report: Report, is_in_sweep: bool) -> dict[str, Any]:
         "name": job.record["name"],
         "state": job.state,
         "where": " \u00b7 ".join(filter(None, where)),
-        "command": job.record["command"],
+        "command": without_secrets(job.record["command"]),
         "meters": [asdict(meter) for meter in report.meters()],
         "facts": facts,
         "summary": None if report.advice else report.summary,
         "is_good": report.verdict == "nothing_to_change",
         "advice": [asdict(each) for each in report.advice],
         "notices": as_lines(report.notices),
-        "submit": None if is_in_sweep else report.submit_line,
+        "submit": None if is_in_sweep else _submit_line(report),
     }
 
 

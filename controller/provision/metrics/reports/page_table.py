@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from provision.core.formatting import span
-from provision.metrics.runs.parameters import comparable
+from provision.jobs.parameters import comparable
 from provision.metrics.runs.table import Run, RunTable
 
 MAX_COLUMNS = 40  # of parameters, and again of values

@@ -10,7 +10,7 @@ from typing import Any
 
 from provision.core.errors import UsageError, nearest
 from provision.core.formatting import some
-from provision.metrics.runs.parameters import comparable
+from provision.jobs.parameters import comparable
 from provision.metrics.runs.table import Run, RunTable
 
 FIELDS = ("job", "cluster", "name", "state", "commit", "dirty", "gpu_hours", "elapsed_s", "submitted")

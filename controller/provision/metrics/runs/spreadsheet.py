@@ -4,8 +4,8 @@ import csv
 from datetime import datetime, timezone
 from typing import TextIO
 
+from provision.jobs.parameters import comparable
 from provision.metrics.exporting import as_cell
-from provision.metrics.runs.parameters import comparable
 from provision.metrics.runs.table import RunTable
 
 _ABOUT = ("job", "cluster", "name", "state", "commit", "dirty", "gpu_hours", "elapsed_s")

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from provision.jobs.job import JobInfo
+from provision.jobs.parameters import comparable, given_parameters, saved_parameters, with_more
 from provision.metrics import history
 from provision.metrics.cache import MetricStream
 from provision.metrics.curves import Curve
 from provision.metrics.runs.importance import higher_is_better, importance
-from provision.metrics.runs.parameters import comparable, given_parameters, saved_parameters, with_more
 from provision_agent.spool import plain
 from provision_agent.training.progress import main_loss
 from provision_agent.training.redaction import is_secret

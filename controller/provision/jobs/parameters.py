@@ -37,6 +37,31 @@ def given_parameters(job: JobInfo) -> dict[str, str]:
     }
 
 
+def without_secrets(command: str) -> str:
+    """For a page or a file that is made to be passed on."""
+    for secret in sorted({*_secrets_in(command)} - {""}, key=len, reverse=True):
+        as_quoted = re.escape(secret).replace("'", "['\"]+")
+        command = re.sub(rf"(?<![\w-]){as_quoted}(?![\w-])", "***", command)
+    return command
+
+
+def _secrets_in(command: str) -> Iterator[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = command.split()
+    for name, value in _pairs(words):
+        if is_secret(name, value if is_secret(name, "A secret") or " " not in value else "none"):
+            yield value
+    for word in words:
+        if len(word.split()) > 1 and word != command:  # such as a shell's script
+            yield from _secrets_in(word)
+        elif (pair := _ASSIGNMENT.fullmatch(word)) and is_secret(pair[1], pair[2]):
+            yield pair[2]
+        elif "=" not in word and is_secret("", word):
+            yield word
+
+
 def saved_parameters(records: Iterable[Record]) -> dict[str, str]:
     """From the latest of the agent's records."""
     whole = (record for record in records if isinstance(record.get("parameters"), dict))
