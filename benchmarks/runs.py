@@ -13,6 +13,7 @@ from provision.core.platform import system
 from provision_agent.spool import write_parameters
 from tests.acceptance.laptop import Laptop
 from tests.acceptance.local import LocalCluster
+from tests.lab.machines import wait_until
 from tests.spools import write_run
 
 RUNS, STEPS, PARAMETERS = 1000, 1000, 30
@@ -67,10 +68,11 @@ def _with_past_jobs(count):
         for each in (here.root / "jobs").iterdir():
             os.utime(each, (earlier, earlier))
         times = {}
-        for command in (["jobs"], ["top", "--once"], ["runs"]):
+        for command in (["jobs"], ["top", "--once"], ["runs"], ["runs", "--sort", "submitted"]):
             laptop.run(*command)
-            times[command[0]] = seconds(partial(laptop.run, *command), repeats=5)
+            times[" ".join(command)] = seconds(partial(laptop.run, *command), repeats=5)
         laptop.json("submit", "--cluster", here.name, "--gpus", "0", "--", "sleep", str(2 * IDLE_S))
+        wait_until(lambda: len([*laptop.home.glob("state/**/done/*")]) >= count, "the backlog", 900)
         time.sleep(70)  # the daemon reads all jobs once
         daemon = system.stamped_process(records.load(laptop.home / "state/daemon/daemon.json")["process"])
         before = sum(daemon.cpu_times()[:2])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import provision
 from provision.core import records
 from provision.jobs.old_jobs import newly_old
+from provision.metrics.runs import reading
 
 PAST = 80
 
@@ -29,7 +30,7 @@ def with_history(world, project):
 def test_the_lists_are_the_same_once_old_jobs_are_no_longer_read(world, project):
     ids = with_history(world, project)
     before = project("jobs").stdout
-    assert sorted(each.parent.name for each in world.root.glob("jobs/*/old")) == ids[:-20]
+    assert (world.root / "old-jobs").read_text().split() == ids[:-20]
     assert project("jobs").stdout == before and f"{len(ids) - 15} earlier jobs are not shown" in before
     for flags, count in (([], len(ids)), (["--limit", "20"], 20), (["--limit", "21"], 21)):
         assert [each["job"] for each in project("jobs", "--json", *flags).json["jobs"]] == ids[-count:]
@@ -42,9 +43,29 @@ def test_the_lists_are_the_same_once_old_jobs_are_no_longer_read(world, project)
     assert "newer release" in project("jobs", "--json", expect=1).stderr
 
 
+def test_a_long_history_shortens_only_the_plain_table_of_runs(world, project, monkeypatch):
+    ids = with_history(world, project)
+    project("jobs")
+    assert ids[0] in project("runs").stdout
+    monkeypatch.setattr(reading, "LONG_HISTORY", 50)
+    shown = project("runs").stdout
+    assert (
+        ids[-20] in shown and ids[-21] not in shown and f"{len(ids) - 20} earlier jobs are not shown" in shown
+    )
+    for flags in (
+        ["--limit=999"],
+        ["--csv"],
+        ["--json"],
+        ["--sort=submitted"],
+        ["--where=name=first"],
+        ["--offline"],
+    ):
+        assert ids[0] in project("runs", *flags).stdout
+
+
 def test_a_job_that_may_yet_change_is_not_old(world, project):
     ids = with_history(world, project)
     jobs = [job._info for job in provision.connect("here").jobs()]
     jobs[3], jobs[4] = replace(jobs[3], is_forgotten=False), replace(jobs[4], needs_verdict=True)
     jobs[5] = replace(jobs[5], notes=jobs[-2].notes)
-    assert [folder.rpartition("/")[2] for folder in newly_old(jobs)] == ids[:3] + ids[6:-20]
+    assert newly_old(jobs) == ids[:3] + ids[6:-20]

@@ -30,8 +30,16 @@ if TYPE_CHECKING:
 @connecting
 def runs(shared: Shared, /, words: tuple[str, ...], wide: bool, as_csv: bool, **query: Any) -> None:
     """List and rank this project's runs, with their parameters and results."""
+    from provision.metrics.runs.reading import recent_runs
+    from provision.metrics.runs.table import RunTable
     from provision.metrics.runs.text import table_lines
 
+    width = sys.maxsize if wide else terminal_width()
+    is_plain = not any([words, as_csv, shared.json, *(query | {"all_projects": None}).values()])
+    if is_plain and (recent := recent_runs(shared.client, query["all_projects"])):
+        more = f"{recent[1]:,} earlier jobs are not shown; --limit, --sort and --where take in all of them."
+        show([*table_lines(RunTable([run.judged({}) for run in recent[0]]), width), more])
+        return
     table = shared.connection.runs(*words, **query)
     for name, why in table.unreachable.items():
         shared.ui.tell("warning", f"the runs on {name} are as they were last seen: {why}")
@@ -44,7 +52,7 @@ def runs(shared: Shared, /, words: tuple[str, ...], wide: bool, as_csv: bool, **
         write_csv(table, text := io.StringIO())
         show_text(text.getvalue())
     elif table.runs:
-        show(table_lines(table, sys.maxsize if wide else terminal_width()))
+        show(table_lines(table, width))
     elif query["where"]:
         show(["No run meets those conditions."])
     else:

@@ -1,4 +1,4 @@
-"""Jobs that nothing more can happen to are marked `old`, so that a look at the present need not read them."""
+"""Jobs that nothing more can happen to are listed in a file, so that a look at the present skips them."""
 
 import time
 
@@ -9,10 +9,10 @@ BATCH = 50  # fewer are not worth a command
 
 
 def newly_old(jobs: list[JobInfo]) -> list[str]:
-    """The folders to mark, of jobs that are listed oldest first."""
+    """The ids to add, of jobs that are listed oldest first."""
     ended = [job for job in jobs if job.is_over]
     old = [job for job in ended[:-NEVER_OLD] if not job.home and all(map(_is_past, job.tasks or [job]))]
-    return [job.folder for job in old] if sum(len(job.tasks) or 1 for job in old) >= BATCH else []
+    return [job.id for job in old] if sum(len(job.tasks) or 1 for job in old) >= BATCH else []
 
 
 def _is_past(job: JobInfo) -> bool:

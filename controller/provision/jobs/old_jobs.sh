@@ -1,4 +1,3 @@
-# shellcheck shell=sh
-# Marks the jobs in FOLDERS. One that has been removed, or a full disk, is no matter.
-eval "set -- $FOLDERS"
-for folder; do true >"$folder/old"; done 2>/dev/null
+# shellcheck shell=sh disable=SC2086
+# Adds JOBS to the list of old ones. A full disk, or a line that is torn, only has them read again.
+printf '%s\n' '' $JOBS 2>/dev/null >>"$ROOT/old-jobs"

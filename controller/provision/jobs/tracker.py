@@ -65,8 +65,8 @@ class Tracker:
             jobs = [job for job in jobs if not job.is_arriving and (with_moved or not job.is_delivered)]
         jobs = sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
         self.old_count = whole_number(output.section("old")) or 0
-        if recent and (folders := newly_old(jobs)):
-            self._remote.run(script(__file__, "old_jobs.sh", FOLDERS=folders))
+        if recent and (old := newly_old(jobs)):
+            self._remote.run(script(__file__, "old_jobs.sh", ROOT=roots[None], JOBS=" ".join(old)))
         return jobs
 
     def reread(self, jobs: list[JobInfo], ask_queue: bool = True, within_s: float = 0) -> list[JobInfo]:

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2086
 # Reports on the jobs that PATTERNS match, after TENTHS of a second or as soon as one of them has ended.
-# With RECENT, those that are marked `old` are only counted.
+# With RECENT, those that the file old-jobs lists are only counted.
 set -- "$ROOT" # the profile may export a ROOT of its own
 case $1 in '$'*) load_login_environment "$SITE_SETUP" 2>/dev/null ;; esac
 root=$(expand_folder "$1") || exit
@@ -11,19 +11,18 @@ section nodes
 ls "$root/nodes" 2>/dev/null
 cd "$root/jobs" 2>/dev/null || exit 0
 
-set -- $PATTERNS
-if [ -n "$RECENT" ]; then
-    old=0 recent=
-    for job; do
-        case $job in *[!A-Za-z0-9_.-]*) continue ;; esac
-        case ${job##*_} in
-        *[!0-9]*) if [ -e "$job/old" ]; then old=$((old + 1)); else recent="$recent $job"; fi ;;
-        *) [ -e "${job%_*}/old" ] || recent="$recent $job" ;;
-        esac
-    done
+if [ -n "$RECENT" ] && [ -s "$root/old-jobs" ]; then
+    # shellcheck disable=SC2012,SC2046  # only plain names get through
+    set -- $(ls | awk 'NR == FNR { old[$0]; next }
+        /[^A-Za-z0-9_.-]/ { next }
+        $0 in old { count++; next }
+        { job = $0; sub(/_[0-9]+$/, "", job); if (!(job in old)) recent[++kept] = $0 }
+        END { print count + 0; for (at = 1; at <= kept; at++) print recent[at] }' "$root/old-jobs" -)
     section old
-    echo $old
-    [ $old = 0 ] || set -- $recent
+    echo "$1"
+    shift
+else
+    set -- $PATTERNS
 fi
 while [ $((TENTHS -= 1)) -ge 0 ]; do
     for job; do [ ! -e "$(latest_attempt "$job")/exit" ] || break 2; done

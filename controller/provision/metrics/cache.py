@@ -101,6 +101,11 @@ class SpoolCache:
         """Of all streams, or of those that are `open`: more may yet be written to them."""
         return {*filter(STREAM_NAME.fullmatch, self._listing(part))}
 
+    def streams_changed_ns(self) -> int:
+        """When one was last added or removed."""
+        folder = self.folder / "units"
+        return folder.stat().st_mtime_ns if folder.exists() else 0
+
     def _listing(self, part: str) -> list[str]:
         """There may be tens of thousands, and a Path for each costs more than reading them."""
         try:

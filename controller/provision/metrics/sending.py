@@ -4,8 +4,10 @@ import heapq
 import logging
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache as once
+from functools import lru_cache, partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,6 +22,7 @@ from provision.metrics.series import MAX_SERIES, SeriesEncoder
 BATCH_BYTES, LIVE_BYTES = 512 << 10, 64 << 10
 IN_ORDER_SPAN_MS = 600_000  # files take turns this often, so that none falls an hour behind the rest
 FUTURE_MS = 600_000
+SETTLED_NS = 2 * 10**9  # until then, another change to a folder could leave the same time
 # How long a job's last values stay current. A proof's are left to Prometheus's five minutes: they are there to be seen.
 LINGER_MS, TRAINING_LINGER_MS = 30_000, 60_000
 
@@ -37,8 +40,8 @@ def send(cache: SpoolCache, destination: Destination, budget_s: float = float("i
     folder, sent = destination.cursors / cache.folder.name, SendResult()
     records.make_private_folder(folder / "done")
     with FileLock(folder / "lock"):
-        names = cache.names() - {path.name for path in (folder / "done").iterdir()}
-        is_open, parameters = cache.names("open"), noted_parameters(cache) if names else {}
+        names, is_open = _unfinished(cache, folder / "done"), cache.names("open")
+        parameters = once(partial(noted_parameters, cache))
         feeds = [_Feed(cache, name, destination, folder, sent, parameters) for name in sorted(names)]
         for feed in feeds if destination.window_s else ():
             feed.send_live()
@@ -57,6 +60,18 @@ def send(cache: SpoolCache, destination: Destination, budget_s: float = float("i
     return sent
 
 
+def _unfinished(cache: SpoolCache, done: Path) -> set[str]:
+    """This is asked every few seconds, of thousands of streams, and the answer seldom changes."""
+    changed_ns = max(done.stat().st_mtime_ns, cache.streams_changed_ns())
+    is_settled = time.time_ns() - changed_ns > SETTLED_NS
+    return (_listed if is_settled else _listed.__wrapped__)(cache, done, changed_ns)
+
+
+@lru_cache(maxsize=64)
+def _listed(cache: SpoolCache, done: Path, changed_ns: int) -> set[str]:
+    return cache.names() - {path.name for path in done.iterdir()}
+
+
 class _Feed:
     """A file's cursor is three offsets: all before the first has gone, and so has all between the other two."""
 
@@ -67,12 +82,12 @@ class _Feed:
         destination: Destination,
         folder: Path,
         sent: SendResult,
-        parameters: dict[str, str],
+        parameters: Callable[[], dict[str, str]],
     ) -> None:
         self._cache, self.stream, self._destination, self._sent = cache, cache.stream(name), destination, sent
         self._file, self._series_file = folder / f"{name}.json", folder / f"{name}.series.json"
         self._state: records.Record = {"cursors": {}} | records.load(self._file)
-        self._paths, self._parameters = self.stream.files(), parameters.get(self.stream.job, "")
+        self._paths, self._parameters = self.stream.files(), parameters
         self._loaded: SeriesEncoder | None = None
 
     @property
@@ -81,7 +96,7 @@ class _Feed:
             job = self.stream.job
             labels = {"cluster": self._cache.cluster} | ({"job_id": job} if job else {})
             known = records.load(self._series_file).get("series", [])
-            self._loaded = SeriesEncoder(labels, known, parameters=self._parameters)
+            self._loaded = SeriesEncoder(labels, known, parameters=self._parameters().get(job, ""))
             self._loaded.superseded.update(map(tuple, self._state.get("superseded", [])))
         return self._loaded
 

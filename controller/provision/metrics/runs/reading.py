@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -22,6 +23,7 @@ from provision.metrics.runs.store import StoredJob
 from provision.metrics.runs.table import Run, run_of
 
 Found = list[tuple[Tracker, JobInfo]]
+LONG_HISTORY, FEWEST_SHOWN = 1000, 15  # jobs
 _NO_ANSWER = (TemporaryError, LoginError)
 
 
@@ -35,6 +37,11 @@ def read_runs(
     else:
         runs = [run for word in words for run in reader.named(word)] if words else reader.listed()
     return sorted({run.job: run for run in runs}.values(), key=lambda run: run.submitted), reader.unreachable
+
+
+def recent_runs(client: Client, all_projects: bool) -> tuple[list[Run], int] | None:
+    """And how many earlier jobs there are. None unless there are so many that nobody would read them all."""
+    return _RunReader(client, all_projects).recent()
 
 
 class _RunReader:
@@ -59,12 +66,26 @@ class _RunReader:
                 absent.append(job)
             elif job.cluster in listed.clusters:
                 absent += _results_of_removed(job)
+        return self._current(*self._chosen(found)) + _from_copy([*filter(self._is_listed, absent)])
+
+    def recent(self) -> tuple[list[Run], int] | None:
+        if len(store.stored_ids()) < LONG_HISTORY:  # which spares all others a second look at the cluster
+            return None
+        with suppress(*_NO_ANSWER):
+            listed = self._client.list_jobs(recent=True)
+            found, own = self._chosen(listed.jobs)
+            if listed.old_count >= LONG_HISTORY and len(found) >= FEWEST_SHOWN and not listed.unreachable:
+                runs = self._current(found, own)
+                return None if self.unreachable else (runs, listed.old_count)
+        return None
+
+    def _chosen(self, found: Found) -> tuple[Found, set[str]]:
+        """The jobs to list, and the ids of this project's."""
         experiments = [
             pair for pair in found if not (pair[1].role or pair[1].record["request"].get("smoke_s"))
         ]
         own = _of_this_project(experiments)
-        runs = self._current(experiments if self._all_projects else own, {job.id for _, job in own})
-        return runs + _from_copy([*filter(self._is_listed, absent)])
+        return experiments if self._all_projects else own, {job.id for _, job in own}
 
     def named(self, word: str) -> list[Run]:
         try:

@@ -3,9 +3,11 @@
 The cluster holds the truth, so a summary that is lost, or cannot be written, is only made again.
 """
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +39,13 @@ def project_key(workdir: Path) -> str:
 
 
 def stored_ids() -> set[str]:
-    return {path.stem for path in _folder().glob("*.json")}
+    names = os.listdir(_folder()) if _folder().is_dir() else []  # noqa: PTH208 - there may be tens of thousands
+    return {name.removesuffix(".json") for name in names if name.endswith(".json")}
 
 
-def load(job: str) -> StoredJob | None:
+def load(job: str, folder: Path | None = None) -> StoredJob | None:
     with suppress(OSError, *MALFORMED):
-        record = records.load(_folder() / f"{job}.json")
+        record = records.load((folder or _folder()) / f"{job}.json")
         runs = {run.job: run for run in map(_decoded, record["runs"])}
         place = record["cluster"], record["root"], record["home"]
         return StoredJob(job, *place, frozenset(record["projects"]), runs, frozenset(record["final"]))
@@ -50,7 +53,7 @@ def load(job: str) -> StoredJob | None:
 
 
 def load_each(jobs: Iterable[str]) -> list[StoredJob]:
-    return [*filter(None, map(load, jobs))]
+    return [*filter(None, map(partial(load, folder=_folder()), jobs))]
 
 
 def save(job: StoredJob) -> None:
