@@ -118,7 +118,7 @@ def test_a_projects_own_list_of_packages_is_offered_once(project, answer):
     ui.ask, ui.tell = lambda _, text: asked.append(text) or answer, lambda kind, _: told.append(kind)
     project.write(requirements_txt="six")._stand_here()
     for _ in range(2):
-        settings = settings_with_offer(Client(project.folder, ui, "here"), uses_env=True)
+        settings = settings_with_offer(Client(project.folder, ui, "here"), uses_env=lambda: True)
         assert settings.playbook.env.requirements == (
             str(project / "requirements.txt") if answer == "yes" else None
         )

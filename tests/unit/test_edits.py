@@ -17,7 +17,8 @@ from provision.projects.checkout import known_id
 from provision.sessions import desktop, services, ssh_proxy
 from provision.sessions.ssh_entry import entries_folder
 from provision.ssh.remote import LocalRemote
-from provision.transfer import editors
+from provision.transfer import editors, sides
+from provision.transfer.edits import Edits
 from tests.trust.conftest import files_in, put, root  # noqa: F401
 
 RUN = ["run", "--no-env", "--no-monitor", "--", "true"]
@@ -72,7 +73,7 @@ def test_a_trial_runs_files_do_not_become_code(there, editor):
     for name in ("metrics.json", "hparams.yaml", "notes.md", "last.ckpt", "train.py", "code/pkg/net.py"):
         put(there / "baseline" / name), put(there / "outputs" / name)
     put(there / "metrics.json"), put(there / "pkg/test_predictions.txt")
-    assert pull(editor) == editors.Edits()
+    assert pull(editor) == Edits()
 
 
 def test_code_comes_back_whatever_its_folder_is_called(there, editor):
@@ -90,7 +91,7 @@ def test_a_trial_run_does_not_replace_this_machines_results(cli, there, editor):
     cli(*RUN)
     for name in (*results, "vocab.json"):
         put(there / name, "a trial's")
-    assert pull(editor) == editors.Edits(["vocab.json"], results)
+    assert pull(editor) == Edits(["vocab.json"], results)
     assert {Path(name).read_text() for name in results} == {"real"}
     assert "results.json" in cli(*SUBMIT).json["warnings"][0]
 
@@ -118,7 +119,7 @@ def test_a_conflict_keeps_both_sides_until_the_user_chooses(cli, there, editor):
 def test_what_changed_only_here_is_left_alone(there, editor):
     put("train.py", "mine"), Path("pkg/net.py").unlink()
     (there / "train.py").touch()
-    assert pull(editor) == editors.Edits()
+    assert pull(editor) == Edits()
     assert Path("train.py").read_text() == "mine" and not Path("pkg/net.py").exists()
 
 
@@ -167,7 +168,7 @@ def test_a_connection_that_ends_with_its_job_pulls_the_last_edits(cli, there, ed
 
 def test_a_project_that_had_no_editor_is_not_looked_at(cli, there, monkeypatch):
     looks = []
-    monkeypatch.setattr(editors, "open_transfer", lambda *arguments, **_: looks.append(arguments))
+    monkeypatch.setattr(sides, "open_transfer", lambda *arguments, **_: looks.append(arguments))
     put(there / "train.py", "edited")
     assert cli(*SUBMIT).json["warnings"] == [] and looks == []
 
