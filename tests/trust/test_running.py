@@ -18,7 +18,7 @@ from provision.core.ui import UI
 from provision.health import notify
 from provision.health.checks.gpu import _of_node
 from provision.jobs.diagnosis.downloads import cure_for
-from provision.jobs.tracker import open_tracker
+from provision.jobs.opening import open_tracker
 from provision.metrics.reports.advice import Advice
 from provision.metrics.reports.resubmitting import submit_line
 from provision.sessions.services import is_announcement

@@ -110,10 +110,10 @@ def test_what_installs_packages_is_imported_only_to_install(module):
     assert "provision.environments.readiness" in imported and "pypi_simple" not in imported
 
 
-COMMANDS = add_commands(root)
+ROOT = add_commands(root)
 
 
-def every_command(command=COMMANDS, path=()):
+def every_command(command=ROOT, path=()):
     yield path, command
     for name, inner in getattr(command, "commands", {}).items():
         yield from every_command(inner, (*path, name))
@@ -153,7 +153,7 @@ def test_help_groups_every_command_by_task_and_cuts_no_summary(cli):
     text = cli("--help").stdout
     listed = " ".join(text.partition("\nSet up:\n")[2].split())
     assert "\nRun jobs:\n" in text and "..." not in listed
-    for name, command in COMMANDS.commands.items():
+    for name, command in ROOT.commands.items():
         assert listed.count(f"{name} {command.short_help}") == 1
 
 

@@ -22,16 +22,21 @@ _JOB = click.argument("job", default="last", shell_complete=suggestions.jobs)
 @connecting
 def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> None:
     """List your jobs on every cluster, or show one, with a sweep's results."""
+    if not job:
+        return _list_jobs(shared, everyone, SHOWN_ENDED if limit is None and not shared.json else limit)
     from provision.api.advice import with_sooner
-    from provision.api.job import Job
+
+    document = job_output.described(with_sooner([shared.connection.job(job)])[0])
+    return shared.result({"jobs": [document]}, job_output.details(document))
+
+
+def _list_jobs(shared: Shared, everyone: bool, limit: int | None) -> None:
     from provision.jobs.old_jobs import NEVER_OLD
 
-    if job:
-        document = job_output.described(with_sooner([shared.connection.job(job)])[0])
-        shared.result({"jobs": [document]}, job_output.details(document))
-        return
-    limit = SHOWN_ENDED if limit is None and not shared.json else limit
     found = shared.client.list_jobs(recent=limit is not None and limit <= NEVER_OLD)
+    from provision.api.advice import with_sooner  # only now, so that the login comes first
+    from provision.api.job import Job
+
     listed, unreachable = with_sooner([Job(shared.client, *each) for each in found.jobs]), found.unreachable
     for name, why in unreachable.items():
         shared.ui.tell("warning", f"the jobs on {name} are not shown: {why}")

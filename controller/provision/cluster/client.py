@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from provision.cluster import moved
 from provision.config.project_dir import find_project_dir
 from provision.config.settings import (
     Settings,
@@ -25,15 +24,15 @@ from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.safe_text import is_minted_id
 from provision.core.threads import in_background
 from provision.core.ui import UI
-from provision.jobs.finding import NoSuchJob, find
-from provision.jobs.job import JobInfo
-from provision.jobs.tracker import Tracker, open_tracker
+from provision.jobs.opening import open_tracker
 from provision.projects.checkout import known_id
 from provision.ssh.connector import OwnLogins
 from provision.ssh.daemon_client import DaemonRemote
 
 if TYPE_CHECKING:
     from provision.cluster.cluster import Cluster
+    from provision.jobs.job import JobInfo
+    from provision.jobs.tracker import Tracker
 
 
 @dataclass(frozen=True)
@@ -128,6 +127,7 @@ class Client:
 
     def follow(self, tracker: Tracker, job: JobInfo) -> tuple[Tracker, JobInfo]:
         """To where it is now, if it has moved."""
+        from provision.cluster import moved
 
         def open_named(name: str) -> Tracker:
             # The name is a cluster's word, and must not choose where this machine logs in.
@@ -141,6 +141,8 @@ class Client:
 
     def find_job(self, word: str) -> tuple[Tracker, JobInfo]:
         """On the first cluster that has it."""
+        from provision.jobs.finding import NoSuchJob, find
+
         several = [each.reference for each in self._several()]
         reference = None if self.cluster and not several else self._submitted_to(word)
         if several and reference not in several and (self.cluster or word == "last" or not reference):
@@ -162,6 +164,8 @@ class Client:
 
     def find_job_anywhere(self, word: str) -> tuple[Tracker, JobInfo]:
         """For where the cluster that was named may be a destination."""
+        from provision.jobs.finding import NoSuchJob
+
         try:
             return self.find_job(word)
         except NoSuchJob:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from provision.config import playbooks
 from provision.config.project_dir import ProjectDir, find_project, find_project_dir
@@ -13,9 +13,11 @@ from provision.config.text_file import is_file, path_from
 from provision.config.validation import checked, read_checked
 from provision.core import cluster_state, home, units
 from provision.core.errors import UsageError
-from provision.core.jobs import Resources
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
+
+if TYPE_CHECKING:
+    from provision.core.jobs import Resources
 
 DEFAULT_ROOT = "~/.provision"
 
@@ -48,7 +50,9 @@ class Settings:
         return "\n".join([*(f"module load {shlex.quote(module)}" for module in env.modules), *env.setup])
 
     @property
-    def job_defaults(self) -> Resources:
+    def job_defaults(self) -> "Resources":
+        from provision.core.jobs import Resources
+
         job = self.playbook.job
         return Resources(
             gpus=int(job.gpus) if job.gpus else None,

@@ -23,7 +23,8 @@ from provision.health.checks.job import check_jobs
 from provision.health.checks.scheduler import check_scheduler
 from provision.health.checks.storage import check_storage
 from provision.health.journal import Journal
-from provision.jobs.tracker import Tracker, open_tracker
+from provision.jobs.opening import open_tracker
+from provision.jobs.tracker import Tracker
 from provision.metrics.snapshot import ClusterSnapshot
 from provision.metrics.watching import watch_with_daemon
 

@@ -15,7 +15,8 @@ from provision.health.checks.gpu import check_gpus
 from provision.health.checks.job import check_jobs, rules_without_readings
 from provision.health.journal import Journal
 from provision.jobs.job import JobInfo
-from provision.jobs.tracker import Tracker, open_tracker
+from provision.jobs.opening import open_tracker
+from provision.jobs.tracker import Tracker
 from provision.metrics.cache import SILENT_S
 from provision.metrics.history import training_curves
 from provision.metrics.notices import PATIENCE_S, nothing_read

@@ -1,8 +1,12 @@
 """Jobs that nothing more can happen to are listed in a file, so that a look at the present skips them."""
 
-import time
+from __future__ import annotations
 
-from provision.jobs.job import JobInfo
+import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from provision.jobs.job import JobInfo
 
 AGE_S, NEVER_OLD = 86400, 20
 BATCH = 50  # fewer are not worth a command

@@ -1,11 +1,10 @@
 """Reading a cluster's jobs: one remote command, and at most one query of the scheduler, however many there are."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from provision.config.settings import Settings
 from provision.core.errors import ProvisionError, TemporaryError
 from provision.core.threads import Result
 from provision.core.ui import UI
@@ -15,7 +14,7 @@ from provision.jobs.ledger import ledger_functions, parse_ledger, verdict_line
 from provision.jobs.old_jobs import newly_old
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.status import NO_TRACE
-from provision.ssh.connector import Connector, OwnLogins, site_hints
+from provision.ssh.connector import Connector
 from provision.ssh.remote import Remote
 from provision.ssh.script import Output, pairs, script
 
@@ -145,12 +144,3 @@ class Tracker:
         if files:
             self._remote.run(script(__file__, "verdicts.sh", VERDICTS=pairs(files)))
         return said is not None
-
-
-@contextmanager
-def open_tracker(
-    settings: Settings, ui: UI, read_only: bool = False, logins: OwnLogins | None = None
-) -> Iterator[Tracker]:
-    """Lighter than an open cluster: none of the site's facts are read."""
-    with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
-        yield Tracker(connector, connector.to_login_node(starts_shell=True), ui)

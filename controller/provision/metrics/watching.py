@@ -8,7 +8,7 @@ from provision.config.configuration import read_configuration
 from provision.config.settings import Settings
 from provision.core.errors import ProvisionError
 from provision.core.ui import UI
-from provision.jobs.tracker import open_tracker
+from provision.jobs.opening import open_tracker
 from provision.metrics import watchlist
 from provision.metrics.servers import prometheus
 from provision.ssh import daemon_client

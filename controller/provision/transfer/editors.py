@@ -20,7 +20,8 @@ from provision.core.layout import Layout
 from provision.core.safe_text import command_to_paste, is_minted_id
 from provision.core.ui import UI
 from provision.jobs.job import JobInfo
-from provision.jobs.tracker import Tracker, open_tracker
+from provision.jobs.opening import open_tracker
+from provision.jobs.tracker import Tracker
 from provision.projects.checkout import folder_of, known_id
 from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote

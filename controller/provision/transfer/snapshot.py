@@ -11,7 +11,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from provision.config.project_dir import ProjectDir
@@ -20,6 +20,7 @@ from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.fingerprint import fingerprint
 from provision.core.formatting import counted
 from provision.core.layout import Layout
+from provision.core.threads import alongside
 from provision.core.ui import UI
 from provision.ssh.remote import Remote, upload_timeout
 from provision.ssh.script import script
@@ -97,7 +98,8 @@ class Snapshot:
     def send(self, remote: Remote, layout: Layout, ui: UI) -> tuple[str, int]:
         """Returns the folder that holds its files there, and how many of them had to be sent."""
         store = layout.snapshots(self.project_name)
-        latest = remote.run(script(__file__, "latest_snapshot.sh", STORE=store))
+        look = partial(remote.run, script(__file__, "latest_snapshot.sh", STORE=store))
+        latest = alongside(look, None if _is_large(self.sizes) else lambda: self.id)
         base: Manifest = records.decode(latest.section("manifest")).get("files", {})
         if latest.section("count") != str(len(base)):
             base = {}

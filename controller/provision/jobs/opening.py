@@ -1,0 +1,24 @@
+"""Logging in to read a cluster's jobs. The tracker is imported only then, while the shell starts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from provision.config.settings import Settings
+from provision.core.ui import UI
+from provision.ssh.connector import Connector, OwnLogins, site_hints
+
+if TYPE_CHECKING:
+    from provision.jobs.tracker import Tracker
+
+
+@contextmanager
+def open_tracker(
+    settings: Settings, ui: UI, read_only: bool = False, logins: OwnLogins | None = None
+) -> Iterator["Tracker"]:
+    """Lighter than an open cluster: none of the site's facts are read."""
+    with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
+        remote = connector.to_login_node(starts_shell=True)
+        from provision.jobs.tracker import Tracker
+
+        yield Tracker(connector, remote, ui)
