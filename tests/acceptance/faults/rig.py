@@ -1,6 +1,7 @@
 """One user, laptop and cluster for all the rounds, so that what one leaves behind can trip the next."""
 
 import json
+import re
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -54,9 +55,8 @@ class Rig:
             stdout, stderr = command.communicate(timeout=600)
         finally:
             command.kill()
-        is_pythons_own = (
-            stderr.rstrip().endswith("KeyboardInterrupt") and ", in main" not in stderr
-        )  # as it starts
+        has_begun = re.search(r'cli/__init__\.py", line \d+, in main', stderr)
+        is_pythons_own = stderr.rstrip().endswith("KeyboardInterrupt") and not has_begun
         assert "unexpectedly" not in stderr and ("Traceback" not in stderr or is_pythons_own), stderr
         return Result(command.returncode, stdout, stderr)
 
