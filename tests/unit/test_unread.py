@@ -151,6 +151,17 @@ def test_a_disk_that_is_full_for_all_of_the_agents_life_loses_no_value(laptop):
         assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5]}
 
 
+def test_an_agent_that_is_killed_while_it_is_waited_for_loses_no_value(laptop):
+    find = 'pgrep -f "m provision_agent .*$PROVISION_JOB"'
+    job, attempt = submit(laptop, f"kill -STOP $({find} | tee ~/agent); echo val_acc=0.5")
+    log = attempt.with_name("output.log")
+    wait_until(lambda: log.exists() and "val_acc" in log.read_text(), "the value")
+    time.sleep(1)  # the supervisor waits for five
+    os.kill(int((laptop.folder / "home/agent").read_text().split()[0]), signal.SIGKILL)
+    wait_until((attempt / "exit").exists, "its end")
+    assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5]}
+
+
 @pytest.fixture
 def attempt(tmp_path):
     """Whose agent has read a table's header and a part of its first row."""

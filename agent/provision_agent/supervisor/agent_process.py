@@ -51,7 +51,10 @@ class AgentProcess:
         return bool(self._process and self._process.poll() is None)
 
     def stop(self) -> None:
-        if self.keep_running() and self._process:
-            with suppress(subprocess.TimeoutExpired):
+        """One that is killed meanwhile is started again too: it may have read nothing yet."""
+        while self.keep_running() and self._process:
+            try:
                 self._process.communicate(timeout=STOP_WAIT_S)
-            self._process.kill()  # once the job has ended, another process may go on with its spool
+            except subprocess.TimeoutExpired:
+                self._process.kill()  # once the job has ended, another process may go on with its spool
+                return

@@ -84,10 +84,10 @@ class Submit(Activity):
         assert sorted(marks) == sorted(self.marks_of(completed)), self.runs
         for job in completed:
             assert rig.run("metrics", "export", job)["series"].get("loss") == LOSSES
-        if completed:
+        if own := [job for job in completed if job.startswith(document["job"])]:
             rig.run("pull", document["job"], target := rig.laptop.folder / self.name)
             models = [path.read_text() for path in target.rglob("model")]
-            assert models == ["saved\n"] * sum(job.startswith(document["job"]) for job in completed)
+            assert models == ["saved\n"] * len(own)
             shutil.rmtree(target)
         for job in completed:
             rig.await_samples(job, "loss", LOSSES)
