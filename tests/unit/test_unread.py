@@ -162,6 +162,17 @@ def test_an_agent_that_is_killed_while_it_is_waited_for_loses_no_value(laptop):
     assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5]}
 
 
+def test_bytecode_that_a_full_disk_cut_short_stops_no_job(laptop):
+    job, _ = submit(laptop, "echo loss=1")
+    laptop.run("wait", job)
+    compiled = [each for each in laptop.home.glob("local/agent/*/**/*.pyc") if each.stat().st_size > 4096]
+    for path in compiled:
+        os.truncate(path, 4096)
+    job, _ = submit(laptop, "echo loss=2")
+    laptop.run("wait", job, "--timeout", "40s")
+    assert len(compiled) > 20 and laptop.json("metrics", "export", job)["series"] == {"loss": [2]}
+
+
 @pytest.fixture
 def attempt(tmp_path):
     """Whose agent has read a table's header and a part of its first row."""

@@ -2,3 +2,7 @@
 
 It runs under Python 3.6 as a package of its own, since the rest of the agent needs 3.7. So its imports are relative.
 """
+
+from .bytecode import guard
+
+guard(__file__)
