@@ -143,10 +143,11 @@ class Connection:
             from provision.environments.provisioning import provision
             from provision.environments.result import ProvisionOptions
 
-            for note in read_spec().notes:
+            env_spec = read_spec()
+            for note in env_spec.notes:
                 client.ui.tell("warning", note)
             options = ProvisionOptions(dry_run, proof, wait_s, not no_monitor, upgrade, refresh, bool(path))
-            result = provision(cluster, read_spec(), options)
+            result = provision(cluster, env_spec, options)
         if check and result.error:
             raise result.error
         return result

@@ -51,7 +51,8 @@ def _secrets_in(command: str) -> Iterator[str]:
     except ValueError:
         words = command.split()
     for name, value in _pairs(words):
-        if is_secret(name, value if is_secret(name, "A secret") or " " not in value else "none"):
+        is_script = " " in value and not is_secret(name, "A secret")  # its own words are looked at below
+        if not is_script and is_secret(name, value):
             yield value
     for word in words:
         if len(word.split()) > 1 and word != command:  # such as a shell's script

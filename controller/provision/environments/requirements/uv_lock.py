@@ -2,15 +2,12 @@
 
 import os
 import subprocess
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import tomli
 
 from provision.core.errors import UsageError, last_line
 from provision.core.platform.system import capture
-from provision.core.threads import alongside
 from provision.environments.requirements.pyproject import Table
 
 TIMEOUT_S = 120
@@ -21,8 +18,7 @@ def export(lock: Path, project: Path, extras: list[str], groups: list[str] | Non
     chosen = [f"--extra={name}" for name in extras]
     chosen += [] if groups is None else ["--no-default-groups", *(f"--group={name}" for name in groups)]
     # To check can take the network, the project's Python, or a build that needs torch. Reading takes none of them.
-    # What reads the answer takes as long to import as uv takes to give it.
-    done = alongside(partial(_run, project, "--locked", *chosen), partial(import_module, "pypi_simple"))
+    done = _run(project, "--locked", *chosen)
     if "needs to be updated" in done.stderr:
         why = done.stderr.partition("cause:")[2].strip().partition("\n")[0]
         raise UsageError(f"{lock} is out of date: {why or 'pyproject.toml has changed'}", "run `uv lock`")
