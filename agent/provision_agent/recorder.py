@@ -13,7 +13,7 @@ from typing import Any, Mapping
 
 from provision_agent.spool import FOLDER_VARIABLE, TrainingSpool
 from provision_agent.supervisor.schedulers import told
-from provision_agent.tensors import NotLanded, snapshot
+from provision_agent.tensors import NotLanded, snapshot, uncompiled
 
 FLUSH_EVERY_S = 0.25
 EXIT_WAIT_S = 2  # with no progress
@@ -100,17 +100,21 @@ def _flattened(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _queue(unnamed: tuple[Any, ...], values: dict[str, Any]) -> None:
+    pid = os.getpid()
+    recorder = _recorders[pid] if pid in _recorders else _start()
+    if recorder:
+        for each in unnamed:
+            values.update(_flattened(each) if isinstance(each, abc.Mapping) else {"step": each})
+        for name, value in values.items():
+            if type(value) not in (float, int):
+                values[name] = snapshot(value)
+        recorder.waiting.append((time.time(), values))
+
+
 def log(*unnamed: Mapping[str, Any] | int, **values: Any) -> None:
     """Record numbers, or tensors of one number. Outside a job it does nothing, and it never raises."""
     try:
-        pid = os.getpid()
-        recorder = _recorders[pid] if pid in _recorders else _start()
-        if recorder:
-            for each in unnamed:
-                values.update(_flattened(each) if isinstance(each, abc.Mapping) else {"step": each})
-            for name, value in values.items():
-                if type(value) not in (float, int):
-                    values[name] = snapshot(value)
-            recorder.waiting.append((time.time(), values))
+        uncompiled(_queue)(unnamed, values)
     except Exception:
         return

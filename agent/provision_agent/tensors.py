@@ -6,7 +6,7 @@ import sys
 import time
 from collections import deque
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Callable
 
 CELLS = 4096
 UNSET = -1.2345678e300
@@ -55,15 +55,32 @@ def _pinned_cells() -> deque[Any]:
         return deque(torch.empty(CELLS, dtype=torch.float64, device="cpu").pin_memory())
 
 
+_uncompiled: dict[Callable[..., None], Callable[..., None]] = {}
+
+
+def uncompiled(function: Callable[..., None]) -> Callable[..., None]:
+    """Under torch.compile a copy into pinned memory is rewritten, and the number never reaches its cell."""
+    disable = getattr(sys.modules.get("torch._dynamo"), "disable", None)
+    if disable and function not in _uncompiled:
+        _uncompiled[function] = disable(function)
+    return _uncompiled.get(function, function)
+
+
 def _is_capturing() -> bool:
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     return bool(getattr(cuda, "is_current_stream_capturing", bool)())
 
 
+def _is_exporting() -> bool:
+    """torch.export runs the program on tensors that have only a shape."""
+    compiler = sys.modules.get("torch.compiler")
+    return bool(getattr(compiler, "is_compiling", bool)())
+
+
 def snapshot(value: Any) -> Any:
     """What will give the present value later, however the program changes it meanwhile. None if it is no number."""
     try:
-        if hasattr(value, "numel") and value.numel() != 1:
+        if hasattr(value, "numel") and (value.numel() != 1 or _is_exporting()):
             return None
         if getattr(value, "is_cuda", False):
             return _from_gpu(value)

@@ -257,6 +257,18 @@ def test_one_job_is_one_wandb_run_and_pull_says_how_to_sync_it(machine, python):
     assert "Would sync 2 run" in said.stdout + said.stderr
 
 
+def test_log_waits_for_no_gpu_tensor(machine):
+    job = machine.run("python log_gpu_tensors.py")
+    assert machine.exported(job) == {"loss": [(0, 4), (1, 3), (3, 2), (4, 1)]}
+    assert machine.laptop.json("jobs", job)["jobs"][0]["state"] == "COMPLETED"
+
+
+def test_log_inside_compiled_code_is_left_to_python(machine):
+    job = machine.run("python log_compiled.py cpu aot_eager")
+    assert machine.laptop.run("logs", job).stdout == "done\n"
+    assert machine.exported(job) == {"loss": [(step, 2 * step + 10) for step in range(12)]}
+
+
 def test_mlflow(machine):
     exported, logged = machine.exported(machine.run("python log_to_mlflow.py")), machine.truth()
     assert exported.keys() == logged.keys() == {"loss", "val/top 1"}

@@ -38,7 +38,7 @@ settings = transformers.TrainingArguments(
     eval_strategy="steps",
     eval_steps=20,
     save_steps=40,
-    use_cpu=True,
+    use_cpu=not torch.cuda.is_available(),
     report_to=report_to,
 )
 trainer = transformers.Trainer(
