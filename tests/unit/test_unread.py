@@ -7,10 +7,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from provision.metrics import spool
+from provision_agent.supervisor.agent_process import STOP_WAIT_S, AgentProcess
+from provision_agent.supervisor.attempt import Attempt
 from provision_agent.training import unread
 from provision_agent.training.printed.reader import PrintedReader
 from provision_agent.training.reader import Tail
@@ -160,6 +163,24 @@ def test_an_agent_that_is_killed_while_it_is_waited_for_loses_no_value(laptop):
     os.kill(int((laptop.folder / "home/agent").read_text().split()[0]), signal.SIGKILL)
     wait_until((attempt / "exit").exists, "its end")
     assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5]}
+
+
+def test_an_agent_that_starts_long_after_a_short_job_has_ended_loses_no_value(tmp_path, monkeypatch):
+    """Python's start is held up, as on a busy file system."""
+    attempt, log = Attempt(str(tmp_path), 0), tmp_path / "log"
+    attempt.claim()
+    log.write_text("loss=0.5\n")
+    (python := tmp_path / "python").write_text(
+        f'#!/bin/sh\nsleep {STOP_WAIT_S + 1}; exec "{sys.executable}" "$@"'
+    )
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    settings = SimpleNamespace(
+        agent={"gpus": 0, "interval_s": 5}, agent_folder=str(Path(unread.__file__).parents[2])
+    )
+    variables = {"PROVISION_SPOOL": attempt / "spool"}
+    AgentProcess(settings, attempt, variables, "agent", [str(tmp_path), str(log), "0"]).stop()
+    assert recorded(Path(attempt.path)) == [{"loss": 0.5}]
 
 
 def test_bytecode_that_a_full_disk_cut_short_stops_no_job(laptop):

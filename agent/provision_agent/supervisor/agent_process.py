@@ -4,14 +4,15 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from typing import Dict, List, Optional
 
-from .attempt import Attempt
+from .attempt import BOOKMARK_ROOM, Attempt
 from .settings import SupervisorSettings
 from .signals import ignore_all
 
-MAX_STARTS, STOP_WAIT_S = 5, 5
+MAX_STARTS, STOP_WAIT_S, START_WAIT_S = 5, 5, 60
 
 
 class AgentProcess:
@@ -28,6 +29,8 @@ class AgentProcess:
         own = {"PROVISION_AGENT": json.dumps(settings.agent), "PYTHONPATH": settings.agent_folder}
         self._environment = {**environment, **own}
         self._log, self._starts_left = attempt / f"{name}.log", MAX_STARTS
+        self._bookmark_room = attempt / BOOKMARK_ROOM if words[1:] else ""
+        self._started_by = time.monotonic() + START_WAIT_S
         self._process: Optional[subprocess.Popen[bytes]] = None
         self._start()
 
@@ -53,8 +56,11 @@ class AgentProcess:
     def stop(self) -> None:
         """One that is killed meanwhile is started again too: it may have read nothing yet."""
         while self.keep_running() and self._process:
+            # On a slow file system a short job can end before its agent has left a bookmark to read on from.
+            is_starting = os.path.exists(self._bookmark_room) and time.monotonic() < self._started_by
             try:
                 self._process.communicate(timeout=STOP_WAIT_S)
             except subprocess.TimeoutExpired:
-                self._process.kill()  # once the job has ended, another process may go on with its spool
-                return
+                if not is_starting:
+                    self._process.kill()  # once the job has ended, another process may go on with its spool
+                    return
