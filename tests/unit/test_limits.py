@@ -174,7 +174,7 @@ def test_a_sweep_of_long_commands(cli):
 
 
 def test_metrics_parse_counts_the_lines_that_it_passes_over(cli, write):
-    long_lines = "".join(f"loss: 9 {'x' * length}\n" for length in (5000, 3 << 20))
+    long_lines = "".join(f"loss: 9 {'x' * length}\n" for length in (33_000, 3 << 20))
     parsed = cli("metrics", "parse", write("log", f"loss: 1.5\n{long_lines}loss: 0.5\n"), "--json")
     assert parsed.json["series"] == {"loss": [1.5, 0.5]}
-    assert states("4 KiB", parsed.stderr) and "it has 2" in parsed.stderr
+    assert states("32 KiB", parsed.stderr) and "it has 2" in parsed.stderr

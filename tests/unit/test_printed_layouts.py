@@ -1,5 +1,7 @@
 """Values that take more than one line to read: tables, headings, and what stands around a bar."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -176,3 +178,10 @@ def test_whole_epochs_under_a_bar_keep_its_progress():
 
 def test_a_banner_is_no_result():
     assert last_printed("Quota: 12\nUsed: 3.5 GB\npid=77 job_id=5\nscore: 3\n") == {"score": 3}
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_line_with_a_value_for_each_of_hundreds_of_classes(as_json):
+    values = {"step": 7, "loss": 0.25} | {f"accuracy_of_the_class_{n}": n / 1000 for n in range(1, 400)}
+    line = json.dumps(values) if as_json else " | ".join(f"{name}: {value}" for name, value in values.items())
+    assert [step.values for step in Parser().feed(f"{line}\n".encode())] == [values]

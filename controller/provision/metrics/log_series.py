@@ -14,14 +14,14 @@ from provision_agent.training.printed.parser import MAX_PATTERN_S, Parser
 from provision_agent.training.printed.steps import Step
 
 MAX_LOG_BYTES = 1 << 30
-BLOCK_BYTES = 64 << 10
+BLOCK_BYTES, PATTERN_BLOCK_BYTES = 64 << 10, 4 << 10
 
 
 def parse_log(path: Path, patterns: Sequence[str], ui: UI | None = None) -> dict[str, list[float | str]]:
     parser = Parser(patterns)
     series: dict[str, list[float | str]] = defaultdict(list)
     # A pattern is timed on each block, so it gets small ones.
-    blocks = _blocks(path, MAX_LINE if patterns else BLOCK_BYTES)
+    blocks = _blocks(path, PATTERN_BLOCK_BYTES if patterns else BLOCK_BYTES)
     for step in _steps(parser, map(str.encode, decode(blocks))):
         for name, value in step.values.items():
             if name in series or has_room_for(name, len(series)):
@@ -43,8 +43,9 @@ def _in_time(steps: Iterator[Step]) -> list[Step]:
         with system.cpu_limit(MAX_PATTERN_S):
             return [*steps]
     except TimeoutError:
+        limit = f"{MAX_PATTERN_S:g} s of CPU on {PATTERN_BLOCK_BYTES >> 10} KiB of the log"
         raise UsageError(
-            f"the patterns took over the limit of {MAX_PATTERN_S:g} s of CPU on {MAX_LINE >> 10} KiB of the log",
+            f"the patterns took over the limit of {limit}",
             "look for a repeat inside a repeat, such as (\\w+)+",
         ) from None
 

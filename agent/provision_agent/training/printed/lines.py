@@ -8,7 +8,7 @@ from typing import Iterator
 
 from provision_agent.training.printed.names import COUNTER_OF, MEASURES
 
-MAX_LINE = 4096
+MAX_LINE = 32 << 10
 MAX_SHAPES = 10_000
 # In place of the terminal's codes that tell something: a bar below another, and a line that was rubbed out.
 UP, ERASED = "\x01", "\x02"
