@@ -3,9 +3,11 @@
 import csv
 import io
 import math
+import re
 import shlex
 from argparse import Namespace
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -201,3 +203,22 @@ def test_what_a_hydra_program_is_given(tmp_path, command, axes, first, count):
     points = sweep.grid(request.sweep)
     assert (sweep.words_at([*points, {}][0], request.command), len(points)) == (first.split(), count)
     assert hydra.adapted(request, tmp_path, UI()) == request
+
+
+@pytest.mark.parametrize(
+    ("command", "blamed"),
+    [
+        ("bash go.sh", "go.sh"),
+        ("python t.py +experiment=grid", "grid.yaml"),
+        ("python t.py", ""),
+        ("sh b.sh", ""),
+    ],
+)
+def test_a_multirun_that_the_command_line_does_not_show_is_warned_of(tmp_path, command, blamed):
+    (tmp_path / "t.py").write_text("import hydra\n@hydra.main()\ndef main(config): ...\n")
+    (tmp_path / "go.sh").write_text("python t.py \\\n  lr=1,2 -m\n")
+    (tmp_path / "b.sh").write_text("python plain.py -m resnet\n# python t.py -m\npython t.py -model=1\n")
+    (tmp_path / "grid.yaml").write_text("hydra:\n  mode: MULTIRUN\n")
+    said = []
+    hydra.adapted(Request(command.split()), tmp_path, SimpleNamespace(tell=lambda _, text: said.append(text)))
+    assert re.findall(r"(\S+) asks for the multirun", " ".join(said)) == blamed.split()

@@ -25,19 +25,25 @@ _PLUGIN = re.compile(r"hydra[/.](sweeper|launcher|sweep\.|callbacks)")
 _IN_A_CONFIG = re.compile(r"""hydra/(sweeper|launcher)|\bsweep:\s+dir:\s*["']?(/|\$\{oc\.env)""")
 _OTHER_SWEEP = re.compile(r"(glob|interval|range|shuffle|sort|tag|int|float|str|bool)\(.*\)")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_MULTIRUN_MODE = re.compile(r"""(?m)^\s*(hydra\.)?mode:\s*["']?MULTIRUN""")
+_MULTIRUN_LINE = re.compile(
+    r"(?m)^[^#\n]{0,200}?([\w./-]{1,200}\.py) (?:[^#\n]{0,2000} )?(?:-m|--multirun)\b"
+)
+_ONE_RUN = "Hydra's runs stay in one job, and show as one run"
 _NOT_CONFIGS = {"outputs", "multirun", "logs", "data", "wandb", "node_modules", "site-packages"}
 
 
 def adapted(request: Request, workdir: Path, ui: UI) -> Request:
+    if not _asks_for_multirun(request) and (place := _other_multirun(request, workdir)):
+        hint = "for a task each, give the values to --sweep instead"
+        ui.tell("warning", f"{_ONE_RUN}: {place} asks for the multirun; {hint}")
     if not (request.sweep or _asks_for_multirun(request)) or not is_hydra_program(request, workdir):
         return request
     if _asks_for_multirun(request):
         try:
             request = _as_sweep(request, workdir, ui)
         except UsageError as error:
-            ui.tell(
-                "warning", f"Hydra's runs stay in one job, and show as one run: {error.cause}; {error.hint}"
-            )
+            ui.tell("warning", f"{_ONE_RUN}: {error.cause}; {error.hint}")
     request = replace(request, command=with_overrides(request.command, request.sweep))
     request.check()
     return request
@@ -99,11 +105,26 @@ def _check_can_split(request: Request, workdir: Path) -> None:
         raise UsageError("the job is already an array", hint)
     if any(map(_PLUGIN.search, request.command)):
         raise UsageError("the command sets up Hydra's sweep itself", hint)
+    if name := _config_with(_IN_A_CONFIG, request, workdir):
+        raise UsageError(f"{name} sets Hydra's sweeper, launcher or sweep folder", hint)
+
+
+def _other_multirun(request: Request, workdir: Path) -> str | None:
+    """The script or configuration that asks for one, where the command line does not."""
+    for name, text in _shell_scripts(request, workdir).items():
+        if any(_MAIN.search(_read(path_from(workdir, each))) for each in _MULTIRUN_LINE.findall(text)):
+            return name
+    return _config_with(_MULTIRUN_MODE, request, workdir) if is_hydra_program(request, workdir) else None
+
+
+def _config_with(setting: re.Pattern[str], request: Request, workdir: Path) -> str | None:
+    """Of those that the command or the program names, and Hydra's own."""
     named = {*re.findall(r"[\w-]+", " ".join(request.command))}
     named.update(re.findall(r"""config_name\s*=\s*["'](?:.*?/)?([\w-]+)""", _program_text(request, workdir)))
     for path in _config_files(workdir):
-        if (path.stem in named or path.parent.name == "hydra") and _IN_A_CONFIG.search(_read(path)):
-            raise UsageError(f"{path.name} sets Hydra's sweeper, launcher or sweep folder", hint)
+        if (path.stem in named or path.parent.name == "hydra") and setting.search(_read(path)):
+            return path.name
+    return None
 
 
 def _asks_for_multirun(request: Request) -> bool:
@@ -127,12 +148,16 @@ def _first_argument(words: list[str]) -> int:
     return 0
 
 
+def _shell_scripts(request: Request, workdir: Path) -> dict[str, str]:
+    """By name, with continued lines joined."""
+    names = [request.script] if request.script else [word for word in request.command if word.endswith(".sh")]
+    return {name: _read(path_from(workdir, name)).replace("\\\n", " ") for name in names}
+
+
 def _program_text(request: Request, workdir: Path) -> str:
     """The Python files that the command's arguments reach, directly or through a shell script's `$@`."""
     words = [request.script] if request.script else request.command
-    scripts = [word for word in words if word == request.script or word.endswith(".sh")]
-    for text in (_read(path_from(workdir, name)) for name in scripts):
-        lines = text.replace("\\\n", " ").splitlines()
+    for lines in map(str.splitlines, _shell_scripts(request, workdir).values()):
         words = [*words, *(word for line in lines if re.search(r"\$\{?[@*]", line) for word in line.split())]
     names = [word for word in words if word.endswith(".py") and "=" not in word]
     modules = [word.replace(".", "/") for flag, word in pairwise(words) if flag == "-m" and "=" not in word]
