@@ -1,5 +1,6 @@
 """Jobs in real Apptainer, from a real registry."""
 
+import base64
 import json
 import shutil
 
@@ -192,6 +193,19 @@ def test_a_tag_stays_pinned_and_a_file_is_taken_from_either_side(lab, user, lapt
             run(*GIT, "-C", laptop.cwd, *words)
         asking = jobs.submit(*flags, "--", "git", "rev-parse", "HEAD")
         assert jobs.output(asking) == run("git", "-C", laptop.cwd, "rev-parse", "HEAD").stdout
+
+
+def test_a_login_that_docker_saved_on_the_cluster_is_used(lab, user, laptop, registry):
+    digest = containers.push(registry, "lab/saved", with_python=False)
+    login = base64.b64encode(f"{containers.USER}:{containers.PASSWORD}".encode()).decode()
+    saved = json.dumps({"auths": {containers.IN_LAB: {"auth": login}}})
+    user.run(f"mkdir .docker; echo '{saved}' >.docker/config.json")
+    words = ["--cluster", "login", "--no-monitor", "--container", f"docker://{containers.IN_LAB}/lab/saved:1"]
+    with containers.site_apptainer(), containers.fuse_on("login"):
+        laptop.environment["APPTAINER_NOHTTPS"] = "false"
+        assert "APPTAINER_NOHTTPS=1" in laptop.run(*words, expect=77).error()
+        laptop.environment["APPTAINER_NOHTTPS"] = "1"
+        assert laptop.json(*words)["container"]["digest"] == digest
 
 
 @pytest.mark.long

@@ -96,8 +96,11 @@ def _from_registry(cluster: Cluster, apptainer: Apptainer, image: str) -> ImageS
         values: dict[str, Value] = {
             "PULL": f"docker://{repository.name}@{digest}",
             "IS_PLAIN": bool(there["is_plain"]),
+            "IS_ANONYMOUS": bool(there["is_anonymous"]),
         }
-        return ImageSource(fingerprint(digest), digest, values, secrets={} if there["withheld"] else secrets)
+        return ImageSource(
+            fingerprint(digest), digest, values, secrets={} if there["is_anonymous"] else secrets
+        )
     if not (digest := _digest_in(here := resolve(repository))):
         raise _refusal(image, there, here)
     if is_there(cluster, fingerprint(digest)):

@@ -24,7 +24,13 @@ fetch() {
             (cd "$TMPDIR" && "$APPTAINER" build "$FOLDER/part.sif" docker-archive:image.tar)
     else
         make_private "$TMPDIR/config"
-        for saved in ~/.{singularity,apptainer}/docker-config.json; do [ ! -e "$saved" ] || cp "$saved" "$TMPDIR/config/"; done
+        if [ -n "${IS_ANONYMOUS-}" ]; then
+            unset {APPTAINER_,SINGULARITY_,}DOCKER_{USERNAME,PASSWORD}
+        else # with its configuration moved, Apptainer finds no saved login, not even Docker's
+            for saved in ~/.docker/config.json ~/.{singularity,apptainer}/docker-config.json; do
+                [ ! -e "$saved" ] || cat "$saved" >"$TMPDIR/config/docker-config.json"
+            done
+        fi
         "$APPTAINER" pull ${IS_PLAIN:+--no-https} "$FOLDER/part.sif" "$PULL"
     fi && mv "$FOLDER/part.sif" "$FOLDER/image.sif"
 }

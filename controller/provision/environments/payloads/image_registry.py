@@ -25,6 +25,7 @@ CREDENTIALS = [
     f"{tool}_DOCKER_{part}" for tool in ("APPTAINER", "SINGULARITY") for part in ("USERNAME", "PASSWORD")
 ]
 NO_HTTPS = ["APPTAINER_NOHTTPS", "SINGULARITY_NOHTTPS"]
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")  # as Apptainer reads a switch
 _KINDS = "oci.image.index.v1 oci.image.manifest.v1 docker.distribution.manifest.list.v2 docker.distribution.manifest.v2"
 _HUB = "docker.io"
 
@@ -42,9 +43,9 @@ class ImageRepository:
         self._login, self._context = _login(host, variables), context
         if host == _HUB:
             host, path = f"registry-1.{_HUB}", path if "/" in path else f"library/{path}"
-        self._is_plain_safe = _is_this_machine(host) or any(map(variables.get, NO_HTTPS))
+        self._is_plain_safe = _is_this_machine(host) or any(variables.get(name) in _TRUE for name in NO_HTTPS)
         self._may_be_plain = self._is_plain_safe or _is_private(host)
-        self.withholds_login = False
+        self.withholds_login = self.is_anonymous = False
         self.url, self.authorization = f"https://{host}/v2/{path}", ""
 
     def manifest(self, reference: str) -> tuple[str, dict[str, Any]]:
@@ -55,8 +56,8 @@ class ImageRepository:
             if isinstance(error, HTTPError) or not self._may_be_plain or self.url.startswith("http:"):
                 raise
             self.url = self.url.replace("https:", "http:", 1)
-            if self._login and not self._is_plain_safe:  # anyone on the way can make HTTPS fail
-                self._login, self.withholds_login = "", True
+            if not self._is_plain_safe:  # anyone on the way can make HTTPS fail
+                self._login, self.withholds_login, self.is_anonymous = "", bool(self._login), True
             body = self._authorized(f"/manifests/{reference}")
         digest = f"sha256:{hashlib.sha256(body).hexdigest()}"
         if reference.startswith("sha256:") and reference != digest:
@@ -121,7 +122,7 @@ def resolve(repository: ImageRepository) -> dict[str, Any]:
         return {
             "digest": repository.manifest(repository.reference)[0],
             "is_plain": repository.url.startswith("http:"),
-            "withheld": repository.withholds_login,
+            "is_anonymous": repository.is_anonymous,
         }
     except HTTPError as error:
         return {"status": error.code, "problem": f"HTTP {error.code}", "withheld": repository.withholds_login}
