@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from provision.transfer import fingerprints, sides
+from provision.transfer import fingerprints, history, sides
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
 
@@ -33,6 +33,20 @@ def test_pushed_data_outlives_the_laptops_copy(with_data, pushed, was_mirrored, 
     expected = DATA | {"data/later.csv": "c"}
     assert contents(project.there).items() >= expected.items()
     assert contents(project.job("true")["folder"]).items() >= expected.items()
+
+
+def test_data_that_was_edited_here_is_named_until_it_is_pushed(with_data, monkeypatch):
+    def warning(command):
+        return with_data(command, "--", "true").stderr.partition("warning: ")[2].partition("\n")[0]
+
+    monkeypatch.setattr(history, "MAX_CHECKED", 1)
+    put(with_data / ".gitignore", "data\n")
+    with_data("push", "data")
+    assert not warning("submit")
+    put(with_data / "data/a.csv", "mended")
+    assert warning("submit") == warning("run") and "`provision push data/a.csv` sends it" in warning("run")
+    with_data("push", "data/a.csv")
+    assert not warning("submit") and with_data.job("cat data/a.csv")["text"] == "mended"
 
 
 def test_what_was_made_on_the_cluster_is_data_even_after_a_pull(project):

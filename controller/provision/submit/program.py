@@ -11,6 +11,7 @@ from provision.config.project_dir import as_typed
 from provision.config.schema import Env
 from provision.config.text_file import MAX_BYTES, is_file, path_from, read_bytes
 from provision.core.errors import UsageError
+from provision.core.formatting import some
 from provision.core.jobs import Resources
 from provision.schedulers import syntax
 from provision.schedulers.batch_script import STARTS_CONTAINER, BatchScript
@@ -157,10 +158,17 @@ def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: 
         settings.checkout, words, [*datasets, *apart], with_earlier_env_files(settings.checkout, env_files)
     )
     # One that git ignores was pushed as data, and a program must not run that older copy.
-    edited = History(settings).edited_scripts(cluster.layout.project(project_name))
+    history, there = History(settings), cluster.layout.project(project_name)
+    edited = history.edited_scripts(there)
     files = replace(
         files, names=sorted({*files.names, *(name for name in edited if not is_under(name, datasets))})
     )
     for note in files.notes(env_files):
         cluster.ui.tell("note", note)
+    # Other data may differ on purpose, as a sample of a large set does, so only `push` replaces it.
+    if unsent := sorted({*history.edited_files(there)} - files.name_set):
+        advice = f"`provision push {shlex.quote(unsent[0])}` sends {'the first' if unsent[1:] else 'it'}"
+        cluster.ui.tell(
+            "warning", f"changed here, while the cluster has the earlier {some(unsent)}; {advice}"
+        )
     return Snapshot(files, project_name, datasets)

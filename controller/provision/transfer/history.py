@@ -3,8 +3,9 @@
 import os
 import posixpath
 import sqlite3
+import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from provision.projects import checkout
 from provision.ssh.helpers.tree import Entry
 from provision.ssh.helpers.wire import as_bytes, as_text
 
+MAX_CHECKED = 5000
 _IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS agreed (
@@ -64,22 +66,37 @@ class History:
 
     def scripts(self, project_folder: str) -> dict[str, FileVersion]:
         """The project's that have been copied to or from their place on the cluster, and are still here."""
-        query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {_IS_SCRIPT}"
-        with _database() as database:
-            rows = database.execute(query, (self._cluster,)).fetchall()
-        found = {}
-        for local, remote, *version in rows:
-            name = as_text(remote).removeprefix(f"{project_folder}/")
-            if local == self._key((self._top + name, ""))[0] and (self.project.folder / name).is_file():
-                found[name] = FileVersion(*version)
-        return found
+        found = self._in_place(project_folder, _IS_SCRIPT)
+        return {name: last for name, last in found.items() if (self.project.folder / name).is_file()}
 
     def edited_scripts(self, project_folder: str) -> list[str]:
         """Those that have changed here since."""
+        return self._edited(self.scripts(project_folder))
+
+    def edited_files(self, project_folder: str) -> list[str]:
+        """Of any kind. The shortest paths are looked at, which puts a list of labels before a million images."""
+        start = self._key((self._top, ""))[0]
+        own = f"local BETWEEN ? AND ? ORDER BY length(local) LIMIT {MAX_CHECKED}"
+        return self._edited(self._in_place(project_folder, own, start, start + b"\xff"))
+
+    def _in_place(self, project_folder: str, condition: str, *values: bytes) -> dict[str, FileVersion]:
+        query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {condition}"
+        with _database() as database:
+            rows = database.execute(query, (self._cluster, *values)).fetchall()
+        found = {}
+        for local, remote, *version in rows:
+            name = as_text(remote).removeprefix(f"{project_folder}/")
+            if local == self._key((self._top + name, ""))[0]:
+                found[name] = FileVersion(*version)
+        return found
+
+    def _edited(self, versions: dict[str, FileVersion]) -> list[str]:
         found = []
-        for name, last in self.scripts(project_folder).items():
-            now = (self.project.folder / name).stat()
-            found += [name] * (now.st_size != last.size or not same_time(now.st_mtime_ns, last.mtime_ns))
+        for name, last in versions.items():
+            with suppress(OSError):
+                now = os.stat(self._top + name)  # noqa: PTH116
+                is_same = now.st_size == last.size and same_time(now.st_mtime_ns, last.mtime_ns)
+                found += [name] * (stat.S_ISREG(now.st_mode) and not is_same)
         return found
 
     def other_copies(self, local: str, digest: str) -> list[str]:
