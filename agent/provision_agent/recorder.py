@@ -13,7 +13,7 @@ from typing import Any, Mapping
 
 from provision_agent.spool import FOLDER_VARIABLE, TrainingSpool
 from provision_agent.supervisor.schedulers import told
-from provision_agent.tensors import NotLanded, snapshot, uncompiled
+from provision_agent.tensors import NotLanded, is_exporting, snapshot, uncompiled
 
 FLUSH_EVERY_S = 0.25
 EXIT_WAIT_S = 2  # with no progress
@@ -115,6 +115,7 @@ def _queue(unnamed: tuple[Any, ...], values: dict[str, Any]) -> None:
 def log(*unnamed: Mapping[str, Any] | int, **values: Any) -> None:
     """Record numbers, or tensors of one number. Outside a job it does nothing, and it never raises."""
     try:
-        uncompiled(_queue)(unnamed, values)
+        if not is_exporting():
+            uncompiled(_queue)(unnamed, values)
     except Exception:
         return

@@ -66,21 +66,20 @@ def uncompiled(function: Callable[..., None]) -> Callable[..., None]:
     return _uncompiled.get(function, function)
 
 
+def is_exporting() -> bool:
+    """torch.export runs the program on symbols, and to read one, such as a batch's size, fixes it for good."""
+    return bool(getattr(sys.modules.get("torch.compiler"), "is_exporting", bool)())
+
+
 def _is_capturing() -> bool:
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     return bool(getattr(cuda, "is_current_stream_capturing", bool)())
 
 
-def _is_exporting() -> bool:
-    """torch.export runs the program on tensors that have only a shape."""
-    compiler = sys.modules.get("torch.compiler")
-    return bool(getattr(compiler, "is_compiling", bool)())
-
-
 def snapshot(value: Any) -> Any:
     """What will give the present value later, however the program changes it meanwhile. None if it is no number."""
     try:
-        if hasattr(value, "numel") and (value.numel() != 1 or _is_exporting()):
+        if hasattr(value, "numel") and value.numel() != 1:
             return None
         if getattr(value, "is_cuda", False):
             return _from_gpu(value)
@@ -88,6 +87,8 @@ def snapshot(value: Any) -> Any:
             is_at_hand = getattr(getattr(value, "device", None), "type", None) == "cpu"
             value = value.detach()
             return float(value) if is_at_hand else value.clone() if hasattr(value, "clone") else value
+        if type(value).__module__ == "torch":  # a symbol, while some tracer runs the program
+            return None
         return value.item() if type(value).__module__ == "numpy" else value
     except Exception:
         return None

@@ -266,7 +266,10 @@ def test_log_waits_for_no_gpu_tensor(machine):
 def test_log_inside_compiled_code_is_left_to_python(machine):
     job = machine.run("python log_compiled.py cpu aot_eager")
     assert machine.laptop.run("logs", job).stdout == "done\n"
-    assert machine.exported(job) == {"loss": [(step, 2 * step + 10) for step in range(12)]}
+    assert machine.exported(job) == {
+        "loss": [(step, 2 * step + 10) for step in range(12)],
+        "batch": [(step, 2) for step in range(12)],
+    }
 
 
 def test_mlflow(machine):

@@ -64,7 +64,10 @@ def test_log_in_cuda_graphs_and_on_other_streams(machine):
 
 def test_log_inside_compiled_code(machine):
     job = machine.run("python", "log_compiled.py", "cuda", "inductor")
-    assert machine.curves(job) == {"loss": [(step, 2 * step + 10) for step in range(12)]}
+    assert machine.curves(job) == {
+        "loss": [(step, 2 * step + 10) for step in range(12)],
+        "batch": [(step, 2) for step in range(12)],
+    }
     assert machine.laptop.run("logs", job).stdout == "done\n"
 
 
