@@ -23,11 +23,16 @@ MAX_OWED_BYTES = 4 << 20
 SEGMENT_BYTES, MAX_SEGMENTS, MAX_AGE_S = 8 << 20, 32, 30 * 86400
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+MAX_VITAL_NAMES = 10
+_VITAL_NAME = re.compile(r"(?i)((train|val|valid|eval|test|total)[_/])?loss|step|epoch")
 _MAIN_NAME = re.compile(r"(?i)(loss|acc|accuracy|step|epoch)$|^loss")
 
 
 def has_room_for(name: str, taken: int) -> bool:
-    return taken < MAX_NAMES or (taken < MAX_NAMES + MAX_MAIN_NAMES and bool(_MAIN_NAME.search(name)))
+    """The last places are kept, so that an accuracy for each of a thousand classes does not crowd out the loss."""
+    if taken < MAX_NAMES + MAX_MAIN_NAMES:
+        return taken < MAX_NAMES or bool(_MAIN_NAME.search(name))
+    return taken < MAX_NAMES + MAX_MAIN_NAMES + MAX_VITAL_NAMES and bool(_VITAL_NAME.fullmatch(name))
 
 
 def plain(value: float) -> float | str:

@@ -178,3 +178,10 @@ def test_metrics_parse_counts_the_lines_that_it_passes_over(cli, write):
     parsed = cli("metrics", "parse", write("log", f"loss: 1.5\n{long_lines}loss: 0.5\n"), "--json")
     assert parsed.json["series"] == {"loss": [1.5, 0.5]}
     assert states("32 KiB", parsed.stderr) and "it has 2" in parsed.stderr
+
+
+def test_a_loss_after_hundreds_of_accuracies_is_kept_and_what_is_left_out_is_named(cli, write):
+    line = " | ".join(f"class_{number}_acc: 0.5" for number in range(700))
+    parsed = cli("metrics", "parse", write("log", f"{line} | loss: 1.5\n"), "--json")
+    assert parsed.json["series"]["loss"] == [1.5] and len(parsed.json["series"]) == 251
+    assert "left out: class_250_acc" in parsed.stderr

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import chain, islice
+from itertools import chain
 
 from provision_agent.training.printed.names import (
     COUNTER_OF,
@@ -47,7 +47,7 @@ _NOT_BEFORE_A_COUNTER = {"per", "best", "total", "max", "min", "warmup", "every"
 _WORD = re.compile(r"""(?P<opening>["'(\[{|*]*)(?P<word>[a-z]+(?:-[a-z]+)?|avg\.|top[15]|l[12]|f1)""")
 _SPLITS = {*SPLITS.split("|")}
 _TRAINING = re.compile(r"\btrain(?:ing)?\b")
-MAX_PAIRS = 500
+MAX_REPEATS = 50  # of one name in a line
 MAX_WORDS = 4  # before the last of a name
 
 
@@ -55,7 +55,7 @@ def from_pairs(text: str) -> tuple[Step, bool]:
     """The named numbers in a line, and whether it is a line of training, not prose that has numbers in it."""
     text = respelled(text)
     line = _Line(text)
-    for pair in islice(_PAIR.finditer(text), MAX_PAIRS):
+    for pair in _PAIR.finditer(text):
         line.take(pair)
     if line.is_held_out:
         line.step.values.pop("step_in_epoch", None)
@@ -132,10 +132,11 @@ class _Line:
     def _measure(self, name: str, in_full: str, pair: re.Match[str], has_fraction: bool) -> None:
         counts = is_measure(name) and (has_fraction or "loss" in name)
         split = self._split if counts or self.is_held_out else ""
-        names = chain((name, in_full), (f"{name}_{n}" for n in range(2, len(self.step.values) + 2)))
-        free = next(
-            each for each in (with_split(split, each) for each in names) if each not in self.step.values
-        )
+        names = chain((name, in_full), (f"{name}_{n}" for n in range(2, MAX_REPEATS + 1)))
+        in_split = (with_split(split, each) for each in names)
+        free = next((each for each in in_split if each not in self.step.values), None)
+        if not free:
+            return
         # An evaluation's result is the mean so far, which follows the last batch's value in brackets.
         written = pair["mean"] if pair["mean"] and self.is_held_out and not pair["total"] else pair["value"]
         self.step.values[free] = number_in(written) / (float(pair["total"] or 1) or 1)
