@@ -206,19 +206,26 @@ def test_what_a_hydra_program_is_given(tmp_path, command, axes, first, count):
 
 
 @pytest.mark.parametrize(
-    ("command", "blamed"),
+    ("script", "blamed"),
     [
-        ("bash go.sh", "go.sh"),
+        ("python t.py \\\n  lr=1,2 -m", "go.sh"),
+        ('python "$PWD/t.py" hydra.mode=MULTIRUN lr=1,2', "go.sh"),
+        ("python -m t --multirun lr=1,2", "go.sh"),
         ("python t.py +experiment=grid", "grid.yaml"),
-        ("python t.py", ""),
-        ("sh b.sh", ""),
+        ("python t.py -cn grid", "grid.yaml"),
+        ("python t.py +experiment=grid hydra.mode=RUN", ""),
+        ("python t.py +tag=grid && python -m pytest; free -m", ""),
+        ("python plain.py -m resnet\n# python t.py -m", ""),
     ],
 )
-def test_a_multirun_that_the_command_line_does_not_show_is_warned_of(tmp_path, command, blamed):
-    (tmp_path / "t.py").write_text("import hydra\n@hydra.main()\ndef main(config): ...\n")
-    (tmp_path / "go.sh").write_text("python t.py \\\n  lr=1,2 -m\n")
-    (tmp_path / "b.sh").write_text("python plain.py -m resnet\n# python t.py -m\npython t.py -model=1\n")
-    (tmp_path / "grid.yaml").write_text("hydra:\n  mode: MULTIRUN\n")
-    said = []
-    hydra.adapted(Request(command.split()), tmp_path, SimpleNamespace(tell=lambda _, text: said.append(text)))
-    assert re.findall(r"(\S+) asks for the multirun", " ".join(said)) == blamed.split()
+def test_a_multirun_that_the_command_line_does_not_show_is_warned_of(write, tmp_path, script, blamed):
+    def blames(*command):
+        said = []
+        hydra.adapted(Request([*command]), tmp_path, SimpleNamespace(tell=lambda _, text: said.append(text)))
+        return "".join(re.findall(r": ([\w. ]+) asks for the multirun", " ".join(said)))
+
+    write("t.py", "import hydra\n@hydra.main()\ndef main(config): ...\n")
+    write("conf/experiment/grid.yaml", "hydra: {mode: MULTIRUN}\n")
+    write("go.sh", script)
+    assert blames("bash", "go.sh") == blamed
+    assert blames("bash", "-c", script.replace("\\\n", "")) == blamed.replace("go.sh", "the command")

@@ -236,12 +236,12 @@ class Connection:
         return jobs[0]
 
     def _for_hydra(self, request: Request, updated: str | None) -> Request:
-        from provision.submit import hydra
+        from provision.submit import hydra, hydra_usage
 
         client = self._client
         if not updated:
             return hydra.adapted(request, client.workdir, client.ui)
-        if not hydra.is_hydra_program(request, client.workdir):
+        if not hydra_usage.is_hydra_program(request, client.workdir):
             return request
         swept = client.find_job(updated)[1].record["request"]["sweep"]
         return replace(request, command=hydra.with_overrides(request.command, swept))
