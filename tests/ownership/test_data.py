@@ -42,11 +42,23 @@ def test_data_that_was_edited_here_is_named_until_it_is_pushed(with_data, monkey
     monkeypatch.setattr(history, "MAX_CHECKED", 1)
     put(with_data / ".gitignore", "data\n")
     with_data("push", "data")
+    os.utime(with_data / "data/a.csv", (1, 1))
     assert not warning("submit")
     put(with_data / "data/a.csv", "mended")
     assert warning("submit") == warning("run") and "`provision push data/a.csv` sends it" in warning("run")
     with_data("push", "data/a.csv")
     assert not warning("submit") and with_data.job("cat data/a.csv")["text"] == "mended"
+
+
+def test_the_advice_on_edited_data_works_from_a_subfolder(with_data, world, monkeypatch):
+    with_data.write(_gitignore="data\n", sub__tool_py="t").commit()
+    with_data("push", "data/a.csv")
+    assert "do not see" not in with_data.shell("true").stderr
+    put(with_data / "data/a.csv", "mended")
+    monkeypatch.chdir(with_data / "sub")
+    assert "push ../data/a.csv`" in world.cli("run", "--cluster", "here", "--no-env", "true").stderr
+    world.cli("push", "--cluster", "here", "../data/a.csv")
+    assert with_data.job("cat data/a.csv")["text"] == "mended"
 
 
 def test_what_was_made_on_the_cluster_is_data_even_after_a_pull(project):

@@ -55,7 +55,8 @@ class Workspace:
         with self._open() as folder:
             new = [name for name in folder.end_sharing() if name not in settings.outputs]
             known = {*folder.shared, *settings.outputs, *settings.datasets}
-            unseen = {name for name in folder.extras() if not is_under(name, known)} - self._code
+            unseen = {name for name in folder.extras() if not is_under(name, known)}
+            unseen -= self._code.union(*map(folders_above, folder.shared))
         if new:
             self.cluster.ui.tell("note", f"Jobs will find {some(new)} in their folders.")
         if data := sorted(name for name in unseen if not is_source(name)):

@@ -1,6 +1,7 @@
 """What a job runs: a command, or a batch script from the laptop or the cluster."""
 
 import base64
+import posixpath
 import re
 import shlex
 from dataclasses import dataclass, field, replace
@@ -166,9 +167,10 @@ def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: 
     for note in files.notes(env_files):
         cluster.ui.tell("note", note)
     # Other data may differ on purpose, as a sample of a large set does, so only `push` replaces it.
-    if unsent := sorted({*history.edited_files(there)} - files.name_set):
-        advice = f"`provision push {shlex.quote(unsent[0])}` sends {'the first' if unsent[1:] else 'it'}"
+    unsent = {name for name in history.edited_files(there) if not is_under(name, datasets)} - files.name_set
+    if paths := sorted(posixpath.relpath(f"/{name}", f"/{settings.checkout.subfolder}") for name in unsent):
+        advice = f"`provision push {shlex.quote(paths[0])}` sends {'the first' if paths[1:] else 'it'}"
         cluster.ui.tell(
-            "warning", f"changed here, while the cluster has the earlier {some(unsent)}; {advice}"
+            "warning", f"edited here since the last push or pull, and not sent: {some(paths)}; {advice}"
         )
     return Snapshot(files, project_name, datasets)

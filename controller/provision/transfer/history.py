@@ -12,12 +12,13 @@ from typing import NamedTuple
 from provision.config.settings import Settings
 from provision.core import records
 from provision.core.errors import ProvisionError
+from provision.core.fingerprint import sha256_of
 from provision.core.home import state_folder
 from provision.projects import checkout
 from provision.ssh.helpers.tree import Entry
 from provision.ssh.helpers.wire import as_bytes, as_text
 
-MAX_CHECKED = 5000
+MAX_CHECKED, MAX_HASHED_BYTES = 5000, 64 << 20
 _IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS agreed (
@@ -77,7 +78,15 @@ class History:
         """Of any kind. The shortest paths are looked at, which puts a list of labels before a million images."""
         start = self._key((self._top, ""))[0]
         own = f"local BETWEEN ? AND ? ORDER BY length(local) LIMIT {MAX_CHECKED}"
-        return self._edited(self._in_place(project_folder, own, start, start + b"\xff"))
+        versions = self._in_place(project_folder, own, start, start + b"\xff")
+        return [name for name in self._edited(versions) if not self._was_only_touched(name, versions[name])]
+
+    def _was_only_touched(self, name: str, last: FileVersion) -> bool:
+        path = self.project.folder / name
+        with suppress(OSError):
+            if last.digest and path.stat().st_size == last.size <= MAX_HASHED_BYTES:
+                return sha256_of(path).startswith(last.digest)
+        return False
 
     def _in_place(self, project_folder: str, condition: str, *values: bytes) -> dict[str, FileVersion]:
         query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {condition}"
