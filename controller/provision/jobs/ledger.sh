@@ -25,6 +25,13 @@ report_jobs() {
     done
 }
 
+# may_ask_for FILE ATTEMPT: NFS remembers that a name was missing, and would then show the exit before that file.
+# A pattern only reads the folder.
+may_ask_for() {
+    for listed in "$1"*; do [ "$listed" != "$1" ] || return 0; done
+    [ -e "$2/exit" ]
+}
+
 # report_results JOB...: what those that are set-up jobs have found.
 report_results() {
     for job; do
@@ -32,9 +39,10 @@ report_results() {
         attempt=$(latest_attempt "$job")
         for part in node result; do
             section "$part $job"
-            cat "$attempt/$part" 2>/dev/null
+            ! may_ask_for "$attempt/$part" "$attempt" || cat "$attempt/$part" 2>/dev/null
         done
         section "log $job"
+        may_ask_for "$job/output.log" "$attempt" || continue
         [ "$(cat "$attempt/exit" 2>/dev/null)" = 0 ] || tail -c 6000 "$job/output.log" 2>/dev/null
     done
 }
