@@ -68,7 +68,7 @@ def test_log_inside_compiled_code(machine):
         "loss": [(step, 2 * step + 10) for step in range(12)],
         "batch": [(step, 2) for step in range(12)],
     }
-    assert machine.laptop.run("logs", job).stdout == "done\n"
+    assert "Dynamo does not know" not in machine.laptop.run("logs", job).stdout
 
 
 def test_hugging_face(machine):

@@ -145,7 +145,7 @@ def test_a_pattern_that_runs_away_on_the_laptop_is_refused(cli, write, ending):
 
 
 def test_a_long_line_in_a_log_costs_only_itself(cli, write):
-    lines = [f"loss={n}.5".ljust(size) for n, size in enumerate([4096, 4097, 5 << 20, 0])]
+    lines = [f"loss={n}.5".ljust(size) for n, size in enumerate([32768, 32769, 5 << 20, 0])]
     assert cli("metrics", "parse", write("log", "\n".join(lines)), "--json").json["series"] == {
         "loss": [0.5, 3.5]
     }
