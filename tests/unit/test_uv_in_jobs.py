@@ -33,8 +33,14 @@ def uv(tmp_path):
     (tmp_path / "words").write_text("WORD=read")
     path = f"{STARTUP.parent / 'bin'}:{Path(sys.executable).parent}:{os.defpath}"
     variables = {"PATH": path, "HOME": str(tmp_path), "PROVISION_JOB": "train-3fa9c1"}
-    return lambda line: subprocess.run(
-        f"uv {line}", shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True, check=False
+    return lambda line, before="": subprocess.run(
+        f"{before} uv {line}",
+        shell=True,
+        cwd=tmp_path,
+        env=variables,
+        capture_output=True,
+        text=True,
+        check=False,
     )
 
 
@@ -45,9 +51,15 @@ def uv(tmp_path):
         ("run -q --env-file words --extra=old echo ran", "'old' needs pytest<1"),
         ("run --all-extras --no-extra fast --no-extra old echo ran", "'all' needs absent"),
         ("sync --group dev", "env.groups"),
+        ("-q --color never run --link-mode copy --extra fast echo ran", "'fast' needs absent"),
+        ("run --python 3.1 echo ran", "env.python"),
+        ("run -p3.8 echo ran", "Python '3.8'"),
+        ("run -p '<3.9' echo ran", "env.python"),
+        ("run --python=pypy echo ran", "env.python"),
+        ("sync --python /usr/bin/python3", "env.python"),
     ],
 )
-def test_packages_that_were_asked_for_and_are_missing_stop_the_program(uv, line, advice):
+def test_what_was_asked_for_and_is_missing_stops_the_program(uv, line, advice):
     done = uv(line)
     assert (done.returncode, done.stdout) == (2, "") and advice in done.stderr
 
@@ -55,3 +67,33 @@ def test_packages_that_were_asked_for_and_are_missing_stop_the_program(uv, line,
 def test_otherwise_it_runs_with_its_own_arguments(uv, tmp_path):
     done = uv("""run --env-file words --extra tests --locked sh -c 'echo "$WORD" "$@"' - --extra fast""")
     assert (done.stdout, done.stderr) == ("read --extra fast\n", "") and not (tmp_path / ".venv").exists()
+
+
+@pytest.mark.parametrize(
+    "python",
+    [
+        "3",
+        "{}.{}",
+        "{}.{}.{}",
+        "python{}.{}",
+        "cp{}{}",
+        "cpython@{}.{}",
+        ">=3.9,<4",
+        sys.executable,
+        ".venv/bin/python",
+    ],
+)
+def test_the_environments_own_python_may_be_asked_for(uv, python):
+    done = uv(f"run -p '{python.format(*sys.version_info)}' python -c 'import sys; print(sys.prefix)'")
+    assert (done.stdout, done.stderr) == (f"{sys.prefix}\n", "")
+
+
+def test_uv_python_counts_unless_a_flag_replaces_it(uv):
+    assert "Python '3.8'" in uv("run echo ran", before="UV_PYTHON=3.8").stderr
+    assert uv("run --python 3 echo ran", before="UV_PYTHON=3.8").stdout == "ran\n"
+
+
+def test_options_may_come_before_the_action(uv, tmp_path):
+    (tmp_path / "run").mkdir()
+    assert uv("--directory run run sh -c 'basename $PWD; echo $1' - run").stdout == "run\nrun\n"
+    assert not (tmp_path / ".venv").exists() and uv("-q --version").returncode == 0

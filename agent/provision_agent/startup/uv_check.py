@@ -1,4 +1,4 @@
-"""uv_extras.py OPTIONS: fails if the extras or groups that uv was asked for are not installed.
+"""uv_check.py OPTIONS: fails if the Python, extras or groups that uv was asked for are not this environment's.
 
 bin/uv runs it with the environment's Python, and gives uv's options one on each line, as `--extra=plot`.
 What the project's files do not settle is taken to be there.
@@ -6,6 +6,7 @@ What the project's files do not settle is taken to be there.
 
 from __future__ import annotations
 
+import platform
 import re
 import sys
 from contextlib import suppress
@@ -72,7 +73,33 @@ class ProjectTables:
         return name in _installed() and (is_own or versions.contains(_installed()[name], prereleases=True))
 
 
-def refusal(words: list[str]) -> str | None:
+def is_this_python(request: str) -> bool:
+    if "/" in request or request == ".venv":
+        path = Path(request)
+        prefix = path.parent.parent if path.parent.name == "bin" else path
+        # This environment takes the place of the project's .venv.
+        return prefix.name == ".venv" or prefix.resolve() == Path(sys.prefix).resolve()
+    wanted = re.sub(r"^(cpython|cp|python|any|default)[@-]?|-linux.*", "", request.strip().lower())
+    if re.fullmatch(r"[\d.]*", wanted):
+        numbers = re.sub(r"^3(?=\d)", "3.", wanted).split(".") if wanted else []
+        return numbers == [*map(str, sys.version_info[: len(numbers)])]
+    specifiers = _module("packaging.specifiers", "pip._vendor.packaging.specifiers")
+    with suppress(specifiers.InvalidSpecifier):
+        return bool(specifiers.SpecifierSet(wanted).contains(platform.python_version()))
+    return False
+
+
+def python_refusal(words: list[str]) -> str | None:
+    asked = [found[2] for found in (re.fullmatch(r"(--python=|-p=?)(.+)", word) for word in words) if found]
+    if not asked or is_this_python(asked[-1]):
+        return None
+    return (
+        f"provision: uv was asked for the Python '{asked[-1]}', but this environment has {platform.python_version()};"
+        " set env.python in provision.yaml, or give --no-env to let uv make its own"
+    )
+
+
+def package_refusal(words: list[str]) -> str | None:
     def values(option: str) -> list[str]:
         given = (word.partition("=")[2] for word in words if word.startswith(f"--{option}="))
         return [each for value in given for each in (value.split(",") if "extra" in option else [value])]
@@ -104,5 +131,6 @@ def refusal(words: list[str]) -> str | None:
 
 
 if __name__ == "__main__":
+    options = sys.argv[1].splitlines()
     with suppress(ImportError, OSError, ValueError, LookupError, TypeError, AttributeError):
-        sys.exit(refusal(sys.argv[1].splitlines()))
+        sys.exit(python_refusal(options) or package_refusal(options))
