@@ -17,13 +17,13 @@ FORMAT = 1
 FOLDER_VARIABLE = "PROVISION_SPOOL"
 MAX_NAMES = 200  # each name is a time series
 MAX_MAIN_NAMES = 50  # more, for those that matter most: a flood of per-layer values must not hide the loss
+MAX_VITAL_NAMES = 10
 MAX_NAME_LENGTH = 100
 MAX_AHEAD_MS = 1000
 MAX_OWED_BYTES = 4 << 20
 SEGMENT_BYTES, MAX_SEGMENTS, MAX_AGE_S = 8 << 20, 32, 30 * 86400
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-MAX_VITAL_NAMES = 10
 _VITAL_NAME = re.compile(r"(?i)((train|val|valid|eval|test|total)[_/])?loss|step|epoch")
 _MAIN_NAME = re.compile(r"(?i)(loss|acc|accuracy|step|epoch)$|^loss")
 

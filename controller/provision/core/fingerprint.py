@@ -2,6 +2,8 @@ import hashlib
 import json
 from pathlib import Path
 
+SETTLED_NS = 2 * 10**9  # until then, another change to a file or folder could leave the same times
+
 
 def fingerprint(value: object) -> str:
     """A short name for plain data, the same wherever the data is the same."""

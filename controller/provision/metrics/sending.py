@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from provision.core import records
+from provision.core.fingerprint import SETTLED_NS
 from provision.metrics import spool
 from provision.metrics.cache import SpoolCache
 from provision.metrics.remote_write import STALE, Batch, Destination
@@ -22,7 +23,6 @@ from provision.metrics.series import MAX_SERIES, SeriesEncoder
 BATCH_BYTES, LIVE_BYTES = 512 << 10, 64 << 10
 IN_ORDER_SPAN_MS = 600_000  # files take turns this often, so that none falls an hour behind the rest
 FUTURE_MS = 600_000
-SETTLED_NS = 2 * 10**9  # until then, another change to a folder could leave the same time
 # How long a job's last values stay current. A proof's are left to Prometheus's five minutes: they are there to be seen.
 LINGER_MS, TRAINING_LINGER_MS = 30_000, 60_000
 

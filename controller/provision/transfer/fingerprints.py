@@ -8,11 +8,10 @@ from pathlib import Path
 
 from provision.core import home, records
 from provision.core.errors import UsageError
-from provision.core.fingerprint import fingerprint, sha256_of
+from provision.core.fingerprint import SETTLED_NS, fingerprint, sha256_of
 from provision.core.platform import system
 
 DIGEST_LENGTH = 20
-SETTLED_NS = 2 * 10**9  # until then, another edit could leave the same times
 
 
 def digest_of(text: str) -> str:

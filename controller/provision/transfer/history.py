@@ -6,19 +6,20 @@ import sqlite3
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from provision.config.settings import Settings
 from provision.core import records
-from provision.core.errors import ProvisionError
-from provision.core.fingerprint import sha256_of
+from provision.core.errors import ProvisionError, UsageError
 from provision.core.home import state_folder
 from provision.projects import checkout
 from provision.ssh.helpers.tree import Entry
 from provision.ssh.helpers.wire import as_bytes, as_text
+from provision.transfer.fingerprints import Fingerprints
 
-MAX_CHECKED, MAX_HASHED_BYTES = 5000, 64 << 20
+MAX_CHECKED, MAX_HASHED_BYTES = 5000, 512 << 20
 _IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS agreed (
@@ -38,7 +39,10 @@ class FileVersion(NamedTuple):
     digest: str  # empty if the file was never read
 
     def looks_like(self, entry: Entry) -> bool:
-        return entry.kind == "file" and entry.size == self.size and same_time(entry.mtime_ns, self.mtime_ns)
+        return entry.kind == "file" and self.has(entry.size, entry.mtime_ns)
+
+    def has(self, size: int, mtime_ns: int) -> bool:
+        return size == self.size and same_time(mtime_ns, self.mtime_ns)
 
     def describes(self, entry: Entry, digest: str | None) -> bool:
         return digest == self.digest if self.digest else self.looks_like(entry)
@@ -79,14 +83,22 @@ class History:
         start = self._key((self._top, ""))[0]
         own = f"local BETWEEN ? AND ? ORDER BY length(local) LIMIT {MAX_CHECKED}"
         versions = self._in_place(project_folder, own, start, start + b"\xff")
-        return [name for name in self._edited(versions) if not self._was_only_touched(name, versions[name])]
+        edited = self._edited(versions)
+        touched = self._only_touched({name: versions[name] for name in edited})
+        return [name for name in edited if name not in touched]
 
-    def _was_only_touched(self, name: str, last: FileVersion) -> bool:
-        path = self.project.folder / name
-        with suppress(OSError):
-            if last.digest and path.stat().st_size == last.size <= MAX_HASHED_BYTES:
-                return sha256_of(path).startswith(last.digest)
-        return False
+    def _only_touched(self, edited: dict[str, FileVersion]) -> set[str]:
+        """Those whose content is as it was. The smallest are read, and each only once."""
+        names = sorted((name for name in edited if edited[name].digest), key=lambda name: edited[name].size)
+        totals = accumulate(edited[name].size for name in names)
+        names = [name for name, total in zip(names, totals, strict=True) if total <= MAX_HASHED_BYTES]
+        with suppress(OSError, UsageError):
+            names = [
+                name for name in names if (self.project.folder / name).stat().st_size == edited[name].size
+            ]
+            found = Fingerprints(self.project.folder, names, "pushed").read_all() if names else {}
+            return {name for name in names if found[name][1:] == edited[name].digest}
+        return set()
 
     def _in_place(self, project_folder: str, condition: str, *values: bytes) -> dict[str, FileVersion]:
         query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {condition}"
@@ -104,8 +116,7 @@ class History:
         for name, last in versions.items():
             with suppress(OSError):
                 now = os.stat(self._top + name)  # noqa: PTH116
-                is_same = now.st_size == last.size and same_time(now.st_mtime_ns, last.mtime_ns)
-                found += [name] * (stat.S_ISREG(now.st_mode) and not is_same)
+                found += [name] * (stat.S_ISREG(now.st_mode) and not last.has(now.st_size, now.st_mtime_ns))
         return found
 
     def other_copies(self, local: str, digest: str) -> list[str]:
