@@ -32,6 +32,7 @@ class _Recorder:
     def __init__(self, folder: str, own_rank: int) -> None:
         self.waiting: deque[tuple[float, dict[str, Any]]] = deque(maxlen=MAX_WAITING)
         self._spool, self._ending = TrainingSpool(folder, "log", own_rank), threading.Event()
+        self._flushed_at, self._waits_for_gpu_until = 0.0, float("inf")
         self._thread = threading.Thread(target=self._run, name="provision_agent", daemon=True)
         self._thread.start()
         atexit.register(self.finish)
@@ -39,21 +40,25 @@ class _Recorder:
             sys.modules["multiprocessing.util"].Finalize(None, self.finish, exitpriority=0)
 
     def finish(self) -> None:
+        """The GPU may still be working through its queue, but after a crash it may never answer."""
+        if hasattr(sys, "last_value"):
+            self._waits_for_gpu_until = time.monotonic() + EXIT_WAIT_S
         self._ending.set()
-        left = None
-        while self._thread.is_alive() and left != len(self.waiting):
-            left = len(self.waiting)
+        seen = None
+        while self._thread.is_alive() and seen != self._flushed_at:
+            seen = self._flushed_at
             self._thread.join(EXIT_WAIT_S)
 
     def flush(self) -> None:
-        steps = []
+        steps, may_wait = [], time.monotonic() < self._waits_for_gpu_until
         with suppress(NotLanded):
             for _ in range(min(CHUNK, len(self.waiting))):
                 moment, given = self.waiting[0]
-                steps.append((moment, *_numbers(given)))
+                steps.append((moment, *_numbers(given, may_wait)))
                 self.waiting.popleft()
         with suppress(OSError):
             self._spool.write(step for step in steps if step[1] or step[2])
+        self._flushed_at = time.monotonic()
 
     def _run(self) -> None:
         while not self._ending.is_set() or self.waiting:
@@ -63,7 +68,7 @@ class _Recorder:
             self.flush()
 
 
-def _numbers(given: dict[str, Any]) -> tuple[dict[str, float], dict[str, float]]:
+def _numbers(given: dict[str, Any], may_wait: bool) -> tuple[dict[str, float], dict[str, float]]:
     values = {}
     for name, value in given.items():
         try:
@@ -72,7 +77,8 @@ def _numbers(given: dict[str, Any]) -> tuple[dict[str, float], dict[str, float]]
             elif not isinstance(value, (str, bytes)):
                 values[str(name)] = float(value.item() if hasattr(value, "item") else value)
         except NotLanded:
-            raise
+            if may_wait:
+                raise
         except Exception:
             continue
     totals = {name: values.pop(f"total_{name}s") for name in ("step", "epoch") if f"total_{name}s" in values}

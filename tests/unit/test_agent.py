@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 import types
 
@@ -211,7 +212,10 @@ def test_log_keeps_every_number_and_never_raises(logged, monkeypatch):
         assert len(logged()) == len(found)
 
 
-def test_log_does_not_wait_for_a_gpu(logged, monkeypatch):
+@pytest.fixture
+def gpu_queue(logged, monkeypatch):
+    """Two calls of log(), of which the first waits for the work in this queue."""
+
     class Cell:
         def fill_(self, value):
             self.item = lambda: value
@@ -229,9 +233,26 @@ def test_log_does_not_wait_for_a_gpu(logged, monkeypatch):
     monkeypatch.setattr(tensors._Landing, "free", None)
     provision_agent.log(loss=tensor)
     provision_agent.log(loss=1)
+    return queued
+
+
+def test_log_does_not_wait_for_a_gpu(logged, gpu_queue):
     recorder._recorders[os.getpid()].flush()
-    queued.pop()()
+    gpu_queue.pop()()
     assert [record["values"] for record in logged()] == [{"loss": 2.5}, {"loss": 1}]
+
+
+def test_at_exit_log_waits_for_a_gpu_that_is_still_busy(logged, gpu_queue, monkeypatch):
+    monkeypatch.setattr(recorder, "EXIT_WAIT_S", 0.5)
+    monkeypatch.delattr(sys, "last_value", raising=False)
+    threading.Timer(2, gpu_queue.pop()).start()
+    assert [record["values"] for record in logged()] == [{"loss": 2.5}, {"loss": 1}]
+
+
+def test_after_a_crash_log_keeps_what_needs_no_gpu(logged, gpu_queue, monkeypatch):
+    monkeypatch.setattr(recorder, "EXIT_WAIT_S", 0.5)
+    monkeypatch.setattr(sys, "last_value", RuntimeError("CUDA error"), raising=False)
+    assert [record["values"] for record in logged()] == [{"loss": 1}]
 
 
 def test_tensorboards_own_files_are_read(tmp_path):
