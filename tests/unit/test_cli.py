@@ -110,6 +110,17 @@ def test_what_installs_packages_is_imported_only_to_install(module):
     assert "provision.environments.readiness" in imported and "pypi_simple" not in imported
 
 
+def test_a_submit_imports_no_web_client(tmp_path):
+    """Once the default index has been looked up, which a lock file needs at every submit."""
+    code = "import sys, provision.submit.submit, provision.core.sources as s; print(s.default_pypi(), *sys.modules)"
+    options = {"env": os.environ | {"PROVISION_HOME": str(tmp_path)}, "text": True}
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code], **options).split() for _ in range(2)
+    )
+    assert first[0] == second[0] and "pypi_simple" in first
+    assert not {"pypi_simple", "urllib.request"} & {*second}
+
+
 ROOT = add_commands(root)
 
 

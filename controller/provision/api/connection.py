@@ -25,6 +25,7 @@ from provision.api.requests import env_choice, job_to_update, options_from, requ
 from provision.cluster.client import Client
 from provision.config.text_file import is_file, path_from
 from provision.core.errors import TemporaryError, UsageError
+from provision.core.threads import alongside
 from provision.core.ui import UI
 from provision.jobs.finding import NoSuchJob
 from provision.jobs.job import JobInfo
@@ -378,10 +379,10 @@ def _spec_reader(settings: Settings, *modules: str) -> Callable[[], EnvSpec]:
     def read() -> EnvSpec:
         from provision.environments.requirements.spec import read_env_spec
 
-        env_spec = read_env_spec(settings.playbook.env, settings.workdir)
-        for name in modules:
-            import_module(f"provision.{name}")
-        return env_spec
+        return alongside(  # a lock file is read by uv, in a process of its own
+            partial(read_env_spec, settings.playbook.env, settings.workdir),
+            lambda: [import_module(f"provision.{name}") for name in modules],
+        )
 
     return read
 

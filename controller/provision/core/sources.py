@@ -1,6 +1,10 @@
 """Where software comes from: the publishers' addresses, and the mirrors that replace them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+
+from provision.core import home, records
 
 SOURCES = ("pypi", "pytorch", "conda-forge")  # of torch
 MINICONDA_FOLDER = "https://repo.anaconda.com/miniconda"
@@ -10,6 +14,19 @@ PYTORCH_INDEX = "https://download.pytorch.org/whl"
 PROMETHEUS_VERSION = "3.14.0"  # earlier ones can lose samples at a restart, once some have come out of order
 PROMETHEUS_FOLDER = f"https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
 OLD_SETUPTOOLS = "setuptools<81"  # the last with pkg_resources, which old packages use without saying so
+
+
+@cache
+def default_pypi() -> str:
+    """Kept on disk, since the client that knows it takes a quarter of a second to import."""
+    path = home.cache_folder() / "pypi.json"
+    if not (url := records.load(path).get("url")):
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+        url = PYPI_SIMPLE_ENDPOINT.rstrip("/")
+        with suppress(OSError):
+            records.save(path, {"url": url})
+    return str(url)
 
 
 @dataclass(frozen=True)
@@ -24,9 +41,7 @@ class Sources:
 
     @property
     def pypi_url(self) -> str:
-        from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-        return (self.pypi or PYPI_SIMPLE_ENDPOINT).rstrip("/")
+        return (self.pypi or default_pypi()).rstrip("/")
 
     @property
     def conda_forge_url(self) -> str:

@@ -13,8 +13,8 @@ from provision.core.errors import LoginError, ProvisionError, TemporaryError, Us
 from provision.core.formatting import some
 from provision.core.threads import in_background
 from provision.core.ui import UI, ForwardingUI, Question
+from provision.environments.description import describe_env
 from provision.environments.readiness import ensure_env
-from provision.environments.repeating import describe_env
 from provision.environments.requirements.spec import read_env_spec
 from provision.environments.runtimes.registry import runtime_of
 from provision.jobs.job import JobInfo

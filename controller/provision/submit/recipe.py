@@ -5,7 +5,7 @@ from dataclasses import asdict
 from provision.config.schema import Project
 from provision.core import records
 from provision.core.records import Record
-from provision.environments.repeating import describe_env
+from provision.environments.description import describe_env
 from provision.jobs.job import RECIPE_FILE
 from provision.submit.plan import Plan
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 
 from packaging.markers import Marker
@@ -13,6 +14,7 @@ from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint
 from provision.core.hardware import Machine
 from provision.core.home import state_folder
+from provision.core.sources import default_pypi
 from provision.environments.requirements.model import is_torchs_index
 from provision.environments.requirements.pyproject import Table, git_url
 
@@ -119,21 +121,22 @@ def from_pylock(
         "extras": {*extras},
         "dependency_groups": {*(data.get("default-groups", []) if groups is None else groups)},
     }
+
+    @cache  # many packages have the same marker
+    def targets_of(text: str) -> list[str]:
+        marker = Marker(text)
+        return [
+            each for each, values in TARGETS.items() if marker.evaluate({**values, **chosen}, "lock_file")
+        ]
+
     packages = []
     for table in data["packages"]:
-        marker = Marker(table["marker"]) if "marker" in table else None
-        targets = [
-            each
-            for each, values in TARGETS.items()
-            if not marker or marker.evaluate({**values, **chosen}, "lock_file")
-        ]
+        targets = [*(targets_of(table["marker"]) if "marker" in table else TARGETS)]
         packages += [locked_package(table, targets)] if targets else []
     return Lock(name, data.get("requires-python", ""), packages)
 
 
 def locked_package(table: Table, targets: list[str]) -> LockedPackage:
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
     vcs, files = table.get("vcs"), [*_files(table)]
     local = table.get("directory") or table.get("archive") or (files[0] if len(files) == 1 else {})
     index = table.get("index", "")
@@ -145,7 +148,7 @@ def locked_package(table: Table, targets: list[str]) -> LockedPackage:
         canonicalize_name(table["name"], validate=True),
         table.get("version"),
         targets,
-        None if index is None or index.rstrip("/") == PYPI_SIMPLE_ENDPOINT.rstrip("/") else index,
+        None if index is None or index.rstrip("/") == default_pypi() else index,
         files,
         vcs and git_url(vcs["url"], vcs["commit-id"], vcs.get("subdirectory")),
         local.get("path"),
