@@ -232,3 +232,22 @@ def test_the_cluster_is_named_only_where_it_could_be_a_surprise(project, world):
     assert "Using the cluster other, the one last used." in world.cli("jobs").stderr
     project.write(provision_yaml="cluster: here")
     assert "Using" not in world.cli("jobs").stderr
+
+
+@pytest.mark.parametrize("purged", ["*/files/model.py", "*"])
+def test_an_edit_arrives_whole_after_a_purge_of_the_last_snapshot(world, project, purged):
+    project.write(model_py="m").job("true")
+    for path in (world.root / "snapshots/thesis").glob(purged):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    assert project.write(train_py="v2").job("cat train.py model.py")["text"] == "v2m"
+
+
+def test_an_edit_is_sent_alone_though_another_laptop_has_submitted_since(world, project):
+    project.write(model_py="m").commit().job("true")
+    other = world.checkout("thesis", laptop="two")
+    shutil.copytree(project.folder, other.folder, dirs_exist_ok=True)
+    other.write(model_py="theirs").job("true")
+    submitted = project.write(train_py="v2").submit("true")
+    project("wait", submitted["job"])
+    assert submitted["files_sent"] == 1
+    assert contents(submitted["folder"]) == {"train.py": "v2", "model.py": "m"}

@@ -198,10 +198,12 @@ class Connection:
         updated = job_to_update(request, flags, dry_run)
         request = self._for_hydra(request, updated)
         settings, request, keep_movable = self._destination(request, flags, updated, dry_run)
-        read_spec = _spec_reader(settings, "submit.submit", "metrics.runs.store")
+        read_spec = _spec_reader(settings, "submit.submit")
         jobs: list[Job] = []
 
         def announce(info: JobInfo, submission: Submission | None) -> None:
+            from provision.metrics.runs import store
+
             jobs.append(Job(client, cluster.tracker, info, submission))
             store.note_submitted(cluster.tracker.name, info, client.workdir)
             if keep_movable:
@@ -210,7 +212,6 @@ class Connection:
                 on_submitted(jobs[0])
 
         with client.open(settings, dry_run, meanwhile=read_spec) as cluster:
-            from provision.metrics.runs import store
             from provision.submit import submit
 
             env_spec = read_spec()

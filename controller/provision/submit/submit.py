@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.shared_root import note_separate_home
@@ -9,6 +10,7 @@ from provision.core import cluster_state
 from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError
 from provision.core.formatting import some
 from provision.core.jobs import Resources
+from provision.core.threads import in_background
 from provision.environments.requirements.spec import EnvSpec
 from provision.jobs import launch
 from provision.jobs.handover import MOVABLE_FILE
@@ -24,6 +26,7 @@ from provision.submit.staging import OwnProgram, Staged, stage, with_env
 from provision.submit.submission import Submission
 
 _AGAIN = "run the same command again: it finds the job if it got through, and never submits it twice"
+_NEEDED_AFTER = ("provision.metrics.runs.store", "http.client")
 
 
 def submit(
@@ -46,6 +49,7 @@ def submit(
         plan = plan_job(cluster, request, program, pending.earlier.get("job") or new_id(request, program))
         note_separate_home(cluster, plan.cluster)
         staged = stage(plan, env_spec, program_on)
+        in_background(lambda: [*map(import_module, _NEEDED_AFTER)])  # while the scheduler answers
         job, submission = launch_once(staged, pending, is_movable)
         record_job(cluster, request, job)
         on_submitted(job, submission)

@@ -29,25 +29,25 @@ class Fingerprints:
         self._known: dict[str, list[str]] = records.load(self._cache).get("files", {})
         self._looked_ns = time.time_ns()
         self.stats = {name: self._stat(name) for name in names}
+        self._stamps = {
+            name: f"{each.st_size} {each.st_mtime_ns} {each.st_ctime_ns} {each.st_ino} {each.st_mode}"
+            for name, each in self.stats.items()
+        }
 
     def known(self, name: str) -> str | None:
         stamp, found = self._known.get(name, (None, None))
-        return found if stamp == self._stamp(name) else None
+        return found if stamp == self._stamps[name] else None
 
     def read_all(self) -> dict[str, str]:
         found = {name: self.known(name) or self._read(name) for name in self.stats}
         settled = {
-            name: [self._stamp(name), found[name]]
+            name: [self._stamps[name], found[name]]
             for name, each in self.stats.items()
             if max(each.st_mtime_ns, each.st_ctime_ns) < self._looked_ns - SETTLED_NS
         }
         if settled != self._known:
             records.save(self._cache, {"files": settled})
         return found
-
-    def _stamp(self, name: str) -> str:
-        found = self.stats[name]
-        return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino} {found.st_mode}"
 
     def _stat(self, name: str) -> os.stat_result:
         try:

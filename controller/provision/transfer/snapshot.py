@@ -10,12 +10,13 @@ import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from provision.config.project_dir import ProjectDir
-from provision.core import records
+from provision.core import home, records
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.fingerprint import fingerprint
 from provision.core.formatting import counted
@@ -58,10 +59,9 @@ class Snapshot:
 
     @cached_property
     def manifest(self) -> Manifest:
-        for name in self.sizes:
-            if re.search("[\ud800-\udfff]", name):
-                cause = f"cannot send {self.project.folder / name}: its name is not in UTF-8"
-                raise UsageError(cause, "list it in .gitignore")
+        if name := next(filter(re.compile("[\ud800-\udfff]").search, self.sizes), None):
+            cause = f"cannot send {self.project.folder / name}: its name is not in UTF-8"
+            raise UsageError(cause, "list it in .gitignore")
         return self._fingerprints.read_all()
 
     @cached_property
@@ -83,14 +83,16 @@ class Snapshot:
             found.append(f"the project is large, and is copied for each job: {_bulk(self.sizes)}")
         return found[-5:]
 
-    def confirm_if_large(self, digests_there: Mapping[str, str | None], ui: UI) -> None:
+    def _sizes_to_send(self, digests_there: Mapping[str, str | None]) -> dict[str, int]:
         """Before any file is read: one that has not been read yet counts as one to send."""
-        sizes = {
+        return {
             name: size
             for name, size in self.sizes.items()
             if not (known := self._fingerprints.known(name)) or known[1:] != digests_there.get(name)
         }
-        if _is_large(sizes):
+
+    def confirm_if_large(self, digests_there: Mapping[str, str | None], ui: UI) -> None:
+        if _is_large(self.sizes) and _is_large(sizes := self._sizes_to_send(digests_there)):
             amount = f"{sum(sizes.values()) // MIB} MiB in {counted(len(sizes), 'file')}"
             if ui.ask("confirm", f"Send up to {amount}? {_bulk(sizes)}.") != "yes":
                 raise UsageError(f"{amount} would be sent: {_bulk(sizes)}", f"{_DATA_HINT}, or give --yes")
@@ -98,20 +100,35 @@ class Snapshot:
     def send(self, remote: Remote, layout: Layout, ui: UI) -> tuple[str, int]:
         """Returns the folder that holds its files there, and how many of them had to be sent."""
         store = layout.snapshots(self.project_name)
+        last_sent = home.cache_folder() / "snapshots" / f"{fingerprint([remote.name, store])}.json"
+        base: Manifest = records.load(last_sent).get("files", {})
+        # A small edit goes without asking what is there. If its base has gone, the cluster says so.
+        if not (self._is_small_edit_of(base) and self._store(remote, layout, base, ui)):
+            base = self._latest(remote, store)
+            self.confirm_if_large(_digests(base), ui)
+            if (not base or base != self.manifest) and not self._store(remote, layout, base, ui):
+                hint = "run this again; do two names differ only in case?"
+                raise ProvisionError(f"some of the code is missing from {store}", hint)
+        with suppress(OSError):
+            records.save(last_sent, {"files": self.manifest})
+        return f"{store}/{self.id}/files", len(self._missing_from(base))
+
+    def _is_small_edit_of(self, base: Manifest) -> bool:
+        sizes = self._sizes_to_send(_digests(base))
+        return bool(base) and sum(sizes.values()) <= MIB and not _is_large(sizes) and base != self.manifest
+
+    def _latest(self, remote: Remote, store: str) -> Manifest:
+        """Empty if a purge has taken any of its files."""
         look = partial(remote.run, script(__file__, "latest_snapshot.sh", STORE=store))
         latest = alongside(look, None if _is_large(self.sizes) else lambda: self.id)
         base: Manifest = records.decode(latest.section("manifest")).get("files", {})
-        if latest.section("count") != str(len(base)):
-            base = {}
-        self.confirm_if_large({name: content[1:] for name, content in base.items()}, ui)
-        if not base or base != self.manifest:
-            self._store(remote, layout, base, ui)
-        return f"{store}/{self.id}/files", len(self._missing_from(base))
+        return base if latest.section("count") == str(len(base)) else {}
 
     def _missing_from(self, base: Manifest) -> list[str]:
         return [name for name, content in self.manifest.items() if base.get(name) != content]
 
-    def _store(self, remote: Remote, layout: Layout, base: Manifest, ui: UI) -> None:
+    def _store(self, remote: Remote, layout: Layout, base: Manifest, ui: UI) -> bool:
+        """Returns whether all its files are there now."""
         store = layout.snapshots(self.project_name)
         with tempfile.TemporaryDirectory() as scratch:
             archive = self._pack(self._missing_from(base), Path(scratch, "snapshot.tgz"))
@@ -128,9 +145,7 @@ class Snapshot:
             )
             payload = archive.read_bytes() if is_small else b""
         output = remote.run(body, 480 + upload_timeout(payload), payload).check("keep the code")
-        if output.section("damaged"):
-            hint = "run this again; do two names differ only in case?"
-            raise ProvisionError(f"some of the code is missing from {store}", hint)
+        return not output.section("damaged")
 
     def _pack(self, names: list[str], path: Path) -> Path:
         """With no times in it, so that a cut upload finds the same archive to resume."""
@@ -156,6 +171,10 @@ def _add(tar: tarfile.TarFile, name: str, kind: str, content: bytes) -> None:
     else:
         entry.size = len(content)
     tar.addfile(entry, io.BytesIO(content))
+
+
+def _digests(manifest: Manifest) -> dict[str, str]:
+    return {name: content[1:] for name, content in manifest.items()}
 
 
 def _is_large(sizes: dict[str, int]) -> bool:
