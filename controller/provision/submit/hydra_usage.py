@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def other_multirun(request: Request, workdir: Path) -> str | None:
         text for flag, text in pairwise(request.command) if flag in ("-c", "-lc")
     )
     calls = [(name, words) for name, text in texts.items() for words in _python_commands(text)]
+    configs = cache(lambda: [*config_files(workdir)])
     for name, words in [*calls[:MAX_COMMANDS], ("the command", request.command)]:
         call = Request(words)
         if "hydra.mode=RUN" in words or not is_hydra_program(call, workdir):
@@ -45,7 +47,7 @@ def other_multirun(request: Request, workdir: Path) -> str | None:
         if asks_for_multirun(call):
             return name
         chosen = _chosen_configs(call, workdir)
-        for path in config_files(workdir):
+        for path in configs():
             if {path.stem, f"{path.parent.name}/{path.stem}"} & chosen and _MULTIRUN_MODE.search(
                 read_start(path)
             ):
