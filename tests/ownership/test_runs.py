@@ -13,6 +13,7 @@ from provision.metrics import fetching
 from provision.metrics.runs import reading
 from tests.acceptance.laptop import Laptop
 from tests.acceptance.local import LocalCluster, before_upgrade, open_release  # noqa: F401
+from tests.lab.machines import wait_until
 from tests.trust.conftest import put
 
 TRAIN = """
@@ -111,6 +112,17 @@ def test_an_ended_run_is_read_once_unless_its_summary_is_damaged(world, project,
     assert project("runs", "--json").json == first and not (state / "spool").exists()
     (state / f"runs/{job}.json").write_text(damage)
     assert project("runs", "--json").json == first
+
+
+def test_top_fetches_the_running_job_and_leaves_the_history(project):
+    def losses():
+        return [job["last"].get("loss") for job in project("top", "--json").json["clusters"][0]["jobs"]]
+
+    ended, running = train(project, words=["--rate=2"]), project.submit("echo loss=7; sleep 100")["job"]
+    wait_until(lambda: 7 in losses(), "its loss", 60)
+    fetched = {each.name for each in project.laptop.glob("provision/state/spool/*/units/*")}
+    assert fetched == {f"{running}@0"}
+    assert project("runs", "--json", ended).json["runs"][0]["best"]["loss"] == 0.5
 
 
 def test_results_outlast_a_purge_of_their_jobs(world, project):

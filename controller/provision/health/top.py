@@ -84,7 +84,7 @@ class ClusterMonitor:
             if known and not (asks or job.is_over or job.moved_to) and (known.is_over or not job.began):
                 jobs[at] = known
         self._jobs = jobs
-        self.latest = described(ClusterSnapshot.fetched(tracker, jobs, tracker.roots), self._configuration)
+        self.latest = described(ClusterSnapshot.of_present(tracker, jobs), self._configuration)
 
 
 def described(snapshot: ClusterSnapshot, configuration: Configuration) -> Record:

@@ -5,17 +5,16 @@ date +%s
 cd "$ROOT" 2>/dev/null || exit 0
 
 folder_of() { case $1 in @*) folder=standing/${1#@} ;; *) folder=jobs/${1%@*}/attempt-${1#*@} ;; esac }
+spools_of() { for spool in "jobs/$1"/attempt-*/spool; do [ ! -d "$spool" ] || printf '%s\n' "$spool"; done; }
 as_streams() { sed -E 's|jobs/([^/]+)/attempt-([0-9]+)/spool|\1@\2|; s|standing/([^/]+)/spool|@\1|'; }
 
 section found
-if [ -n "$JOBS" ]; then
-    for job in $JOBS; do ls -d "jobs/$job"/attempt-*/spool; done
-elif [ "$CHANGED_MINUTES" != 0 ]; then
-    ls -d standing/*/spool
-    find jobs/ -mindepth 1 -maxdepth 1 ${CHANGED_MINUTES:+-mmin -$CHANGED_MINUTES} | while IFS= read -r job; do
-        for spool in "jobs/${job##*/}"/attempt-*/spool; do [ ! -d "$spool" ] || printf '%s\n' "$spool"; done
-    done
-fi 2>/dev/null | as_streams
+{
+    [ -z "$STANDING" ] || ls -d standing/*/spool
+    for job in $JOBS; do spools_of "$job"; done
+    [ "$CHANGED_MINUTES" = 0 ] || find jobs/ -mindepth 1 -maxdepth 1 ${CHANGED_MINUTES:+-mmin -$CHANGED_MINUTES} |
+        while IFS= read -r job; do spools_of "${job##*/}"; done
+} 2>/dev/null | as_streams
 [ -z "$PRUNE" ] || printf '%s\0' jobs/*/attempt-*/spool | xargs -0 sh -c 'find "$@" -name "system-*" -mtime +30 -delete' sh 2>/dev/null
 
 section unread

@@ -17,24 +17,29 @@ from provision.metrics.cache import HEALTH_STREAM, STREAM_NAME, MetricStream, Sp
 from provision.metrics.clock import note_skew
 from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.remote import Remote
-from provision.ssh.script import Output, script
+from provision.ssh.script import Output, Value, script
 
 PASS_BYTES = 16 << 20
 CLOCK_TOLERANCE_MS = 5000
 SETTLE_S = 180  # another node's last lines can be this late to show
 PRUNE_EVERY_S = 86400
+STANDING = ""  # the job of a standing agent's stream
 _FILE = re.compile(r"\w[\w.-]{0,200}\.jsonl", re.ASCII)
 
 
 def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI | None = None) -> None:
-    """Of these jobs, or else of all. Only what is open, or has changed since the last pass, is looked at."""
+    """Of these jobs, or else of all. Only what is open, or has changed since the last pass, is looked at.
+
+    With STANDING among them, the standing agents are read too, and no log is waited for.
+    """
     cache.prepare()
     with FileLock(cache.folder / "fetching.lock"):
         state_file, started, total = cache.folder / "fetched.json", time.time(), 0
         state = records.load(state_file)
         prunes = not jobs and started - state.get("pruned", 0) > PRUNE_EVERY_S
         minutes = int(started - state["looked"]) // 60 + 5 if state and not prunes else None
-        values = {"JOBS": [*jobs], "CHANGED_MINUTES": minutes and max(minutes, 5), "PRUNE": prunes}
+        values: dict[str, Value] = {"JOBS": [*filter(None, jobs)], "STANDING": not jobs or STANDING in jobs}
+        values |= {"CHANGED_MINUTES": 0 if jobs else minutes and max(minutes, 5), "PRUNE": prunes}
         values |= {"ROOT": cache.root, "BUDGET": PASS_BYTES}
         while True:
             names = [name for name in cache.names("open") if not jobs or name.partition("@")[0] in jobs]
@@ -57,8 +62,9 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
             new = {name for name in found if not cache.stream(name).folder.exists()}
             for name in new:
                 cache.open(name)
-            values |= {"JOBS": [], "CHANGED_MINUTES": 0, "PRUNE": False}
-            is_reading = bool(jobs and output.section("unread"))  # with no one waiting, the next pass goes on
+            values |= {"JOBS": [], "STANDING": False, "CHANGED_MINUTES": 0, "PRUNE": False}
+            # With no one waiting, the next pass goes on.
+            is_reading = bool(jobs and STANDING not in jobs and output.section("unread"))
             if not new and not is_reading and not (copied and output.section("more")):
                 break
             total += copied

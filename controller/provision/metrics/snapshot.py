@@ -9,7 +9,7 @@ from provision.jobs.tracker import Tracker
 from provision.metrics.cache import MetricStream, SpoolCache
 from provision.metrics.clock import RetimedStream, laptop_time
 from provision.metrics.curves import Curve
-from provision.metrics.fetching import fetch
+from provision.metrics.fetching import STANDING, fetch
 from provision.metrics.history import Series, system_curves
 
 RECENT_S, MOST_RECENT = 86400, 50
@@ -86,6 +86,16 @@ class ClusterSnapshot:
         return cls(tracker.name, jobs, roots, started)
 
     @classmethod
+    def of_present(cls, tracker: Tracker, jobs: list[JobInfo]) -> "ClusterSnapshot":
+        """Fetches only what its views need, however long the cluster's history is."""
+        snapshot = cls(tracker.name, jobs, tracker.roots, time.time())
+        wanted = [*snapshot.running, *snapshot._latest_with_gpus()]
+        for home, root in snapshot.roots.items():
+            ids = {task.id for task in wanted if task.layout.root == root}
+            fetch(SpoolCache(tracker.name, root), tracker.remote_at(home), {STANDING, *ids}, tracker.ui)
+        return snapshot
+
+    @classmethod
     def read(cls, tracker: Tracker) -> "ClusterSnapshot":
         return cls.fetched(tracker, tracker.read(), tracker.roots)
 
@@ -125,11 +135,14 @@ class ClusterSnapshot:
         caches = [SpoolCache(self.cluster, root) for root in set(self.roots.values())]
         return [stream for cache in caches for stream in cache.open_streams() if not stream.job]
 
-    def recent_gpu_views(self) -> list[tuple[MetricStream, NodeView]]:
-        """Of the last day, the newest first."""
+    def _latest_with_gpus(self) -> list[JobInfo]:
         with_gpus = [task for task in self.tasks if task.record["gpus"] and task.notes]
         latest = [task for task in with_gpus if task.is_over][-MOST_RECENT:]
-        latest += [task for task in with_gpus if not task.is_over]
+        return latest + [task for task in with_gpus if not task.is_over]
+
+    def recent_gpu_views(self) -> list[tuple[MetricStream, NodeView]]:
+        """Of the last day, the newest first."""
+        latest = self._latest_with_gpus()
         since, found = self.fetched_at - RECENT_S, []
         for stream in [*self.standing(), *(stream for task in latest for stream in self.streams(task))]:
             if (stream.note.get("ended_ms") or float("inf")) > since * 1000:
