@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from benchmarks.measuring import lab_laptop, report, seconds
 from provision.environments.payloads import examine
 from tests.acceptance.laptop import COMMAND
@@ -25,9 +27,19 @@ def help_text():
 
 def install(pairs=3):
     """The sides take turns, since the speed of the package cache drifts."""
-    ours, theirs = zip(*(_install_both_ways() for _ in range(pairs)), strict=True)
+    ours, our_cpu, theirs, their_cpu = zip(*(_install_both_ways() for _ in range(pairs)), strict=True)
     report("empty home to proven environment", median(ours), "the same steps by hand", median(theirs))
     print("  each pair's ratio:", *(f"{a / b:.3f}" for a, b in zip(ours, theirs, strict=True)))
+    report("the machine's CPU time meanwhile", median(our_cpu), "by hand", median(their_cpu))
+
+
+def _wall_and_cpu_seconds(action):
+    def busy():
+        times = psutil.cpu_times()
+        return times.user + times.nice + times.system
+
+    before = busy()
+    return seconds(action), busy() - before
 
 
 def _install_both_ways():
@@ -35,15 +47,17 @@ def _install_both_ways():
     with lab_laptop() as laptop:
         miniconda = mirror.serve_installer("miniconda", INSTALLER)
         laptop.playbook("lab", host="login", mirrors={"miniconda": miniconda})
-        ours = seconds(lambda: laptop.run(*ARGUMENTS, "--no-monitor"))
+        ours = _wall_and_cpu_seconds(lambda: laptop.run(*ARGUMENTS, "--no-monitor"))
         build = laptop.json(*ARGUMENTS, "--no-monitor")["build"]
 
     with lab_laptop() as laptop:
         miniconda = mirror.serve_installer("miniconda", INSTALLER)  # the lab may be a new one
         values = f"INSTALLER={miniconda}/{INSTALLER} TORCH={build['torch']} PYTHON={build['python']}"
         by_hand = f"{values}\n{(HERE / 'by_hand.sh').read_text()}"
-        theirs = seconds(lambda: run("ssh", "-F", laptop.user.ssh_config, "login", "bash -ls", input=by_hand))
-    return ours, theirs
+        theirs = _wall_and_cpu_seconds(
+            lambda: run("ssh", "-F", laptop.user.ssh_config, "login", "bash -ls", input=by_hand)
+        )
+    return *ours, *theirs
 
 
 def rerun():
