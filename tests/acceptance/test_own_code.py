@@ -89,10 +89,12 @@ def test_every_way_in_runs_its_own_code_with_no_rebuild(provisioned, veteran):
     veteran.write("src/thesis/__init__.py", MAIN.format("two"))
     veteran.write("libs/helper/helper/__init__.py", "WORD = 'second'")
     veteran.write(
-        "job.sh", "#!/bin/bash\nexport PYTHONPATH=.\nuv sync\nuv run --locked --extra plot train\nls -A\n"
+        "job.sh",
+        "#!/bin/bash\nexport PYTHONPATH=.\nuv sync\nuv run --locked --extra plot train\n"
+        "set -e\nsource .venv/bin/activate\n.venv/bin/train\nuv run bash -c 'uv run train'\n",
     )
     said = jobs.output(jobs.submit("job.sh"))
-    assert "two second 0.8.10" in said and ".venv" not in said and "warning" not in said
+    assert said.count("two second 0.8.10") == 3 and "warning" not in said
     assert veteran.run("shell", "--job", held, "--", "train").stdout.startswith("one first")
     opened = veteran.json("open", "jupyter", "--no-monitor")
     assert execute(opened["url"], "import six, thesis; thesis.main()").startswith("two second")

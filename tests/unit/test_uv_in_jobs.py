@@ -33,6 +33,7 @@ def uv(tmp_path):
     (tmp_path / "words").write_text("WORD=read")
     path = f"{STARTUP.parent / 'bin'}:{Path(sys.executable).parent}:{os.defpath}"
     variables = {"PATH": path, "HOME": str(tmp_path), "PROVISION_JOB": "train-3fa9c1"}
+    variables["PROVISION_ENV_PREFIX"] = sys.prefix
     return lambda line, before="": subprocess.run(
         f"{before} uv {line}",
         shell=True,
@@ -53,6 +54,8 @@ def uv(tmp_path):
         ("sync --group dev", "env.groups"),
         ("-q --color never run --link-mode copy --extra fast echo ran", "'fast' needs absent"),
         ("run --python 3.1 echo ran", "env.python"),
+        ("run -qp 3.8 echo ran", "Python '3.8'"),
+        ("run --extra fsat echo ran", "no extra 'fsat'"),
         ("run -p3.8 echo ran", "Python '3.8'"),
         ("run -p '<3.9' echo ran", "env.python"),
         ("run --python=pypy echo ran", "env.python"),
@@ -97,3 +100,49 @@ def test_options_may_come_before_the_action(uv, tmp_path):
     (tmp_path / "run").mkdir()
     assert uv("--directory run run sh -c 'basename $PWD; echo $1' - run").stdout == "run\nrun\n"
     assert not (tmp_path / ".venv").exists() and uv("-q --version").returncode == 0
+
+
+WHERE = "import pytest, sys; print(sys.prefix, *sys.argv[1:])"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run where.py -p 1",
+        "run --isolated -m where -p 1",
+        "run --script where.py -p 1",
+        "run -- python where.py -p 1",
+        "run - -p 1 <where.py",
+        "run uv run where.py -p 1",
+        "run driver.py",
+        "sync -q && .venv/bin/python where.py -p 1",
+        "sync && . .venv/bin/activate && python where.py -p 1 && deactivate",
+        "venv -q && . .venv/bin/activate && uv sync && python where.py -p 1",
+        "venv -q && . .venv/bin/activate && uv run where.py -p 1",
+    ],
+)
+def test_every_way_to_call_it_ends_in_this_environment(uv, tmp_path, line):
+    (tmp_path / "where.py").write_text(WHERE)
+    (tmp_path / "driver.py").write_text("import os; os.system('uv run where.py -p 1')")
+    done = uv(line)
+    assert (done.returncode, done.stdout) == (0, f"{sys.prefix} -p 1\n"), done.stderr
+    assert not (tmp_path / "uv.lock").exists()
+
+
+def test_the_stand_in_gives_way_to_a_real_venv_and_never_replaces_one(uv, tmp_path):
+    assert "not active" in uv("sync && env -u PROVISION_ENV_PREFIX .venv/bin/python -V").stderr
+    assert uv("venv -q").returncode == 0
+    (next(tmp_path.glob(".venv/lib/*/site-packages")) / "mine-1.dist-info").mkdir()
+    done = uv("sync && .venv/bin/python -c 'import sys; print(sys.prefix)'")
+    assert "left as it is" in done.stderr and done.stdout == f"{tmp_path / '.venv'}\n"
+
+
+def test_a_script_that_lists_its_own_requirements_is_left_to_uv(uv, tmp_path):
+    (tmp_path / "old.py").write_text("# /// script\n# requires-python = '==3.5.*'\n# ///\nprint('ran')")
+    done = uv("run old.py")
+    assert done.returncode and not done.stdout and "3.5" in done.stderr
+
+
+def test_help_and_a_signal_are_as_with_uv_itself(uv):
+    assert "Usage: uv sync" in uv("sync --help").stdout
+    assert uv("run sh -c 'yes | head -n 1'").stderr == ""

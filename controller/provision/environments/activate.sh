@@ -62,7 +62,7 @@ elif [ -r "$provision_prefix/pyvenv.cfg" ] && [ -r "$provision_prefix/bin/activa
 fi
 case $PATH in "$provision_prefix/bin":*) ;; *) export PATH="$provision_prefix/bin:$PATH" ;; esac
 if grep -qsE '"(pip|locked|local)": \[[^]]' "${provision_prefix%/env}/record.json" && [ -x "$provision_startup/bin/uv" ]; then
-    export PATH="$provision_startup/bin:$PATH"
+    export PATH="$provision_startup/bin:$PATH" PROVISION_ENV_PREFIX="$provision_prefix"
     # A script may put its own uv first on PATH.
     eval "uv() { '$provision_startup/bin/uv' \"\$@\"; }"
 fi

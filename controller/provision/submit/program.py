@@ -77,14 +77,18 @@ class Program:
             self.batch and STARTS_CONTAINER.search(self.batch.commands)
         ):
             return True
-        if self.batch:  # it may be the image's environment that it activates, and `uv run` is led to ours
-            commands = (
-                re.sub(r"\buv run\b", "", self.batch.body)
-                if env.requirements or env.packages
-                else self.batch.body
-            )
-            return not env.container and replace(self.batch, body=commands).activates_environment
+        if self.batch:  # it may be the image's environment that it activates
+            batch = _without_uv(self.batch) if env.requirements or env.packages else self.batch
+            return not env.container and batch.activates_environment
         return PurePosixPath(self.words[0]).name != "python" and bool(STARTS_CONTAINER.search(self.typed))
+
+
+def _without_uv(batch: BatchScript) -> BatchScript:
+    """`uv run` is led to our environment, and so is the .venv that `uv sync` leaves."""
+    body = re.sub(r"\buv run\b", "", batch.body)
+    if re.search(r"(?<![\w/.-])uv (-\S+ )*sync\b", batch.commands):
+        body = re.sub(r"""(\.venv|\$\{?UV_PROJECT_ENVIRONMENT\}?"?)/bin/activate\b""", "", body)
+    return replace(batch, body=body)
 
 
 def has_own_environment(request: Request, workdir: Path) -> bool:

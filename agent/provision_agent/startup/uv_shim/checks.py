@@ -1,11 +1,11 @@
-"""uv_check.py OPTIONS: fails if the Python, extras or groups that uv was asked for are not this environment's.
+"""Whether the Python, extras and groups that uv was asked for are this environment's.
 
-bin/uv runs it with the environment's Python, and gives uv's options one on each line, as `--extra=plot`.
 What the project's files do not settle is taken to be there.
 """
 
 from __future__ import annotations
 
+import os
 import platform
 import re
 import sys
@@ -14,6 +14,8 @@ from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Iterator
+
+from provision_agent.startup.uv_shim.arguments import Arguments
 
 # They are chosen for the hardware, whatever the project says.
 _OF_TORCH = re.compile(r"torch|torchvision|torchaudio|(pytorch-)?triton.*|nvidia-.*|cuda-(toolkit|bindings)")
@@ -49,6 +51,12 @@ class ProjectTables:
             "group": data.get("dependency-groups", {}),
         }
         self.lists = {kind: {_name(name): table[name] for name in table} for kind, table in tables.items()}
+        self._lists_all = not (
+            "optional-dependencies" in project.get("dynamic", []) or "poetry" in data.get("tool", {})
+        )
+
+    def may_have(self, kind: str, name: str) -> bool:
+        return _name(name) in self.lists[kind] or not self._lists_all or (kind, name) == ("group", "dev")
 
     def unmet(self, kind: str, name: str) -> Iterator[str]:
         """Each list is looked at once, since they may name each other."""
@@ -73,7 +81,7 @@ class ProjectTables:
         return name in _installed() and (is_own or versions.contains(_installed()[name], prereleases=True))
 
 
-def is_this_python(request: str) -> bool:
+def _is_this_python(request: str) -> bool:
     if "/" in request or request == ".venv":
         path = Path(request)
         prefix = path.parent.parent if path.parent.name == "bin" else path
@@ -89,48 +97,62 @@ def is_this_python(request: str) -> bool:
     return False
 
 
-def python_refusal(words: list[str]) -> str | None:
-    asked = [found[2] for found in (re.fullmatch(r"(--python=|-p=?)(.+)", word) for word in words) if found]
-    if not asked or is_this_python(asked[-1]):
+def _python_refusal(given: Arguments) -> str | None:
+    asked = [os.environ.get("UV_PYTHON", ""), *given.values("--python")][-1]
+    if not asked or _is_this_python(asked):
         return None
     return (
-        f"provision: uv was asked for the Python '{asked[-1]}', but this environment has {platform.python_version()};"
-        " set env.python in provision.yaml, or give --no-env to let uv make its own"
+        f"uv was asked for the Python '{asked}', but this environment has {platform.python_version()};"
+        " leave that out, or set env.python in provision.yaml"
     )
 
 
-def package_refusal(words: list[str]) -> str | None:
-    def values(option: str) -> list[str]:
-        given = (word.partition("=")[2] for word in words if word.startswith(f"--{option}="))
-        return [each for value in given for each in (value.split(",") if "extra" in option else [value])]
+def project_folders(given: Arguments) -> list[Path]:
+    """Those with a pyproject.toml, the nearest first."""
+    start = Path(*given.values("--directory"), *given.values("--project")).resolve()
+    return [each for each in (start, *start.parents) if (each / "pyproject.toml").exists()]
 
-    start = Path(*values("directory"), *values("project")).resolve()
-    paths = [
-        each / "pyproject.toml" for each in (start, *start.parents) if (each / "pyproject.toml").exists()
-    ]
-    projects = [*map(ProjectTables, paths[:1])]
-    if projects and (values("package") or "--all-packages" in words):
+
+def _chosen_projects(given: Arguments, folder: Path) -> list[ProjectTables]:
+    projects, named = [ProjectTables(folder / "pyproject.toml")], given.values("--package")
+    if named or given.has("--all-packages"):
         members = projects[0].uv.get("workspace", {}).get("members", [])
         projects += [
-            ProjectTables(path) for each in members for path in paths[0].parent.glob(f"{each}/pyproject.toml")
+            ProjectTables(path) for each in members for path in folder.glob(f"{each}/pyproject.toml")
         ]
-        projects = [each for each in projects if each.name in map(_name, values("package") or [each.name])]
+    return [each for each in projects if each.name in map(_name, named or [each.name])]
+
+
+def _package_refusal(given: Arguments, kind: str) -> str | None:
+    def names(*options: str) -> list[str]:
+        return [each for value in given.values(*options) for each in value.split(",")]
+
+    asked, is_all, folders = (
+        names(f"--{kind}", f"--only-{kind}"),
+        given.has(f"--all-{kind}s"),
+        project_folders(given),
+    )
+    projects = _chosen_projects(given, folders[0]) if folders and (asked or is_all) else []
+    # A workspace's root, further up, may have it too.
+    for name in asked if projects and len(folders) == 1 and not given.has("--package") else []:
+        if not any(each.may_have(kind, name) for each in projects):
+            return f"pyproject.toml has no {kind} '{name}'"
     for project in projects:
-        for kind in ("extra", "group"):
-            asked = (
-                [*project.lists[kind]] if f"--all-{kind}s" in words else values(kind) + values(f"only-{kind}")
+        for name in [*project.lists[kind]] if is_all else asked:
+            unmet = (
+                ""
+                if _name(name) in map(_name, names(f"--no-{kind}"))
+                else ", ".join(project.unmet(kind, name))
             )
-            for name in (each for each in asked if _name(each) not in map(_name, values(f"no-{kind}"))):
-                unmet = ", ".join(project.unmet(kind, name))
-                if unmet:
-                    return (
-                        f"provision: the {kind} '{name}' needs {unmet}, which this environment lacks;"
-                        f" add it to env.{kind}s in provision.yaml"
-                    )
+            if unmet:
+                return (
+                    f"the {kind} '{name}' needs {unmet}, which this environment lacks;"
+                    f" add it to env.{kind}s in provision.yaml"
+                )
     return None
 
 
-if __name__ == "__main__":
-    options = sys.argv[1].splitlines()
+def refusal(given: Arguments) -> str | None:
     with suppress(ImportError, OSError, ValueError, LookupError, TypeError, AttributeError):
-        sys.exit(python_refusal(options) or package_refusal(options))
+        return _python_refusal(given) or _package_refusal(given, "extra") or _package_refusal(given, "group")
+    return None
