@@ -11,6 +11,7 @@ import pytest
 from provision.core import records
 from provision.jobs import launch
 from provision_agent.supervisor import work_folder
+from tests.lab.machines import wait_until
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
 
@@ -251,3 +252,33 @@ def test_an_edit_is_sent_alone_though_another_laptop_has_submitted_since(world, 
     project("wait", submitted["job"])
     assert submitted["files_sent"] == 1
     assert contents(submitted["folder"]) == {"train.py": "v2", "model.py": "m"}
+
+
+ODD_NAMES = ["a,b.py", 'say "é".txt', "back\\slash", "new\nline", "plain name"]
+
+
+@pytest.mark.parametrize("edit", ["echo x >>model.py", "sed -i s/m/x/ model.py", "mv model.py other.py"])
+@pytest.mark.parametrize("train", ["v1", "v2"])
+def test_an_edit_inside_a_snapshot_reaches_no_later_job(project, edit, train):
+    first = project.write(model_py="m").job("true")
+    subprocess.run(edit, shell=True, cwd=Path(first["folder"]).with_name("code"), check=True)
+    assert "or edited there" in project("rerun", first["job"], expect=2).error()
+    assert project.write(train_py=train).job("cat train.py model.py")["text"] == f"{train}m"
+
+
+def test_a_snapshot_that_was_only_touched_still_serves(project):
+    for name in ODD_NAMES:
+        (project / name).write_text(name)
+    first = project.job("true")
+    subprocess.run("touch ./*", shell=True, cwd=Path(first["folder"]).with_name("code"), check=True)
+    assert project.submit("true")["files_sent"] == 0
+
+
+def test_a_waiting_job_says_that_its_code_was_edited(project, tmp_path):
+    first = project.submit(f"until [ -e {tmp_path}/go ]; do sleep 0.1; done")
+    second = project.submit("cat train.py", "--after", first["job"])
+    wait_until(lambda: Path(first["folder"], "train.py").exists(), "the first job")
+    Path(second["folder"]).with_name("code").joinpath("train.py").write_text("patched")
+    (tmp_path / "go").touch()
+    project("wait", second["job"])
+    assert "train.py has been edited" in project("logs", second["job"]).stdout

@@ -60,18 +60,21 @@ class WorkFolder:
 
     def fill(self, code: str) -> None:
         plan = self._plan
-        manifest = read_json(os.path.join(os.path.dirname(code), "manifest.json")).get("files")
+        listing = os.path.join(os.path.dirname(code), "manifest.json")
+        manifest = read_json(listing).get("files")
         if manifest is None:
             raise OSError("its code is gone")
         os.makedirs(self.path, exist_ok=True)
         outputs = self._take_outputs(plan["from"], manifest) if plan["from"] else set()
-        links = {}
+        links, sent_at = {}, os.stat(listing).st_mtime
         for name, content in manifest.items():
             source = os.path.join(code, name)
             if name in outputs:
                 self._given[name] = [-1, 0, content]
             elif not self._holds_log(name):
                 self._place(source, name, content, keeps_time=False)
+                if os.lstat(source).st_mtime > sent_at and _content(source) != content[1:]:
+                    say(f"{name} has been edited in {code} since it was sent, and runs as edited")
             elif os.path.islink(source):
                 links[name] = os.path.join(os.path.dirname(self._own(name)), os.readlink(source))
         for name, target in {**links, **plan["datasets"]}.items():

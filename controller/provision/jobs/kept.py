@@ -26,7 +26,13 @@ class KeptJob:
 
 def read_kept(tracker: Tracker, job: JobInfo) -> KeptJob:
     names = [RECIPE_FILE, "work.json", "code.json", PATCH_FILE, GIT_FILE]
-    body = script(__file__, "kept.sh", FOLDER=job.layout.job(job.parent_id), NAMES=names)
+    body = script(
+        __file__,
+        "../transfer/count_snapshot.sh",
+        "kept.sh",
+        FOLDER=job.layout.job(job.parent_id),
+        NAMES=names,
+    )
     output = tracker.remote_at(job.home).run(body).check(f"read the folder of {job.id}")
     files = {name: text.removesuffix(".") for name, text in output.each("file").items()}
     manifest = records.decode(output.section("manifest")).get("files")

@@ -10,4 +10,4 @@ cd -P code 2>/dev/null || exit 0
 section manifest
 cat ../manifest.json 2>/dev/null
 section count
-count_files .
+count_snapshot "${PWD%/*}"

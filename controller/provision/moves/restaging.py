@@ -48,7 +48,7 @@ class PendingJob:
     def plan_on(self, cluster: Cluster, project: str, secrets: dict[str, str]) -> Plan:
         job, manifest, files = self.kept.job, self.kept.manifest, self.kept.files
         if manifest is None or not self.kept.is_code_whole:
-            raise UsageError(f"the code of {job.id} has been removed", "submit it anew")
+            raise UsageError(f"the code of {job.id} has been removed or edited", "submit it anew")
         place = ProjectDir(Path(job.record["project"]), job.record["subfolder"])
         empty_folders = records.decode(files.get("code.json", "")).get("empty_folders", [])
         snapshot = KeptSnapshot(

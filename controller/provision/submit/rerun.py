@@ -83,7 +83,9 @@ def read_original(tracker: Tracker, job: JobInfo, only_failed: bool) -> Original
             f"{job.id} is from an earlier release, which kept too little to repeat it", _SUBMIT_ANEW
         )
     if job.record["snapshot"] and not kept.is_code_whole:
-        raise UsageError(f"the code of {job.id} has been removed from {tracker.name}", _SUBMIT_ANEW)
+        raise UsageError(
+            f"the code of {job.id} has been removed from {tracker.name}, or edited there", _SUBMIT_ANEW
+        )
     chosen = [each for each in job.tasks or [job] if not only_failed or (each.is_over and not each.succeeded)]
     if not chosen:
         raise UsageError(f"nothing of {job.id} has failed", "leave out --failed to repeat it all the same")

@@ -30,13 +30,12 @@ class KeptSnapshot(Snapshot):
         return []
 
     def send(self, remote: Remote, layout: Layout, ui: UI) -> tuple[str, int]:
-        folder = f"{layout.snapshots(self.project_name)}/{self.id}/files"
-        if remote.run(f"[ -d {quote(folder)} ] && count_files {quote(folder)}").text.strip() == str(
-            len(self.kept)
-        ):
-            return folder, 0
-        self._store(remote, layout, {}, ui)
-        return folder, len(self.kept)
+        folder = f"{layout.snapshots(self.project_name)}/{self.id}"
+        count = remote.run(f"{script(__file__, 'count_snapshot.sh')}\ncount_snapshot {quote(folder)}")
+        is_there = count.text.strip() == str(len(self.kept))
+        if not is_there and not self._store(remote, layout, {}, ui):
+            raise self._incomplete(folder)
+        return f"{folder}/files", 0 if is_there else len(self.kept)
 
     def _pack(self, names: list[str], path: Path) -> Path:
         body = script(__file__, "kept_snapshot.sh", LINK=self.link, LIMIT=MAX_CARRIED_MIB * MIB + 1)

@@ -4,4 +4,4 @@ latest=$(cat "$STORE/latest" 2>/dev/null) || exit 0
 section manifest
 cat "$STORE/$latest/manifest.json" 2>/dev/null
 section count
-count_files "$STORE/$latest/files"
+count_snapshot "$STORE/$latest"

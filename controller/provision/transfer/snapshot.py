@@ -107,19 +107,23 @@ class Snapshot:
             base = self._latest(remote, store)
             self.confirm_if_large(_digests(base), ui)
             if (not base or base != self.manifest) and not self._store(remote, layout, base, ui):
-                hint = "run this again; do two names differ only in case?"
-                raise ProvisionError(f"some of the code is missing from {store}", hint)
+                raise self._incomplete(store)
         with suppress(OSError):
             records.save(last_sent, {"files": self.manifest})
         return f"{store}/{self.id}/files", len(self._missing_from(base))
+
+    @staticmethod
+    def _incomplete(folder: str) -> ProvisionError:
+        hint = "run this again; do two names differ only in case?"
+        return ProvisionError(f"some of the code is missing from {folder}", hint)
 
     def _is_small_edit_of(self, base: Manifest) -> bool:
         sizes = self._sizes_to_send(_digests(base))
         return bool(base) and sum(sizes.values()) <= MIB and not _is_large(sizes) and base != self.manifest
 
     def _latest(self, remote: Remote, store: str) -> Manifest:
-        """Empty if a purge has taken any of its files."""
-        look = partial(remote.run, script(__file__, "latest_snapshot.sh", STORE=store))
+        """Empty if any of its files has been purged or edited."""
+        look = partial(remote.run, script(__file__, "count_snapshot.sh", "latest_snapshot.sh", STORE=store))
         latest = alongside(look, None if _is_large(self.sizes) else lambda: self.id)
         base: Manifest = records.decode(latest.section("manifest")).get("files", {})
         return base if latest.section("count") == str(len(base)) else {}
@@ -135,6 +139,7 @@ class Snapshot:
             is_small = archive.stat().st_size <= PIECE_MIB * MIB
             body = script(
                 __file__,
+                "count_snapshot.sh",
                 "snapshot.sh",
                 STORE=store,
                 BASE=fingerprint(base) if base else None,

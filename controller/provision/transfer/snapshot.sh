@@ -3,12 +3,12 @@
 staging=$STORE/.part-$MARKER
 trap 'cd / && rm -rf "$staging"' EXIT
 make_private "$staging" && cd "$staging" || exit
-if [ -n "$BASE" ] && [ -d "../$BASE/files" ]; then
+if [ -n "$BASE" ] && is_unedited "../$BASE"; then
     cp -al "../$BASE/files" files 2>/dev/null || { rm -rf files && cp -RPp "../$BASE/files" files; } || exit
     eval "set -- $STALE"
     [ $# = 0 ] || (cd files && printf './%s\0' "$@" | xargs -0 rm -f && find . -mindepth 1 -type d -empty -delete) || exit
 fi
-mkdir -p files && tar -xzmf "${ARCHIVE:--}" || exit
+mkdir -p files && tar -xzmf "${ARCHIVE:--}" && touch manifest.json || exit
 [ -z "$ARCHIVE" ] || rm -rf "${ARCHIVE%/*}"
 if [ "$(count_files files)" != "$COUNT" ]; then
     section damaged
@@ -16,7 +16,7 @@ if [ "$(count_files files)" != "$COUNT" ]; then
     exit 0
 fi
 # Queued jobs may be waiting on a snapshot of this name, so a whole one is never replaced.
-if [ "$(count_files "../$NEW/files")" != "$COUNT" ] || [ ! -e "../$NEW/manifest.json" ]; then
+if [ "$(count_snapshot "../$NEW")" != "$COUNT" ] || [ ! -e "../$NEW/manifest.json" ]; then
     rm -rf "../${NEW:?}"
     mv "$staging" "$STORE/$NEW" || exit
     rm -rf "${STORE:?}/$NEW/${staging##*/}" # where it lands if another submit got there first
