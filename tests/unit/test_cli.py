@@ -112,6 +112,7 @@ def test_what_installs_packages_is_imported_only_to_install(module):
 
 def test_a_submit_imports_no_web_client(tmp_path):
     """Once the default index has been looked up, which a lock file needs at every submit."""
+    (tmp_path / "cache").mkdir()
     code = "import sys, provision.submit.submit, provision.core.sources as s; print(s.default_pypi(), *sys.modules)"
     options = {"env": os.environ | {"PROVISION_HOME": str(tmp_path)}, "text": True}
     first, second = (

@@ -24,8 +24,9 @@ def default_pypi() -> str:
         from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
         url = PYPI_SIMPLE_ENDPOINT.rstrip("/")
-        with suppress(OSError):
-            records.save(path, {"url": url})
+        if path.parent.exists():  # a first dry run leaves nothing behind
+            with suppress(OSError):
+                records.save(path, {"url": url})
     return str(url)
 
 
