@@ -97,7 +97,7 @@ def test_ddp(reader):
 @pytest.mark.slow
 def test_a_container(reader, registry):  # noqa: F811
     containers.push(registry, "lab/train", with_python=True)
-    reader.environment |= LOGIN
+    reader.environment |= LOGIN | {"APPTAINER_NOHTTPS": "1"}  # the lab's registry has no certificate
     (done,) = follow(reader, RECIPES["A container"].replace("registry.example.edu", containers.IN_LAB))
     assert "training with /opt/python/bin/python" in done.stdout
 
