@@ -145,6 +145,7 @@ class Snapshot:
                 BASE=fingerprint(base) if base else None,
                 NEW=self.id,
                 STALE=[name for name, content in base.items() if self.manifest.get(name) != content],
+                HAS_DELETIONS=not base.keys() <= self.manifest.keys(),
                 COUNT=len(self.manifest),
                 ARCHIVE=None if is_small else upload(remote, [archive], layout.uploads, ui)[0],
             )

@@ -3,10 +3,13 @@
 staging=$STORE/.part-$MARKER
 trap 'cd / && rm -rf "$staging"' EXIT
 make_private "$staging" && cd "$staging" || exit
-if [ -n "$BASE" ] && is_unedited "../$BASE"; then
+if [ -n "$BASE" ] && [ -d "../$BASE/files" ]; then
+    is_unedited "../$BASE" </dev/null &
     cp -al "../$BASE/files" files 2>/dev/null || { rm -rf files && cp -RPp "../$BASE/files" files; } || exit
+    wait $! || { rm -rf files && mkdir files; } || exit
     eval "set -- $STALE"
-    [ $# = 0 ] || (cd files && printf './%s\0' "$@" | xargs -0 rm -f && find . -mindepth 1 -type d -empty -delete) || exit
+    [ $# = 0 ] || (cd files && printf './%s\0' "$@" | xargs -0 rm -f) || exit
+    [ -z "$HAS_DELETIONS" ] || find files -mindepth 1 -type d -empty -delete || exit
 fi
 mkdir -p files && tar -xzmf "${ARCHIVE:--}" && touch manifest.json || exit
 [ -z "$ARCHIVE" ] || rm -rf "${ARCHIVE%/*}"
