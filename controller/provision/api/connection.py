@@ -373,8 +373,8 @@ class Connection:
                 ) from None
 
 
-def _spec_reader(settings: Settings, *modules: str) -> Callable[[], EnvSpec]:
-    """Its first call also imports those modules, which takes as long as a cluster takes to tell its facts."""
+def _spec_reader(settings: Settings, module: str) -> Callable[[], EnvSpec]:
+    """Its first call also imports that module, which takes as long as a cluster takes to tell its facts."""
 
     @cache
     def read() -> EnvSpec:
@@ -382,7 +382,7 @@ def _spec_reader(settings: Settings, *modules: str) -> Callable[[], EnvSpec]:
 
         return alongside(  # a lock file is read by uv, in a process of its own
             partial(read_env_spec, settings.playbook.env, settings.workdir),
-            lambda: [import_module(f"provision.{name}") for name in modules],
+            partial(import_module, f"provision.{module}"),
         )
 
     return read

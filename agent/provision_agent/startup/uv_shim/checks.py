@@ -127,23 +127,20 @@ def _package_refusal(given: Arguments, kind: str) -> str | None:
     def names(*options: str) -> list[str]:
         return [each for value in given.values(*options) for each in value.split(",")]
 
-    asked, is_all, folders = (
-        names(f"--{kind}", f"--only-{kind}"),
-        given.has(f"--all-{kind}s"),
-        project_folders(given),
-    )
-    projects = _chosen_projects(given, folders[0]) if folders and (asked or is_all) else []
-    # A workspace's root, further up, may have it too.
-    for name in asked if projects and len(folders) == 1 and not given.has("--package") else []:
-        if not any(each.may_have(kind, name) for each in projects):
-            return f"pyproject.toml has no {kind} '{name}'"
+    asked, is_all = names(f"--{kind}", f"--only-{kind}"), given.has(f"--all-{kind}s")
+    folders = project_folders(given)
+    if not folders or not (asked or is_all):
+        return None
+    projects = _chosen_projects(given, folders[0])
+    if len(folders) == 1 and not given.has("--package"):  # otherwise a workspace's root may have it
+        for name in asked:
+            if not any(each.may_have(kind, name) for each in projects):
+                return f"pyproject.toml has no {kind} '{name}'"
+    excluded = {*map(_name, names(f"--no-{kind}"))}
     for project in projects:
-        for name in [*project.lists[kind]] if is_all else asked:
-            unmet = (
-                ""
-                if _name(name) in map(_name, names(f"--no-{kind}"))
-                else ", ".join(project.unmet(kind, name))
-            )
+        chosen = [*project.lists[kind]] if is_all else asked
+        for name in (each for each in chosen if _name(each) not in excluded):
+            unmet = ", ".join(project.unmet(kind, name))
             if unmet:
                 return (
                     f"the {kind} '{name}' needs {unmet}, which this environment lacks;"
