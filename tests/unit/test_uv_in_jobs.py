@@ -133,8 +133,14 @@ def test_the_stand_in_gives_way_to_a_real_venv_and_never_replaces_one(uv, tmp_pa
     assert "not active" in uv("sync && env -u PROVISION_ENV_PREFIX .venv/bin/python -V").stderr
     assert uv("venv -q").returncode == 0
     (next(tmp_path.glob(".venv/lib/*/site-packages")) / "mine-1.dist-info").mkdir()
-    done = uv("sync && .venv/bin/python -c 'import sys; print(sys.prefix)'")
+    assert uv("sync").returncode == 2
+    assert uv("sync", before=f"UV_PROJECT_ENVIRONMENT={sys.prefix}").returncode == 0
+    done = uv("sync; .venv/bin/python -c 'import sys; print(sys.prefix)'")
     assert "left as it is" in done.stderr and done.stdout == f"{tmp_path / '.venv'}\n"
+
+
+def test_a_venv_elsewhere_leaves_the_stand_in(uv):
+    assert uv("sync && uv venv -q other && .venv/bin/python -V").returncode == 0
 
 
 def test_a_script_that_lists_its_own_requirements_is_left_to_uv(uv, tmp_path):

@@ -31,18 +31,20 @@ _BEHIND_SHIM = [
 def shell_code(given: Arguments) -> str:
     is_offline = given.has("--offline") or bool(os.environ.get("PROVISION_JOB"))
     if given.action == "venv":
-        stand_in.remove(_project_venv(given))
+        stand_in.remove(
+            Path(*given.values("--directory")[-1:], given.program[0])
+            if given.program
+            else _project_venv(given)
+        )
     if given.action not in ("run", "sync") or given.has("--help"):
         return 'export UV_NO_SYNC=1; exec uv "$@"'
     if given.action == "run" and _has_own_requirements(given):
         return f'exec uv {"--offline" * (is_offline and not given.has("--offline"))} "$@"'
     refusal = checks.refusal(given)
     if refusal:
-        print(f"provision: {refusal}", file=sys.stderr)
-        return "exit 2"
+        return _ending(refusal, 2)
     if given.action == "sync":
-        print(f"provision: {_sync(_project_venv(given))}", file=sys.stderr)
-        return ""
+        return _sync(_project_venv(given))
     words, uv = [*_BEHIND_SHIM, *_interpreter(given)] if given.program else [], shutil.which("uv")
     if uv:
         kept = [
@@ -56,16 +58,24 @@ def shell_code(given: Arguments) -> str:
     return f'unset UV_NO_SYNC; shift {skipped}; exec {" ".join(map(shlex.quote, words))} "$@"'
 
 
+def _ending(message: str, status: int) -> str:
+    print(f"provision: {message}", file=sys.stderr)
+    return f"exit {status}"
+
+
 def _sync(venv: Path) -> str:
     skipped = "skipping uv sync, since the project's packages are installed already"
     try:
-        return (
-            skipped
-            if stand_in.make(venv)
-            else f"{skipped}; {venv} is another environment, and is left as it is"
-        )
+        if venv.resolve() == Path(sys.prefix).resolve() or stand_in.make(venv):
+            return _ending(skipped, 0)
     except OSError as error:
-        return f"{skipped}; {venv} could not be made: {error.strerror}"
+        return _ending(f"{skipped}; {venv} could not be made: {error.strerror}", 0)
+    # A script would go on to activate it, and take it to be up to date.
+    return _ending(
+        f"uv sync cannot update {venv}, which is another environment and is left as it is;"
+        " remove it from the project's folder to use the project's environment, or give --no-env to keep it",
+        2,
+    )
 
 
 def _program_path(given: Arguments) -> Path:

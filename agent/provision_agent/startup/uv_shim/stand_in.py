@@ -43,8 +43,9 @@ def make(venv: Path) -> bool:
 
 
 def remove(venv: Path) -> None:
+    """Only its programs: the folder may hold other things."""
     if (venv / "bin" / _MARK).exists():
-        shutil.rmtree(venv, ignore_errors=True)
+        shutil.rmtree(venv / "bin", ignore_errors=True)
 
 
 def _put(path: Path, text: str) -> None:
