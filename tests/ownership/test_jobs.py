@@ -254,7 +254,7 @@ def test_an_edit_is_sent_alone_though_another_laptop_has_submitted_since(world, 
     assert contents(submitted["folder"]) == {"train.py": "v2", "model.py": "m"}
 
 
-ODD_NAMES = ["a,b.py", 'say "é".txt', "back\\slash", "new\nline", "plain name"]
+ODD_NAMES = ["a,b.py", "a,,b", 'say "é".txt', "back\\slash", "new\nline", "plain name"]
 
 
 @pytest.mark.parametrize("edit", ["echo x >>model.py", "sed -i s/m/x/ model.py", "mv model.py other.py"])
@@ -274,11 +274,12 @@ def test_a_snapshot_that_was_only_touched_still_serves(project):
     assert project.submit("true")["files_sent"] == 0
 
 
-def test_a_waiting_job_says_that_its_code_was_edited(project, tmp_path):
+def test_a_waiting_job_does_not_run_code_that_was_edited(project, tmp_path):
     first = project.submit(f"until [ -e {tmp_path}/go ]; do sleep 0.1; done")
     second = project.submit("cat train.py", "--after", first["job"])
     wait_until(lambda: Path(first["folder"], "train.py").exists(), "the first job")
     Path(second["folder"]).with_name("code").joinpath("train.py").write_text("patched")
     (tmp_path / "go").touch()
-    project("wait", second["job"])
-    assert "train.py has been edited" in project("logs", second["job"]).stdout
+    project("wait", second["job"], expect=1)
+    log = project("logs", second["job"]).stdout
+    assert "train.py has been edited" in log and "patched" not in log

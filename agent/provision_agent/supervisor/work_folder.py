@@ -74,7 +74,7 @@ class WorkFolder:
             elif not self._holds_log(name):
                 self._place(source, name, content, keeps_time=False)
                 if os.lstat(source).st_mtime > sent_at and _content(source) != content[1:]:
-                    say(f"{name} has been edited in {code} since it was sent, and runs as edited")
+                    raise OSError(f"{name} has been edited in {code} since it was sent; submit the job again")
             elif os.path.islink(source):
                 links[name] = os.path.join(os.path.dirname(self._own(name)), os.readlink(source))
         for name, target in {**links, **plan["datasets"]}.items():

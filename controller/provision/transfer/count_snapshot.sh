@@ -5,7 +5,7 @@ is_unedited() (
     [ -n "$(find . -newer ../manifest.json | head -n 1)" ] || exit 0
     if have sha256sum; then set -- sha256sum; else set -- shasum -a 256; fi
     # A name that JSON would escape, or that has a comma, is known by its digest alone.
-    { tr , '\n' <../manifest.json && echo && find . -type f -exec "$@" {} +; } | LC_ALL=C awk -F '"' '
+    { tr , '\n' <../manifest.json | LC_ALL=C grep -a . && echo && find . -type f -exec "$@" {} +; } | LC_ALL=C awk -F '"' '
         NF == 0 { is_past = 1; next }
         !is_past { digest = substr($(NF - 1), 2); known[digest]; if (NF > 4) named[$(NF - 3), digest]; next }
         { sub(/^\\/, ""); digest = substr($0, 1, 20); name = substr($0, 69) }
