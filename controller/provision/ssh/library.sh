@@ -80,12 +80,16 @@ trust_site_certificates() {
     done
 }
 
+# curl_at URL OPTION..., wget_at URL SECONDS OPTION...: a URL may hold a password, and anyone can read arguments.
+curl_at() { printf '%s\n' "$1" | sed 's/[\"]/\\&/g; s/.*/url = "&"/' | { shift && curl --config - "$@"; }; }
+wget_at() { printf '%s\n' "$1" | { seconds=$2 && shift 2 && limited "$seconds" wget -i - "$@"; }; }
+
 # download URL FILE [SECONDS]
 download() {
     if have curl; then
-        curl -fsSL --connect-timeout 10 --max-time "${3:-1800}" -o "$2" -- "$1"
+        curl_at "$1" -fsSL --connect-timeout 10 --max-time "${3:-1800}" -o "$2"
     else
-        limited "${3:-1800}" wget -q --tries=1 --timeout=30 -O "$2" -- "$1"
+        wget_at "$1" "${3:-1800}" -q --tries=1 --timeout=30 -O "$2"
     fi
 }
 

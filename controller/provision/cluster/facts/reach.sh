@@ -6,9 +6,9 @@ fetch() { download "$1" - 8 2>/dev/null; }
 
 answers() {
     if have curl; then
-        curl -fsSIL --connect-timeout 5 --max-time 8 -o /dev/null -- "$1"
+        curl_at "$1" -fsSIL --connect-timeout 5 --max-time 8 -o /dev/null
     else
-        limited 8 wget -q --spider --tries=1 -- "$1"
+        wget_at "$1" 8 -q --spider --tries=1
     fi 2>/dev/null
 }
 
