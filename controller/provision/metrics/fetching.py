@@ -23,26 +23,30 @@ PASS_BYTES = 16 << 20
 CLOCK_TOLERANCE_MS = 5000
 SETTLE_S = 180  # another node's last lines can be this late to show
 PRUNE_EVERY_S = 86400
-STANDING = ""  # the job of a standing agent's stream
 _FILE = re.compile(r"\w[\w.-]{0,200}\.jsonl", re.ASCII)
 
 
-def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI | None = None) -> None:
-    """Of these jobs, or else of all. Only what is open, or has changed since the last pass, is looked at.
-
-    With STANDING among them, the standing agents are read too, and no log is waited for.
-    """
+def fetch(
+    cache: SpoolCache,
+    remote: Remote,
+    jobs: Collection[str] = (),
+    ui: UI | None = None,
+    standing_agents: bool = False,
+    awaits_logs: bool = True,
+) -> None:
+    """Of these jobs and agents, or else of all. Only what is open, or has changed since the last pass, is read."""
+    owners = {*jobs, ""} if standing_agents else {*jobs}  # a standing agent's stream names no job
     cache.prepare()
     with FileLock(cache.folder / "fetching.lock"):
         state_file, started, total = cache.folder / "fetched.json", time.time(), 0
         state = records.load(state_file)
-        prunes = not jobs and started - state.get("pruned", 0) > PRUNE_EVERY_S
+        prunes = not owners and started - state.get("pruned", 0) > PRUNE_EVERY_S
         minutes = int(started - state["looked"]) // 60 + 5 if state and not prunes else None
-        values: dict[str, Value] = {"JOBS": [*filter(None, jobs)], "STANDING": not jobs or STANDING in jobs}
-        values |= {"CHANGED_MINUTES": 0 if jobs else minutes and max(minutes, 5), "PRUNE": prunes}
+        values: dict[str, Value] = {"JOBS": [*jobs], "STANDING": standing_agents or not jobs}
+        values |= {"CHANGED_MINUTES": 0 if owners else minutes and max(minutes, 5), "PRUNE": prunes}
         values |= {"ROOT": cache.root, "BUDGET": PASS_BYTES}
         while True:
-            names = [name for name in cache.names("open") if not jobs or name.partition("@")[0] in jobs]
+            names = [name for name in cache.names("open") if not owners or name.partition("@")[0] in owners]
             cursors = [
                 f"{path.stat().st_size} {name}/{path.name}\n"
                 for name in names
@@ -64,14 +68,14 @@ def fetch(cache: SpoolCache, remote: Remote, jobs: Collection[str] = (), ui: UI 
                 cache.open(name)
             values |= {"JOBS": [], "STANDING": False, "CHANGED_MINUTES": 0, "PRUNE": False}
             # With no one waiting, the next pass goes on.
-            is_reading = bool(jobs and STANDING not in jobs and output.section("unread"))
+            is_reading = bool(jobs and awaits_logs and output.section("unread"))
             if not new and not is_reading and not (copied and output.section("more")):
                 break
             total += copied
             (ui or UI()).tell("activity", f"{amount(total)} of metrics so far")
         if prunes:
             cache.prune()
-        if not jobs:
+        if not owners:
             records.save(state_file, {"looked": started, "pruned": started if prunes else state["pruned"]})
 
 

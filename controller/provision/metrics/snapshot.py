@@ -9,7 +9,7 @@ from provision.jobs.tracker import Tracker
 from provision.metrics.cache import MetricStream, SpoolCache
 from provision.metrics.clock import RetimedStream, laptop_time
 from provision.metrics.curves import Curve
-from provision.metrics.fetching import STANDING, fetch
+from provision.metrics.fetching import fetch
 from provision.metrics.history import Series, system_curves
 
 RECENT_S, MOST_RECENT = 86400, 50
@@ -92,7 +92,8 @@ class ClusterSnapshot:
         wanted = [*snapshot.running, *snapshot._latest_with_gpus()]
         for home, root in snapshot.roots.items():
             ids = {task.id for task in wanted if task.layout.root == root}
-            fetch(SpoolCache(tracker.name, root), tracker.remote_at(home), {STANDING, *ids}, tracker.ui)
+            cache, remote = SpoolCache(tracker.name, root), tracker.remote_at(home)
+            fetch(cache, remote, ids, tracker.ui, standing_agents=True, awaits_logs=False)
         return snapshot
 
     @classmethod
