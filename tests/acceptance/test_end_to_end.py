@@ -42,6 +42,21 @@ def test_it_used_the_installer_showed_progress_and_left_the_dotfiles_alone(first
     assert first_install.files_at_home == [".provision"]
 
 
+def test_torch_was_downloaded_once_and_while_conda_was_installed(provisioned):
+    root = provisioned.user.home / ".provision"
+
+    def job_of(key):
+        (ticket,) = root.glob(f"tickets/{key}*")
+        return root / "jobs" / ticket.readlink()
+
+    prefetch, conda, build = map(job_of, ("prefetch", "install-miniconda", "environment"))
+    assert (prefetch / "attempt-0/owner").stat().st_mtime < (conda / "attempt-0/exit").stat().st_mtime
+    assert "Downloaded torch\n" in (prefetch / "output.log").read_text()
+    log = (build / "output.log").read_text()
+    assert " + torch==2.7.1" in log and "Prepared" not in log
+    assert [each.name for each in root.glob("package-cache/other/prefetch/*")] == ["job"]
+
+
 def test_prometheus_has_the_cpu_proofs_falling_loss(first_install):
     job = first_install.result.json["proof"]["runs"][0]["job"]
     (series,) = [each for each in first_install.losses if each["metric"]["job_id"] == job]

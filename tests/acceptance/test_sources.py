@@ -61,6 +61,7 @@ def test_a_bad_installer_is_passed_over_and_torch_1_4_comes_from_a_wheel_index(u
         "pytorch": mirror.serve_wheels("cu101", "3.8", ["torch==1.4.0", "torchvision==0.5.0"]),
     }
     laptop.playbook("lab", host="login", mirrors=mirrors, env={"torch": "1.4", "source": "pytorch"})
+    earlier = len(mirror.requests_made())
     document = laptop.json("--cluster", "lab", "--proof", "cpu", "--no-monitor")
     assert conda_step(document).startswith(
         "Miniforge in"
@@ -72,7 +73,12 @@ def test_a_bad_installer_is_passed_over_and_torch_1_4_comes_from_a_wheel_index(u
         "3.8",
         "pytorch",
     )
-    assert document["proof"]["passed"] and "GET /whl/cu101/torch/torch-1.4.0-" in mirror.requests_made()
+    assert (
+        document["proof"]["passed"]
+        and "GET /whl/cu101/torch/torch-1.4.0-" in mirror.requests_made()[earlier:]
+    )
+    logs = [each.read_text() for each in user.home.glob(".provision/jobs/install-*/output.log")]
+    assert sum("Downloading torch " in log and "Prepared" in log for log in logs) == 1
 
 
 def test_a_working_conda_is_reused_and_a_broken_one_is_not(provisioned, user, laptop):

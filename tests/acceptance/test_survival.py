@@ -1,5 +1,6 @@
 """Kills, purges, full disks, full queues and new drivers."""
 
+import json
 import signal
 import time
 
@@ -52,6 +53,17 @@ def test_an_interrupted_run_resumes_and_two_at_once_share_one_install(provisione
     assert other.wait(120) == 0, other.stderr.read()
     assert len({*user.home.glob(".provision/jobs/install-*")} - before) == 1
     assert len([*user.home.glob(".provision/envs/resumed/versions/*")]) == 1
+
+
+def test_an_install_fetches_torch_itself_when_the_prefetch_is_killed(provisioned, veteran):
+    user, root = provisioned.user, provisioned.user.home / ".provision"
+    process = run_until(veteran, [*ON_CPU, "--env", "old", "--torch", "1.4", "--json"], "Installing torch")
+    job = root / "jobs" / (root / "tickets/prefetch").readlink()
+    log = job / "output.log"
+    wait_until(lambda: log.exists() and "Downloading torch " in log.read_text(), "the download to begin")
+    user.run(f"kill -KILL {(job / 'attempt-0/owner').read_text().split()[1]}")
+    assert process.wait(300) == 0, process.stderr.read()
+    assert "Prepared" not in log.read_text() and json.load(process.stdout)["proof"]["passed"]
 
 
 @pytest.mark.slow

@@ -70,6 +70,13 @@ def finished_versions(cluster: Cluster, name: str) -> dict[str, EnvVersion]:
     }
 
 
+def installed_builds(cluster: Cluster) -> set[str]:
+    """The labels of those in any environment, whose files the package cache is likely to have."""
+    return {
+        v.build.label for name in cluster.site.versions for v in finished_versions(cluster, name).values()
+    }
+
+
 def read_new_versions(cluster: Cluster, name: str, ids: list[str]) -> None:
     """Those that have been built since the site's facts were read."""
     for each in (each for each in ids if each not in finished_versions(cluster, name)):

@@ -21,7 +21,7 @@ from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.source_builds import SourceBuilds
 from provision.environments.payloads import EXAMINE, RELOCATE, REUSE_BYTECODE
 from provision.environments.target import EnvTarget
-from provision.environments.versions import EnvCheck, EnvVersion, finished_versions
+from provision.environments.versions import EnvCheck, EnvVersion, installed_builds
 from provision.jobs.job import JobInfo
 from provision.jobs.setup import setup_failure
 from provision.metrics.agent import STARTUP
@@ -44,9 +44,7 @@ class BuildFailed(ProvisionError):
 
 def require_room(cluster: Cluster, targets: list[EnvTarget], carried: bool) -> None:
     """Measured installs, rounded up. A build that is installed already is hard-linked from the cache."""
-    installed = {
-        v.build.label for name in cluster.site.versions for v in finished_versions(cluster, name).values()
-    }
+    installed = installed_builds(cluster)
     size, files = 0.0, 0
     for target in targets:
         build = target.choice.build
@@ -108,7 +106,7 @@ def build_version(
 
     def run(name: str, **more: Value) -> JobInfo:
         key, compiles = f"{name}-{cluster.env_name}-{target.version}", name != "environment"
-        scripts = ["../startup.sh", "seal.sh", "is_built.sh", "builds.sh", f"{name}.sh"]
+        scripts = ["../startup.sh", "seal.sh", "is_built.sh", "builds.sh", "torch_wheels.sh", f"{name}.sh"]
         return run_install(cluster, key, scripts, values | more, files, queue_wait_s, compiles)
 
     job = run("environment", AWAITS_COMPILER=bool(builds.to_compile))

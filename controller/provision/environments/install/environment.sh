@@ -42,6 +42,12 @@ copy_base() {
     rm -rf "$PREFIX"/lib/python3.*/site-packages/provision-code
 }
 
+# Another release of uv might not read what that one has cached.
+take_over_prefetch() {
+    await_prefetch
+    [ ! -e "$PREFETCH/uv" ] || { mv "$PREFETCH/uv" "$TMPDIR/uv" && UV=$TMPDIR/uv; }
+}
+
 add_packages() {
     if [ -f locked.txt ]; then
         stage requirements "installing the locked packages"
@@ -57,16 +63,7 @@ add_packages() {
         [ ${#archives[@]} = 0 ] || install --offline --no-index --no-deps --no-build-isolation "${archives[@]}"
     elif [ -f torch.txt ]; then
         stage torch "downloading and installing torch"
-        # PyTorch's index also holds old copies of common packages, so it serves torch's own dependencies only.
-        indexes=()
-        if [ -n "$TORCH_INDEX" ]; then
-            indexes=(--default-index "$TORCH_INDEX")
-            # From that index alone: where it lacks the build, PyPI has one of the same version for another CUDA.
-            grep '^torch' torch.txt >family.txt
-            install "${indexes[@]}" --no-deps --requirements family.txt
-            [ -z "$USE_PYPI" ] || indexes=(--index "$TORCH_INDEX")
-        fi
-        install "${indexes[@]}" --requirements torch.txt
+        install_torch
     fi
 
     "${UV:-$PREFIX/bin/uv}" pip list --quiet --python "$PREFIX/bin/python" --format freeze |
@@ -84,13 +81,14 @@ add_packages() {
 
 if [ ! -e "$VERSION/installed.json" ]; then
     rm -rf "$VERSION"
-    [ -z "$FRESH_CACHE" ] || { rm -rf "$CACHE/uv" "$CACHE/conda" && mkdir "$CACHE/conda"; }
+    [ -z "$FRESH_CACHE" ] || { await_prefetch && rm -rf "$CACHE/uv" "$CACHE/conda" && mkdir "$CACHE/conda"; }
     make_private "$VERSION" || exit
     trap '[ -e "$VERSION/record.json" ] || [ -e "$VERSION/installed.json" ] ||
         { rm -rf "$VERSION" "$TMPDIR"; rmdir "${VERSION%/*}" "${VERSION%/*/*}" 2>/dev/null; }' EXIT
     if [ -n "$BASE" ]; then copy_base; else make_python; fi
     # shellcheck disable=SC2034  # seal.sh reads it
     is_copy=$BASE
+    take_over_prefetch
     add_packages
     [ -n "$BASE" ] || "$PREFIX/bin/python" -IS reuse_bytecode.py "$PREFIX" "$ROOT"/envs/*/versions/*/env
     provision_add_startup "$PREFIX" startup.py

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The start of every install job: takes the root's lock, and keeps all files on the root's volume.
+# The start of every install job: takes the root's lock, and keeps temporary files on the root's volume.
 
 # The lock is the highest-numbered link, and is held while the job that it points to runs. Taking it means
 # making the next link, which only one job can do, so a dead holder needs no clearing away.
@@ -28,6 +28,18 @@ stage() {
     echo "$2"
 }
 
+# The one job that writes to the cache without the lock. Its progress is shown as this job's.
+await_prefetch() {
+    local job line said=
+    job=$(readlink "$PREFETCH/job") || return 0
+    while is_running "$job"; do
+        line=$(grep '^ *Download' "${job%/*}/output.log" | tail -n 1)
+        [ "$line" = "$said" ] || printf '%s\n' "$line"
+        said=$line
+        sleep 0.2
+    done
+}
+
 # conda writes to ~/.conda whatever it is told. The user's proxies and mirrors in ~/.condarc still apply.
 outside_home() {
     local settings=${CONDARC:-$HOME/.condarc}
@@ -44,15 +56,7 @@ conda_create() {
 }
 
 take_lock
-trust_site_certificates
 export TMPDIR=$CACHE/tmp
 rm -rf "$TMPDIR"
 make_private "$TMPDIR" "$CACHE/conda" || exit
-export XDG_CACHE_HOME=$CACHE/other CONDA_PKGS_DIRS=$CACHE/conda UV_CACHE_DIR=$CACHE/uv PIP_CACHE_DIR=$CACHE/pip
-export CONDA_REGISTER_ENVS=false CONDA_NUMBER_CHANNEL_NOTICES=0 CONDA_NOTIFY_OUTDATED_CONDA=false
-export UV_PYTHON_DOWNLOADS=never UV_HTTP_TIMEOUT=300 UV_NO_PROGRESS=1 NO_COLOR=1 PYTHONNOUSERSITE=1
-# Login nodes limit each user's threads.
-export UV_CONCURRENT_INSTALLS=4 UV_CONCURRENT_BUILDS=2 RAYON_NUM_THREADS=4 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-[ -z "$PYPI" ] || export UV_DEFAULT_INDEX=$PYPI PIP_INDEX_URL=$PYPI
-unset UV_TORCH_BACKEND UV_PYTHON PYTHONDONTWRITEBYTECODE PIP_USER VIRTUAL_ENV
 eval "CONDA_COMMAND=(${CONDA-})"

@@ -14,6 +14,21 @@ def job_setup(cluster: Cluster) -> str:
     return f"trap 'fail \"a set-up line failed: $BASH_COMMAND\"' ERR\n{cluster.setup}\ntrap - ERR"
 
 
+def installer_script(cluster: Cluster, scripts: Sequence[str], values: Mapping[str, Value]) -> str:
+    body = script(
+        __file__,
+        "../library_path.sh",
+        "installers.sh",
+        *scripts,
+        ROOT=cluster.layout.root,
+        CACHE=cluster.layout.cache,
+        CHANNEL=cluster.sources.conda_forge,
+        PYPI=cluster.sources.pypi,
+        **values,
+    )
+    return f"{job_setup(cluster)}\n{body}"
+
+
 def run_install(
     cluster: Cluster,
     key: str,
@@ -25,25 +40,14 @@ def run_install(
     secrets: Mapping[str, str] | None = None,
 ) -> JobInfo:
     """Run the scripts of these names, after install.sh. What compiles never does so on a login node."""
-    sources = cluster.sources
-    body = script(
-        __file__,
-        "../library_path.sh",
-        "install.sh",
-        *scripts,
-        ROOT=cluster.layout.root,
-        CACHE=cluster.layout.cache,
-        CHANNEL=sources.conda_forge,
-        PYPI=sources.pypi,
-        **values,
-    )
+    body = installer_script(cluster, ["install.sh", *scripts], values)
     defaults = cluster.settings.job_defaults
     stated = Resources(cpus=defaults.cpus, memory_mib=defaults.memory_mib) if compiles else Resources()
     size = small(240, stated.memory_mib or 16384, stated.cpus or 4) if compiles else small(120, 6144, 2)
     request = SetupRequest(
         "install",
         key,
-        f"{job_setup(cluster)}\n{body}",
+        body,
         size,
         stated=stated,
         files=files,

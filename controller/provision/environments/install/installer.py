@@ -14,6 +14,7 @@ from provision.environments.install.carry_over import carry_over
 from provision.environments.install.conda import Conda, ensure_conda
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.planner import Planner, differences
+from provision.environments.install.prefetch import start_prefetch
 from provision.environments.requirements.spec import EnvSpec
 from provision.environments.result import ProvisionOptions
 from provision.environments.target import EnvTarget, InstallStep, StepLog
@@ -116,6 +117,8 @@ class Installer:
                 why += f"; {current.build.label} {misfit}"
             self._ui.tell("note", f"The environment {self._cluster.env_name} needs a new version: {why}.")
         base = base_for(self._cluster, target)
+        if not self.options.dry_run:
+            start_prefetch(self._cluster, self.package_sources, target)
         if (contents.manager == "conda" and not base) or (contents.cuda_toolkit and build.cuda):
             _ = self.conda  # a step of its own, in a dry run too
         if package_lists.is_carried(target, self.package_sources):

@@ -9,6 +9,7 @@ from provision.core.errors import ProvisionError, ResolutionError, UsageError
 from provision.core.formatting import some
 from provision.core.sources import OLD_SETUPTOOLS
 from provision.core.versions import dotted
+from provision.environments.builds.catalogue import Build
 from provision.environments.install.locked_files import LockedFiles
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.source_builds import SourceBuilds
@@ -61,7 +62,7 @@ def for_target(builds: SourceBuilds) -> PackageLists:
     return lists
 
 
-def _torch_lines(target: EnvTarget) -> list[str]:
+def torch_lines(target: EnvTarget) -> list[str]:
     """All three are pinned: left to themselves they can come from different CUDA versions."""
     build = target.choice.build
     versions = {"torch": build.torch, "torchvision": build.torchvision}
@@ -69,12 +70,16 @@ def _torch_lines(target: EnvTarget) -> list[str]:
     return [f"{name}=={version}" if version else name for name, version in versions.items()]
 
 
+def torch_index(cluster: Cluster, build: Build) -> str | None:
+    return f"{cluster.sources.pytorch}/{build.variant}" if build.source == "pytorch" else None
+
+
 def _conda_specs(cluster: Cluster, target: EnvTarget, conda: list[str]) -> list[str]:
     build = target.choice.build
     specs = [f"python={target.choice.python}", "pip", "uv", *conda]
     if build.source == "conda-forge":
         flavour = build.variant.replace("cu", "cuda")
-        specs += [f"pytorch={build.torch}={flavour}*", *_torch_lines(target)[1:], *build.pins]
+        specs += [f"pytorch={build.torch}={flavour}*", *torch_lines(target)[1:], *build.pins]
     elif any(re.match(r"numpy\b", spec) for spec in conda):
         specs += [pin for pin in build.pins if pin.startswith("numpy")]
     needs_git = any("git+" in line for line in target.contents.lines) or cluster.settings.playbook.env.repos
@@ -100,7 +105,7 @@ def _split_conda(target: EnvTarget, package_sources: PackageSources) -> tuple[li
 def _add_wheels(lists: PackageLists, builds: SourceBuilds, pip: list[str]) -> None:
     package_sources, target = builds.package_sources, builds.target
     build, contents, direct = target.choice.build, target.contents, package_sources.direct
-    torch = [] if build.source == "conda-forge" else _torch_lines(target)
+    torch = [] if build.source == "conda-forge" else torch_lines(target)
     extras = ["pip"] if contents.manager == "venv" else []
     extras += ["setuptools", "wheel", "ninja"] if contents.post_install else []
     is_direct = (not torch or build.source in direct) and (
@@ -110,9 +115,7 @@ def _add_wheels(lists: PackageLists, builds: SourceBuilds, pip: list[str]) -> No
     locked.set_aside_sources(builds, is_carried=not is_direct)
     pip = _without_sources(builds, pip, limits, is_carried=not is_direct)
     pip += [name for name in extras if name not in map(name_of, pip)]
-    lists.values["TORCH_INDEX"] = (
-        f"{builds.cluster.sources.pytorch}/{build.variant}" if build.source == "pytorch" else None
-    )
+    lists.values["TORCH_INDEX"] = torch_index(builds.cluster, build)
     lists.values["USE_PYPI"] = "pypi" in direct
     lists.values["HELD"] = (
         "[^ =]+" if contents.lock else "torch(vision|audio)?"

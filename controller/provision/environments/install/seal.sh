@@ -10,7 +10,7 @@ provision_drop_cuda_toolkits
 
 # examine FILE: also leaves the bytecode that makes the user's first import quick.
 examine() {
-    "$PREFIX/bin/python" -Ic 'import sympy' 2>/dev/null & # torch comes to it late, so a second core compiles it meanwhile
+    "$PREFIX/bin/python" -Ic 'import sympy, networkx' 2>/dev/null & # torch comes to them late: a second core compiles them
     # shellcheck disable=SC2086
     "$PREFIX/bin/python" -I "$JOB_FOLDER/examine.py" $COMPANIONS >"$TMPDIR/examined"
     local status=$?
@@ -38,7 +38,7 @@ if "torch" in before and (before["torch"], before["cuda"]) != (final["torch"], f
 print(json.dumps(dict(record, examined=final, compiled=sorted(set(final["wheels"]) - set(before["wheels"])))))
 PYTHON
     mv "$VERSION/record.part" "$VERSION/record.json" && cp "$VERSION/record.json" "$PROVISION_RESULT" || exit
-    if [ -n "$CLEAN_CACHE" ]; then rm -rf "$CACHE"/{conda,micromamba,other,pip,uploads,uv}; fi
+    if [ -n "$CLEAN_CACHE" ]; then await_prefetch && rm -rf "$CACHE"/{conda,micromamba,other,pip,uploads,uv}; fi
     rm -rf "$TMPDIR"
     [ -z "$CLEAN_CACHE" ] || rmdir "$CACHE" 2>/dev/null || :
 }

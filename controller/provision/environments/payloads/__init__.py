@@ -9,3 +9,4 @@ BUILD_PACKAGE = Path(__file__).with_name("build_package.py").read_text(encoding=
 IMAGE_REGISTRY = Path(__file__).with_name("image_registry.py").read_text(encoding="utf-8")
 REUSE_BYTECODE = Path(__file__).with_name("reuse_bytecode.py").read_text(encoding="utf-8")
 RELOCATE = Path(__file__).with_name("relocate.py").read_text(encoding="utf-8")
+NEWEST_UV = Path(__file__).with_name("newest_uv.py").read_text(encoding="utf-8")

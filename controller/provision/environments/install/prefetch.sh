@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Fills uv's cache with torch's wheels while conda works. If it fails, the install fetches them itself.
+export TMPDIR=$PREFETCH/tmp UV_CONCURRENT_DOWNLOADS=8 # a thread each, beside conda's
+rm -rf "$PREFETCH"
+make_private "$TMPDIR" && ln -s "$ATTEMPT" "$PREFETCH/job" || exit
+trap 'rm -rf "$TMPDIR"' EXIT
+
+get_uv() {
+    local sha256 url
+    download "$UV_PAGE" "$TMPDIR/uv.html" 60 &&
+        read -r sha256 url < <(UV_PAGE=$UV_PAGE python3 -I newest_uv.py "$TMPDIR/uv.html") &&
+        download "$url" "$TMPDIR/uv.whl" 300 || return
+    [ "$(sha256_of "$TMPDIR/uv.whl")" = "$sha256" ] || fail "uv does not match its published checksum"
+    python3 -I -m zipfile -e "$TMPDIR/uv.whl" "$TMPDIR/wheel" && chmod +x "$TMPDIR"/wheel/*.data/scripts/uv &&
+        mv "$TMPDIR"/wheel/*.data/scripts/uv "$TMPDIR/uv"
+}
+
+# uv cannot only download, so it is stopped before it links tens of thousands of files.
+install() {
+    exec 3< <(exec nice "$TMPDIR/uv" pip install --python "$(command -v python3)" --python-version "$PYTHON" \
+        --only-binary :all: --target "$TMPDIR/unused" "$@" 2>&1)
+    local uv=$! line is_cached=
+    while IFS= read -r -u 3 line; do
+        printf '%s\n' "$line"
+        case $line in Prepared* | Installed*) is_cached=1 && kill $uv 2>/dev/null ;; esac
+    done
+    [ -n "$is_cached" ] || exit 1
+}
+
+get_uv || exit
+install_torch
+mv "$TMPDIR/uv" "$PREFETCH/uv"
