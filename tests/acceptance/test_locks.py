@@ -86,6 +86,8 @@ def test_uv(write, cli):  # noqa: F811
         write(name, text)
         assert "uv lock" in cli("resolve", "--torch", "cpu", "--requirements", "uv.lock", expect=2).error()
         write(name, before)
+    write("uv.lock", "").unlink()
+    assert "uv lock" in cli("resolve", "--torch", "cpu", "--requirements", "uv.lock", expect=2).error()
 
 
 def test_a_uv_workspace(write):

@@ -272,6 +272,7 @@ def test_a_snapshot_that_was_only_touched_still_serves(project):
     first = project.job("true")
     subprocess.run("touch ./*", shell=True, cwd=Path(first["folder"]).with_name("code"), check=True)
     assert project.submit("true")["files_sent"] == 0
+    assert "the cluster has them already" in project("submit", "--", "true").stdout
 
 
 def test_a_waiting_job_does_not_run_code_that_was_edited(project, tmp_path):

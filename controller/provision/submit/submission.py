@@ -55,6 +55,7 @@ class Submission:
             details |= {f"choice {n}": _described(each) for n, each in enumerate(plan.allocation.choices, 1)}
         if job and plan.snapshot:
             details["code"] = f"files sent: {sent:,} of {len(plan.snapshot.manifest):,}"
+            details["code"] += "; the cluster has them already" * (not sent)
         return cls(
             job.id if job else None,
             plan.cluster.settings.name,

@@ -58,6 +58,8 @@ def lock_of(pyproject: Path, project: Path) -> Path | None:
 
 def read_lock(path: Path, pyproject: Path, into: Requirements) -> list[Path]:
     """Returns the packages in it that are on this machine."""
+    if path.name in _REFRESH and is_file(pyproject) and not is_file(path):
+        raise UsageError(f"there is no {path}", _REFRESH[path.name])
     read_bytes(path, 0)
     with checking_form(path, _REFRESH.get(path.name, _EXPORT_AGAIN)):
         own = Pyproject.at(pyproject) if is_file(pyproject) else None
