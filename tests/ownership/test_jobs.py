@@ -241,6 +241,7 @@ def test_an_edit_arrives_whole_after_a_purge_of_the_last_snapshot(world, project
     for path in (world.root / "snapshots/thesis").glob(purged):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     assert project.write(train_py="v2").job("cat train.py model.py")["text"] == "v2m"
+    assert not [*world.root.glob("snapshots/thesis/edited-*")]
 
 
 def test_an_edit_is_sent_alone_though_another_laptop_has_submitted_since(world, project):
@@ -264,6 +265,17 @@ def test_an_edit_inside_a_snapshot_reaches_no_later_job(project, edit, train):
     subprocess.run(edit, shell=True, cwd=Path(first["folder"]).with_name("code"), check=True)
     assert "or edited there" in project("rerun", first["job"], expect=2).error()
     assert project.write(train_py=train).job("cat train.py model.py")["text"] == f"{train}m"
+
+
+@pytest.mark.parametrize("edit", ["echo mine >model.py", "echo mine >notes.txt"])
+def test_an_edit_inside_a_snapshot_outlives_the_next_submit_of_that_code(world, project, edit):
+    first = project.write(model_py="m").job("true")
+    subprocess.run(edit, shell=True, cwd=Path(first["folder"]).with_name("code"), check=True)
+    warning = project("submit", "--follow", "--", "true").stderr
+    (aside,) = world.root.glob("snapshots/thesis/edited-*/files")
+    assert str(aside) in warning
+    project("clean", "--all", "--yes")
+    assert (aside / edit.rpartition(">")[2]).read_text() == "mine\n"
 
 
 def test_a_snapshot_that_was_only_touched_still_serves(project):

@@ -151,6 +151,8 @@ class Snapshot:
             )
             payload = archive.read_bytes() if is_small else b""
         output = remote.run(body, 480 + upload_timeout(payload), payload).check("keep the code")
+        if aside := output.section("set_aside"):
+            ui.tell("warning", f"an earlier job's copy of this code was edited there; it is now in {aside}")
         return not output.section("damaged")
 
     def _pack(self, names: list[str], path: Path) -> Path:

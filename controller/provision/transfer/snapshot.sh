@@ -20,6 +20,11 @@ if [ "$(count_files files)" != "$COUNT" ]; then
 fi
 # Queued jobs may be waiting on a snapshot of this name, so a whole one is never replaced.
 if [ "$(count_snapshot "../$NEW")" != "$COUNT" ] || [ ! -e "../$NEW/manifest.json" ]; then
+    if [ -d "../$NEW/files" ] && { ! is_unedited "../$NEW" || [ "$(count_files "../$NEW/files")" -gt "$COUNT" ]; }; then
+        aside=$(mktemp -d "$STORE/edited-$(date +%y%m%d)-XXXXXX") && mv "../$NEW/files" "$aside" || exit
+        section set_aside
+        printf '%s\n' "$aside/files"
+    fi
     rm -rf "../${NEW:?}"
     mv "$staging" "$STORE/$NEW" || exit
     rm -rf "${STORE:?}/$NEW/${staging##*/}" # where it lands if another submit got there first
