@@ -129,6 +129,16 @@ def test_an_upload_resumes_and_is_checked(write, tmp_path, monkeypatch):
     assert not [*tmp_path.glob("far/*/*")]
 
 
+def test_an_upload_that_another_command_finishes_first_succeeds(write, tmp_path):
+    class Overtaken(LocalRemote):
+        def run(self, body, timeout=60, stdin=None):
+            rival = 'chmod() { mv "$2" "${2%.part}" && command chmod "$@"; }'
+            return super().run(f"{rival}\n{body}", timeout, stdin)
+
+    (target,) = upload.upload(Overtaken(), [write("tool", "whole")], str(tmp_path / "far"), UI())
+    assert (tmp_path / target).read_text() == "whole"
+
+
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # jobs start a login shell

@@ -5,9 +5,9 @@ make_private "${TARGET%/*}" || exit
 said=$(dd of="$TARGET.part" bs=1048576 seek="$OFFSET_MIB" conv=notrunc 2>&1) || fail "$said"
 [ -n "$SHA256" ] || exit 0
 if [ "$(sha256_of "$TARGET.part")" = "$SHA256" ]; then
-    chmod +x "$TARGET.part" && mv "$TARGET.part" "$TARGET"
-elif [ ! -f "$TARGET" ]; then
+    # Another command may be sending the same file, and move it first.
+    { chmod +x "$TARGET.part" && mv "$TARGET.part" "$TARGET"; } || [ -f "$TARGET" ]
+else
     rm -f "$TARGET.part"
-    section damaged
-    echo yes
+    [ -f "$TARGET" ] || { section damaged && echo yes; }
 fi
