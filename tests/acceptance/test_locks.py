@@ -87,7 +87,9 @@ def test_uv(write, cli):  # noqa: F811
         assert "uv lock" in cli("resolve", "--torch", "cpu", "--requirements", "uv.lock", expect=2).error()
         write(name, before)
     write("uv.lock", "").unlink()
-    assert "uv lock" in cli("resolve", "--torch", "cpu", "--requirements", "uv.lock", expect=2).error()
+    with pytest.raises(UsageError, match="there is no") as missing:
+        contents("uv.lock")
+    assert "uv lock" in missing.value.hint
 
 
 def test_a_uv_workspace(write):

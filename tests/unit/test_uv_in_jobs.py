@@ -117,6 +117,7 @@ WHERE = "import pytest, sys; print(sys.prefix, *sys.argv[1:])"
         "run driver.py",
         "sync -q && .venv/bin/python where.py -p 1",
         "sync && . .venv/bin/activate && python where.py -p 1 && deactivate",
+        'sync && . .venv/bin/activate && "$VIRTUAL_ENV/bin/python" where.py -p 1',
         "venv -q && . .venv/bin/activate && uv sync && python where.py -p 1",
         "venv -q && . .venv/bin/activate && uv run where.py -p 1",
     ],

@@ -20,6 +20,7 @@ _FORWARD = f"""#!/bin/sh
 exec "$PROVISION_ENV_PREFIX/bin/${{0##*/}}" "$@"
 """
 _ACTIVATE = f"""[ -n "${{PROVISION_ENV_PREFIX-}}" ] || {{ echo "{_INACTIVE}" >&2 && return 1; }}
+export VIRTUAL_ENV="$PROVISION_ENV_PREFIX"
 deactivate() {{ :; }}
 """
 
