@@ -54,7 +54,7 @@ def test_torch_was_downloaded_once_and_while_conda_was_installed(provisioned):
     assert "Downloaded torch\n" in (prefetch / "output.log").read_text()
     log = (build / "output.log").read_text()
     assert " + torch==2.7.1" in log and "Prepared" not in log
-    assert [each.name for each in root.glob("package-cache/other/prefetch/*")] == ["job"]
+    assert len([*root.glob("package-cache/uv/wheels-v*")]) == 1  # each release of uv has its own
 
 
 def test_prometheus_has_the_cpu_proofs_falling_loss(first_install):

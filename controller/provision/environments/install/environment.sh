@@ -42,12 +42,6 @@ copy_base() {
     rm -rf "$PREFIX"/lib/python3.*/site-packages/provision-code
 }
 
-# Another release of uv might not read what that one has cached.
-take_over_prefetch() {
-    await_prefetch
-    [ ! -e "$PREFETCH/uv" ] || { mv "$PREFETCH/uv" "$TMPDIR/uv" && UV=$TMPDIR/uv; }
-}
-
 add_packages() {
     if [ -f locked.txt ]; then
         stage requirements "installing the locked packages"
@@ -88,7 +82,8 @@ if [ ! -e "$VERSION/installed.json" ]; then
     if [ -n "$BASE" ]; then copy_base; else make_python; fi
     # shellcheck disable=SC2034  # seal.sh reads it
     is_copy=$BASE
-    take_over_prefetch
+    await_prefetch
+    keep_uv "${UV:-$PREFIX/bin/uv}" && UV=$CACHES_UV || exit
     add_packages
     [ -n "$BASE" ] || "$PREFIX/bin/python" -IS reuse_bytecode.py "$PREFIX" "$ROOT"/envs/*/versions/*/env
     provision_add_startup "$PREFIX" startup.py

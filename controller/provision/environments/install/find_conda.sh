@@ -5,10 +5,8 @@ for base in "$OURS" "${CONDA_EXE%/*/conda}" "${on_path%/*/conda}" \
     "$HOME/miniconda3" "$HOME/miniforge3" "$HOME/anaconda3" "$HOME/mambaforge"; do
     [ -n "$base" ] && [ -d "$base/conda-meta" ] && [ "$base" != "${last-}" ] || continue
     last=$base
+    [ "$base" != "$OURS" ] || [ -e "$base/.complete" ] || continue # its install may be under way
     section "conda $base"
-    if [ "$base" = "$OURS" ]; then
-        [ -e "$base/.complete" ] || continue
-        limited 300 "$base/bin/python" -I -c "$CHECK" files >/dev/null || continue
-    fi
+    [ "$base" != "$OURS" ] || limited 300 "$base/bin/python" -I -c "$CHECK" files >/dev/null || continue
     limited 60 "$base/bin/python" -IB -m conda --version 2>&1
 done

@@ -10,3 +10,10 @@ export UV_CONCURRENT_INSTALLS=4 UV_CONCURRENT_BUILDS=2 RAYON_NUM_THREADS=4 OMP_N
 unset UV_TORCH_BACKEND UV_PYTHON PYTHONDONTWRITEBYTECODE PIP_USER VIRTUAL_ENV
 # shellcheck disable=SC2034  # for the scripts after this one
 PREFETCH=$CACHE/other/prefetch
+
+# Releases of uv do not share what they cache, so the first to fill the cache stays in it, for every later install.
+CACHES_UV=$UV_CACHE_DIR/uv-$(uname -m)
+keep_uv() {
+    [ ! -x "$CACHES_UV" ] || return 0
+    "$1" --version >/dev/null && make_private "$UV_CACHE_DIR" && cp "$1" "$TMPDIR/uv.part" && mv "$TMPDIR/uv.part" "$CACHES_UV"
+}

@@ -41,3 +41,4 @@ def start_prefetch(cluster: Cluster, package_sources: PackageSources, target: En
     files = {"newest_uv.py": NEWEST_UV, "torch.txt": wanted}
     request = SetupRequest("install", _KEY, body, small(120), files=files)
     cluster.setup_jobs.ensure(request, cluster.installer, reusable=lambda job: False)
+    cluster.ui.tell("note", f"Downloading torch {build.label} on the cluster in the meantime.")

@@ -12,12 +12,12 @@ get_uv() {
         download "$url" "$TMPDIR/uv.whl" 300 || return
     [ "$(sha256_of "$TMPDIR/uv.whl")" = "$sha256" ] || fail "uv does not match its published checksum"
     python3 -I -m zipfile -e "$TMPDIR/uv.whl" "$TMPDIR/wheel" && chmod +x "$TMPDIR"/wheel/*.data/scripts/uv &&
-        mv "$TMPDIR"/wheel/*.data/scripts/uv "$TMPDIR/uv"
+        keep_uv "$TMPDIR"/wheel/*.data/scripts/uv
 }
 
 # uv cannot only download, so it is stopped before it links tens of thousands of files.
 install() {
-    exec 3< <(exec nice "$TMPDIR/uv" pip install --python "$(command -v python3)" --python-version "$PYTHON" \
+    exec 3< <(exec nice "$CACHES_UV" pip install --python "$(command -v python3)" --python-version "$PYTHON" \
         --only-binary :all: --target "$TMPDIR/unused" "$@" 2>&1)
     local uv=$! line is_cached=
     while IFS= read -r -u 3 line; do
@@ -27,6 +27,8 @@ install() {
     [ -n "$is_cached" ] || exit 1
 }
 
-get_uv || exit
+if [ ! -x "$CACHES_UV" ]; then
+    [ ! -d "$UV_CACHE_DIR" ] || exit 0 # conda's uv filled it
+    get_uv || exit
+fi
 install_torch
-mv "$TMPDIR/uv" "$PREFETCH/uv"
