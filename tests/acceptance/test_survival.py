@@ -53,6 +53,20 @@ def test_an_interrupted_run_resumes_and_two_at_once_share_one_install(provisione
     assert other.wait(120) == 0, other.stderr.read()
     assert len({*user.home.glob(".provision/jobs/install-*")} - before) == 1
     assert len([*user.home.glob(".provision/envs/resumed/versions/*")]) == 1
+    torch = "lib/python3.1?/site-packages/torch/lib/libtorch_cpu.so"
+    (new,) = user.home.glob(f".provision/envs/resumed/current/{torch}")
+    # The first install's file, so it was neither downloaded nor stored again.
+    assert sum(map(new.samefile, user.home.glob(f".provision/envs/*/current/{torch}"))) > 1
+
+
+def test_an_install_is_cancelled_and_leaves_nothing_half_built(provisioned, veteran):
+    user, cancel = provisioned.user, ("cancel", "--installs", "--cluster", "login", "--json")
+    waiting = run_until(veteran, [*ON_CPU, "--env", "unwanted"], "Installing torch")
+    attempt = running_install(user)
+    assert veteran.run(*cancel).json["installs"] == {attempt.parent.name: "CANCELLED"}
+    assert waiting.wait(60) == 75 and "the install job was cancelled" in waiting.stderr.read()
+    assert not [*user.home.glob(".provision/envs/unwanted/versions/*")]
+    assert veteran.run(*cancel).json["installs"] == {}
 
 
 def test_an_install_fetches_torch_itself_when_the_prefetch_is_killed(provisioned, veteran):

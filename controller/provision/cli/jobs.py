@@ -95,15 +95,23 @@ def wait(shared: Shared, job: str, timeout: int | None) -> int:
 
 
 @click.command()
-@click.argument("words", metavar="JOB...", nargs=-1, required=True, shell_complete=suggestions.jobs)
+@click.argument("words", metavar="JOB...", nargs=-1, shell_complete=suggestions.jobs)
+@option("--installs", "End the installs that an interrupted command left going, instead of jobs.")
 @connecting
-def cancel(shared: Shared, words: tuple[str, ...]) -> None:
+def cancel(shared: Shared, words: tuple[str, ...], installs: bool) -> None:
     """End jobs, with every process that they started. What they wrote stays."""
+    if installs == bool(words):
+        raise UsageError("cancel takes either jobs or --installs", "`provision jobs` lists your jobs")
+    if installs:
+        with shared.client.open() as cluster:
+            states = {job.id: job.state for job in cluster.setup_jobs.cancel_installs()}
+        lines = [f"{name} is {state}." for name, state in states.items()]
+        return shared.result({"installs": states}, lines or ["No install is under way."])
     found = [*map(shared.connection.job, words)]  # first, since one mistyped name must not leave it half done
     lines = [
         f"{job.id} {'had already ended as' if job.is_over else 'is'} {job.cancel().state}." for job in found
     ]
-    shared.result({**found[0].as_json(), "jobs": [job.as_json() for job in found]}, lines)
+    return shared.result({**found[0].as_json(), "jobs": [job.as_json() for job in found]}, lines)
 
 
 @click.command()

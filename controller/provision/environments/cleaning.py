@@ -187,6 +187,8 @@ def _is_install(path: str) -> bool:
 
 
 def _refuse_if_busy(busy: set[str]) -> None:
+    if any(map(_is_install, busy)):
+        raise TemporaryError("an install is under way", "wait for it, or run `provision cancel --installs`")
     if busy:
         is_agent = min(busy).startswith("standing/")
         hint = (

@@ -9,7 +9,7 @@ from secrets import token_hex
 from provision.core.errors import ProvisionError, TemporaryError, last_line
 from provision.core.jobs import JobSpec, JobState, NodePool, Resources
 from provision.core.records import Record
-from provision.jobs.following import polls
+from provision.jobs.following import cancel, polls
 from provision.jobs.job import JobInfo
 from provision.jobs.launch import FolderContents, launch
 from provision.jobs.ledger import ledger_functions, parse_ledger
@@ -78,8 +78,7 @@ class SetupJobs:
         for jobs in polls(self._tracker, [self.by_key[key] for key in keys]):
             self.by_key.update(zip(keys, jobs, strict=True))
             unfinished = [job for job in jobs if not job.is_over]
-            for job in (job for job in unfinished if job.status.reason or job.log_tail.strip()):
-                doing = last_line(job.log_tail) if job.log_tail.strip() else str(job.status)
+            for doing in filter(None, map(_activity, unfinished)):
                 self._tracker.ui.tell("activity", doing)
             if unfinished and time.monotonic() > deadline and all(map(_is_queued, unfinished)):
                 jobs = self._tracker.reread(jobs)  # with the queue's reason
@@ -92,7 +91,16 @@ class SetupJobs:
         if not (job := self.wait([key], queue_wait_s)[key]).is_over:
             cause = f"the {job.record['kind']} job is still queued ({job.status})"
             raise TemporaryError(cause, "run this again: it resumes")
+        if job.is_cancelled and not job.succeeded:  # which says nothing of what it was installing
+            raise TemporaryError(f"the {job.record['kind']} job was cancelled", "run this again: it resumes")
         return job
+
+    def cancel_installs(self) -> list[JobInfo]:
+        """Returns those that were under way, as they are now."""
+        jobs = [job for job in self.by_key.values() if job.record["kind"] == "install" and not job.is_over]
+        # The newest first: an older one may hold the lock that it waits for.
+        jobs.sort(key=lambda job: job.record["created"], reverse=True)
+        return [cancel(self._tracker, job) for job in jobs]
 
     def run(self, request: SetupRequest, scheduler: Scheduler, queue_wait_s: float) -> JobInfo:
         """Runs a job whose command checks before it acts, or joins the one that an earlier run left going."""
@@ -101,6 +109,13 @@ class SetupJobs:
             return job
         self.ensure(request, scheduler, reusable=lambda job: False)
         return self.finished(request.key, queue_wait_s)
+
+
+def _activity(job: JobInfo) -> str:
+    if job.log_tail.strip():
+        return last_line(job.log_tail)
+    is_starting = not (job.scheduler.has_queue or job.status.reason_code)
+    return str(job.status) if job.status.reason and not is_starting else ""
 
 
 def _is_queued(job: JobInfo) -> bool:

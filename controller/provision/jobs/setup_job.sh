@@ -66,14 +66,19 @@ trap 'kill -TERM "$command" 2>/dev/null' TERM
     . "$JOB_FOLDER/command.sh"
 ) &
 command=$!
+is_told=
 while kill -0 $command 2>/dev/null; do
-    ((SECONDS < LIMIT_S)) || kill -TERM 0
+    if [ -z "$is_told" ] && { ((SECONDS >= LIMIT_S)) || [ -e "$JOB_FOLDER/cancelled" ]; }; then
+        is_told=1 LIMIT_S=$SECONDS # once, so that it can clear up
+        kill -TERM 0
+    fi
     ((SECONDS < LIMIT_S + 30)) || kill -KILL 0
     if ((SECONDS < 10)); then pause 0.05; else pause 0.2; fi
 done
 wait $command
 status=$?
 stop_agent
+((status == 0)) || [ ! -e "$JOB_FOLDER/cancelled" ] || echo end=CANCELLED >>"$ATTEMPT/notes"
 write_file "$ATTEMPT/exit" $status
 kill -KILL $lease 2>/dev/null
 exit $status
