@@ -1,8 +1,11 @@
 """Where software comes from when the usual places do not answer."""
 
+import subprocess
+
 import pytest
 
 from tests.lab import internet, mirror
+from tests.unit.test_cluster_downloads import index, installers  # noqa: F401
 
 MINICONDA = "Miniconda3-latest-Linux-x86_64.sh"
 
@@ -79,6 +82,22 @@ def test_a_bad_installer_is_passed_over_and_torch_1_4_comes_from_a_wheel_index(u
     )
     logs = [each.read_text() for each in user.home.glob(".provision/jobs/install-*/output.log")]
     assert sum("Downloading torch " in log and "Prepared" in log for log in logs) == 1
+
+
+def test_other_users_cannot_see_the_password_of_a_conda_mirror(lab, index, tmp_path):  # noqa: F811
+    mirror.install("condas", ["conda", "micromamba", "python=3.12"], tmp_path / "tools")
+    body = installers(
+        tmp_path, CHANNEL=f"http://me:{index.password}@127.0.0.1:{index.server_port}/site/forge/"
+    )
+    for program in ("python -m conda", "micromamba"):
+        index.admitted.clear()
+        create = (
+            f'tools/bin/{program} create --yes --prefix ./new --override-channels --channel "$CHANNEL" zlib'
+        )
+        home = {"HOME": tmp_path, "PATH": "/usr/bin:/bin"}
+        subprocess.run(["bash"], input=f"{body}\n{create}", cwd=tmp_path, env=home, text=True, timeout=200)
+        assert any(path.startswith("/site/forge/noarch/repodata") for path in index.admitted), program
+    assert not any(index.password in line for line in index.shown)
 
 
 def test_a_working_conda_is_reused_and_a_broken_one_is_not(provisioned, user, laptop):

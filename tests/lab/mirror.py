@@ -96,12 +96,15 @@ def serve_wheels(variant, python, pins):
     return f"{URL}/whl"
 
 
+def install(name, specs, prefix):
+    with FileLock(CACHE / f"{name}.lock"):
+        records = conda_packages.solve(specs, MACHINE, "conda-forge", cache=CACHE / name)
+        asyncio.run(
+            rattler.install(records, prefix, cache_dir=CACHE / name / "packages", show_progress=False)
+        )
+
+
 def old_python():
     """Python 3.6, which is all that a node with CentOS 7 or RHEL 8 has. Returns its path in the lab."""
-    prefix = STATE / "shared/software/python3.6"
-    with FileLock(CACHE / "python3.6.lock"):
-        records = conda_packages.solve(["python=3.6"], MACHINE, "conda-forge", cache=CACHE / "python3.6")
-        asyncio.run(
-            rattler.install(records, prefix, cache_dir=CACHE / "python3.6/packages", show_progress=False)
-        )
+    install("python3.6", ["python=3.6"], STATE / "shared/software/python3.6")
     return "/srv/lab/software/python3.6/bin/python3.6"

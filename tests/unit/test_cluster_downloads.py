@@ -12,9 +12,11 @@ from secrets import token_hex
 
 import psutil
 import pytest
+from uv import find_uv_bin
 
+from provision.environments.install import install_job
 from provision.environments.payloads import NEWEST_UV
-from provision.ssh.script import LIBRARY, quote
+from provision.ssh.script import LIBRARY, quote, script
 
 
 @pytest.fixture
@@ -27,13 +29,17 @@ def index():
                 " ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])
             ]
             expected = base64.b64encode(f"me:{server.password}".encode()).decode()
-            self.send_response(200 if self.headers["Authorization"] == f"Basic {expected}" else 401)
+            is_admitted = self.headers["Authorization"] == f"Basic {expected}"
+            server.admitted += [self.path] * is_admitted
+            self.send_response(200 if is_admitted else 401)
             self.send_header("WWW-Authenticate", 'Basic realm="index"')
             self.end_headers()
             self.wfile.write(self.path.encode())
 
+        do_HEAD = do_GET
+
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.shown, server.password = [], token_hex()
+        server.shown, server.admitted, server.password = [], [], token_hex()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -51,11 +57,27 @@ def download(request, tmp_path):
     return run
 
 
+def installers(tmp_path, *scripts, **values):
+    body = script(install_job.__file__, "installers.sh", *scripts, CACHE=str(tmp_path), PYPI=None, **values)
+    return f"{LIBRARY}\n{body}"
+
+
 def test_other_users_cannot_see_the_password_of_an_index(index, download):
     done = download(f"http://me:{index.password}@127.0.0.1:{index.server_port}/simple/?a=1&b=$x")
     assert (done.returncode, done.stdout) == (0, "/simple/?a=1&b=$x")
     assert any(line.startswith(("curl ", "wget ")) for line in index.shown)
     assert not any(index.password in line for line in index.shown)
+
+
+def test_nor_that_of_torchs_index(index, tmp_path):
+    (tmp_path / "torch.txt").write_text("torch==2.7.1")
+    url = f"http://me:{index.password}@127.0.0.1:{index.server_port}/cpu"
+    install = (
+        f'install() {{ {find_uv_bin()} pip install --dry-run --python {sys.executable} --target out "$@"; }}'
+    )
+    body = installers(tmp_path, "torch_wheels.sh", CHANNEL="", TORCH_INDEX=url, USE_PYPI=None)
+    subprocess.run(["bash"], input=f"{body}\n{install}\ninstall_torch", cwd=tmp_path, text=True)
+    assert "/cpu/torch/" in index.admitted and not any(index.password in line for line in index.shown)
 
 
 def test_a_url_stays_one_url(index, download):

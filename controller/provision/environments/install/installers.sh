@@ -7,6 +7,13 @@ export UV_PYTHON_DOWNLOADS=never UV_HTTP_TIMEOUT=300 UV_NO_PROGRESS=1 NO_COLOR=1
 # Login nodes limit each user's threads.
 export UV_CONCURRENT_INSTALLS=4 UV_CONCURRENT_BUILDS=2 RAYON_NUM_THREADS=4 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 [ -z "$PYPI" ] || export UV_DEFAULT_INDEX=$PYPI PIP_INDEX_URL=$PYPI
+# `ps` shows everyone a command's arguments, so a channel with a password or a token goes by its last name.
+case ${CHANNEL%/} in *://*@*/* | *://*/t/*/*)
+    CHANNEL=${CHANNEL%/}
+    export CONDA_CHANNEL_ALIAS=${CHANNEL%/*} MAMBA_CHANNEL_ALIAS=${CHANNEL%/*}
+    CHANNEL=${CHANNEL##*/}
+    ;;
+esac
 unset UV_TORCH_BACKEND UV_PYTHON PYTHONDONTWRITEBYTECODE PIP_USER VIRTUAL_ENV
 # shellcheck disable=SC2034  # for the scripts after this one
 PREFETCH=$CACHE/other/prefetch
