@@ -278,6 +278,15 @@ def test_an_edit_inside_a_snapshot_outlives_the_next_submit_of_that_code(world, 
     assert (aside / edit.rpartition(">")[2]).read_text() == "mine\n"
 
 
+def test_clean_spares_a_snapshot_that_was_edited(world, project):
+    notes = Path(project.job("true")["folder"]).with_name("code").resolve() / "notes.txt"
+    notes.write_text("mine")
+    project.write(train_py="v2").job("true")
+    assert "Keeping code that was edited" in project("clean", "--all", "--yes").stderr
+    assert notes.read_text() == "mine"
+    assert [*world.root.glob("snapshots/thesis/*")] == [notes.parents[1]]
+
+
 def test_a_snapshot_that_was_only_touched_still_serves(project):
     for name in ODD_NAMES:
         (project / name).write_text(name)

@@ -34,6 +34,7 @@ class Inventory:
     paths: list[str]  # under the root
     busy: set[str]  # versions that a job or a process is using, and jobs that are running
     stale: list[str]  # tools whose Python has gone
+    edited: set[str]  # snapshots that hold the user's work
     cache: list[str]  # the package cache, or if it holds other things too, our parts of it
     needed_by: dict[str, list[str]]  # the jobs that `rerun` would take each snapshot, version or image for
 
@@ -64,9 +65,13 @@ def clean(cluster: Cluster, everything: bool, dry_run: bool) -> dict[str, Any]:
             *(path for path in inventory.paths if path.endswith("-rules.json")),
         ]
     else:
-        _refuse_if_busy({path for path in inventory.busy if _is_install(path)})
+        queued = (f"jobs/{job.id}" for job in cluster.setup_jobs.by_key.values() if not job.is_over)
+        _refuse_if_busy({path for path in (*inventory.busy, *queued) if _is_install(path)})
         doomed = [path for path in inventory.paths if _is_spare(cluster, path, inventory)]
     doomed = [*inventory.cache, *(path for path in doomed if path in inventory.paths)]
+    if edited := [path for path in doomed if path in inventory.edited]:
+        cluster.ui.tell("note", f"Keeping code that was edited there: {some(edited)}.")
+        doomed = [path for path in doomed if path not in inventory.edited]
     _say_what_is_lost(cluster, doomed, inventory)
     question = f"Remove everything that provision installed under {cluster.layout.root}?"
     if everything and doomed and not dry_run:
@@ -132,8 +137,8 @@ def _envs_with_image(cluster: Cluster, image: str) -> list[str]:
 
 def _inventory(cluster: Cluster) -> Inventory:
     live = cluster.scheduler.live_ids()
-    body = f"{ATTEMPT_FUNCTIONS}\n{script(__file__, 'inventory.sh', ROOT=cluster.layout.root)}"
-    output = cluster.remote.run(body, timeout=300).check("list what is installed")
+    body = script(__file__, "../transfer/count_snapshot.sh", "inventory.sh", ROOT=cluster.layout.root)
+    output = cluster.remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", timeout=300).check("list what is installed")
     jobs = [job for job in cluster.tracker.read() if not job.home]
     unfinished = [job for job in jobs if not job.is_over]
     live |= {task.id for job in unfinished for task in job.tasks or [job]}
@@ -153,6 +158,7 @@ def _inventory(cluster: Cluster) -> Inventory:
         paths,
         busy,
         output.section("stale").splitlines(),
+        {*output.section("edited").splitlines()},
         ["package-cache"] if is_all_ours else cache,
         _needed_by(jobs),
     )

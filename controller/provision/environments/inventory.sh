@@ -36,6 +36,10 @@ for path in conda-base [a-z]*-rules.json package-cache/conda package-cache/micro
     envs/*/versions/* snapshots/*/* turns/*/* tools/* wheels/* images/* apptainer standing/* excluded/*; do
     if [ -e "$path" ] || [ -L "$path" ] && is_ours "$path"; then printf '%s\n' "$path"; fi
 done
+section edited
+for path in snapshots/*/*; do
+    [ ! -d "$path/files" ] || is_unedited "$path" || printf '%s\n' "$path"
+done
 section cache
 ls -A package-cache 2>/dev/null
 section stale
