@@ -198,3 +198,10 @@ def test_a_comparison_names_where_a_job_started_from_and_not_a_values_spelling(p
     with provision.connect("here", project.folder) as cluster:
         found = cluster.job(first["job"]).compare(second["job"])
     assert (found.code, found.parameters) == ({"from": (None, first["folder"])}, {})
+
+
+def test_code_with_other_uncommitted_changes_is_not_called_the_same(project):
+    project.commit()
+    first, second = (project.write(train_py=text).job("true")["job"] for text in ("one", "two"))
+    shown = project("compare", first, second).stdout
+    assert "train.py" in shown and "Code: the same" not in shown

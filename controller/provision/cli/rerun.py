@@ -71,6 +71,8 @@ def compare(shared: Shared, first: str, second: str) -> None:
             else [name, _shown(name, change[0]), "->", _shown(name, change[1])]
             for name, change in getattr(found, part).items()
         ]
+        if part == "code" and found.files and not rows and part not in found.unknown:
+            continue  # the same commit, with other changes
         remark = " not recorded for both" if part in found.unknown else "" if rows else " the same"
         lines += [f"{part.capitalize()}:{remark}", *indented(rows[:MAX_ROWS])]
         lines += [f"  and {len(rows) - MAX_ROWS:,} more; --json has them all"] if rows[MAX_ROWS:] else []
