@@ -47,7 +47,9 @@ def test_an_interrupted_run_resumes_and_two_at_once_share_one_install(provisione
     interrupted = run_until(veteran, arguments, "Installing torch")
     running_install(user)
     interrupted.send_signal(signal.SIGINT)
-    assert interrupted.wait(10) == 130 and "run this again to resume" in interrupted.stderr.read()
+    assert interrupted.wait(10) == 130
+    said = interrupted.stderr.read()
+    assert "run this again to resume" in said and "cancel --installs" in said
     other = veteran.start(*arguments)
     assert veteran.run(*arguments).json["proof"]["passed"]
     assert other.wait(120) == 0, other.stderr.read()
@@ -67,6 +69,19 @@ def test_an_install_is_cancelled_and_leaves_nothing_half_built(provisioned, vete
     assert waiting.wait(60) == 75 and "the install job was cancelled" in waiting.stderr.read()
     assert not [*user.home.glob(".provision/envs/unwanted/versions/*")]
     assert veteran.run(*cancel).json["installs"] == {}
+
+
+@pytest.mark.parametrize("was_stopped", [True, False])
+def test_half_a_conda_package_does_not_cost_torchs_cache(provisioned, veteran, was_stopped):
+    user, cache = provisioned.user, provisioned.user.home / ".provision/package-cache"
+    user.run(
+        "cd .provision/package-cache && mkdir uv/.tmpCutOff && touch uv/spared && "
+        + "touch conda/.unfinished && sleep 1 && " * was_stopped
+        + "touch conda/pip-*/ && rm conda/pip-*/site-packages/pip/__main__.py"
+    )
+    result = veteran.run("--cluster", "login", "--proof", "none", *QUIET, "--env", f"half-{was_stopped:d}")
+    assert ("may be damaged" in result.stderr) != was_stopped
+    assert (cache / "uv/spared").exists() and not (cache / "uv/.tmpCutOff").exists()
 
 
 def test_an_install_fetches_torch_itself_when_the_prefetch_is_killed(provisioned, veteran):

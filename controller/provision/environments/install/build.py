@@ -117,8 +117,9 @@ def build_version(
     if not job.succeeded and base and (is_damaged or "stage=copy" in job.result):
         return again(None, carries_git)
     if not job.succeeded and is_damaged and "stage=build" not in job.result:
-        cluster.ui.tell("note", "The package cache may be damaged too: fetching everything afresh.")
-        job = run("environment", AWAITS_COMPILER=bool(builds.to_compile), FRESH_CACHE=True)
+        cluster.ui.tell("note", "The package cache may be damaged: fetching the packages afresh.")
+        only_conda = "stage=python" in job.result and not target.repairs
+        job = _afresh(partial(run, "environment", AWAITS_COMPILER=bool(builds.to_compile)), only_conda)
     if job.succeeded and builds.to_compile:
         cluster.ui.tell(
             "note", f"Compiling {some(builds.to_compile)} in a CPU job; later versions reuse the result."
@@ -136,6 +137,15 @@ def build_version(
     for warning in LockedFiles(package_sources, target).departures(found):
         cluster.ui.tell("warning", warning)
     return replace(target, check=found, is_copy=bool(base))
+
+
+def _afresh(run: Callable[..., JobInfo], only_conda: bool) -> JobInfo:
+    """uv's cache goes last, since torch would then be stored a second time."""
+    if only_conda and (
+        (job := run(FRESH_CACHE="conda")).succeeded or not _DAMAGED_CACHE.search(job.log_tail)
+    ):
+        return job
+    return run(FRESH_CACHE="all")
 
 
 def _failure(cluster: Cluster, job: JobInfo, target: EnvTarget) -> ProvisionError:

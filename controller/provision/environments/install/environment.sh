@@ -75,7 +75,8 @@ add_packages() {
 
 if [ ! -e "$VERSION/installed.json" ]; then
     rm -rf "$VERSION"
-    [ -z "$FRESH_CACHE" ] || { await_prefetch && rm -rf "$CACHE/uv" "$CACHE/conda" && mkdir "$CACHE/conda"; }
+    [ -z "$FRESH_CACHE" ] || { rm -rf "$CACHE/conda" && mkdir "$CACHE/conda"; }
+    [ "$FRESH_CACHE" != all ] || { await_prefetch && rm -rf "$CACHE/uv"; }
     make_private "$VERSION" || exit
     trap '[ -e "$VERSION/record.json" ] || [ -e "$VERSION/installed.json" ] ||
         { rm -rf "$VERSION" "$TMPDIR"; rmdir "${VERSION%/*}" "${VERSION%/*/*}" 2>/dev/null; }' EXIT
@@ -83,6 +84,7 @@ if [ ! -e "$VERSION/installed.json" ]; then
     # shellcheck disable=SC2034  # seal.sh reads it
     is_copy=$BASE
     await_prefetch
+    rm -rf "$UV_CACHE_DIR"/.tmp* # downloads that were cut off
     keep_uv "${UV:-$PREFIX/bin/uv}" && UV=$CACHES_UV || exit
     add_packages
     [ -n "$BASE" ] || "$PREFIX/bin/python" -IS reuse_bytecode.py "$PREFIX" "$ROOT"/envs/*/versions/*/env

@@ -52,7 +52,12 @@ conda_create() {
     local prefix=$1 list=$2
     shift 2
     [ ! -f "$list" ] || set -- --offline --file "$list"
-    outside_home "${CONDA_COMMAND[@]}" create --yes --prefix "$prefix" --override-channels --channel "$CHANNEL" "$@"
+    # conda takes a package that it was stopped in the middle of unpacking for a whole one.
+    local packages=$CACHE/conda began=$CACHE/conda/.unfinished
+    [ ! -e "$began" ] || find "$packages" -mindepth 1 -maxdepth 1 -type d -name '*-*-*' -newer "$began" -exec rm -rf {} +
+    touch "$began" &&
+        outside_home "${CONDA_COMMAND[@]}" create --yes --prefix "$prefix" --override-channels --channel "$CHANNEL" "$@" &&
+        rm -f "$began"
 }
 
 take_lock

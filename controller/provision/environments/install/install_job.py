@@ -53,4 +53,9 @@ def run_install(
         files=files,
         secrets={**(secrets or {})},
     )
-    return cluster.setup_jobs.run(request, cluster.scheduler if compiles else cluster.installer, queue_wait_s)
+    scheduler = cluster.scheduler if compiles else cluster.installer
+    try:
+        return cluster.setup_jobs.run(request, scheduler, queue_wait_s)
+    except KeyboardInterrupt:
+        cluster.ui.tell("note", "To end the install too, run `provision cancel --installs`.")
+        raise
