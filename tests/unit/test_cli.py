@@ -79,6 +79,21 @@ def test_help_and_tab_import_nothing_heavy(arguments):
     assert not imported & {"paramiko", "ruamel.yaml", "rich", "requests", "provision.ssh.daemon_client"}
 
 
+@pytest.mark.parametrize("module", ["click", "provision.cli.output", "provision.cli.submit"])
+def test_ctrl_c_while_a_command_loads_prints_no_traceback(module):
+    code = f"""
+import signal, sys
+def interrupt(event, details):
+    if event == "import" and details[0] == {module!r}:
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+from provision.cli import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "rerun", "--help"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
 def test_listing_jobs_imports_only_what_it_uses():
     command = [
         sys.executable,
