@@ -105,7 +105,7 @@ def test_a_running_older_download_is_replaced_and_keeps_its_address_and_data(
     )
     publish(mirror[0], program, PROMETHEUS_VERSION)
     Servers(True).start_prometheus(UI(), mirror[1], "")
-    assert version_of(earlier_download) >= prometheus_binary.SOUND
+    assert version_of(earlier_download) > (3, 13)
     assert prometheus.url() == url and prometheus.SERVER.record()["process"] != process
     assert before["result"] and ask(url, "query", query="provision_gpu_up[1h]", time=now) == before
 

@@ -14,12 +14,14 @@ import requests
 
 from provision.config.configuration import read_configuration
 from provision.core.errors import ProvisionError, TemporaryError
-from provision.metrics import history, sending, series
+from provision.metrics import history, rewinding, sending, series
 from provision.metrics.cache import SpoolCache
 from provision.metrics.destinations import destinations, own_prometheus
 from provision.metrics.fetching import fetch
+from provision.metrics.remote_write import Destination
 from provision.metrics.servers import prometheus
 from provision.ssh.remote import LocalRemote
+from tests.lab.machines import wait_until
 from tests.spools import write_run
 
 UTILIZATION = 'provision_gpu_utilization_ratio{gpu="0"}'
@@ -89,6 +91,42 @@ def test_a_node_whose_clock_runs_ahead_does_not_block_the_rest(copy, folder, url
     (folder / "training-a.jsonl").write_text(line(-3 * 3600, ahead=1))
     (folder / "training-b.jsonl").write_text(line(0, loss=2))
     assert relay(copy, url) == {"ahead": ["1"], "loss": ["2"]}
+
+
+def test_what_prometheus_drops_at_a_restart_is_sent_again(copy, folder, url, program):
+    """By itself it keeps 39 of these: the series has left its memory and come back, and then gets late samples."""
+
+    def add(*lines):
+        with (folder / "training-a.jsonl").open("a") as file:
+            file.writelines(lines)
+        return len(relay(copy, url)["loss"])
+
+    add(line(20_000, loss=1))
+    add(line(20_001, loss=1), line(10, other=1))
+    wait_until(lambda: rewinding.log_segments(prometheus.data_folder())[0], "a compaction", 180)
+    add(line(5, loss=2))
+    url = prometheus.start(program)
+    assert add(*(line(3000 - at, loss=at) for at in range(100))) == 103
+    url = prometheus.start(program)
+    assert add() == 103
+
+
+def test_a_restart_goes_back_no_further_than_the_last_compaction(copy, folder, url, monkeypatch):
+    def send_one(loss, segments):
+        with (folder / "training-a.jsonl").open("a") as file:
+            file.write(line(10 - loss, loss=loss))
+        fetch(copy, LocalRemote())
+        sending.send(copy, replace(own_prometheus(url), log_segments=lambda: segments))
+
+    def sent_again(segments):
+        rewinding.rewind(prometheus.cursors_folder(), segments)
+        batches = []
+        monkeypatch.setattr(Destination, "send", lambda _, batch, now_ms: batches.append(batch) or 0)
+        sending.send(copy, replace(own_prometheus(url), log_segments=lambda: segments))
+        return sum(len(samples) for batch in batches for samples in batch.values())
+
+    send_one(1, [0]), send_one(2, [1]), send_one(3, [1, 2])
+    assert sent_again([1, 2]) == 2 and sent_again([3]) == 0
 
 
 def test_live_data_goes_before_three_days_of_backlog_and_nothing_goes_twice(copy, folder, url, program):

@@ -11,13 +11,19 @@ from provision.core import units
 from provision.core.fingerprint import fingerprint
 from provision.core.home import state_folder
 from provision.metrics.remote_write import Destination
+from provision.metrics.rewinding import log_segments
 from provision.metrics.servers import prometheus
 
 
 def own_prometheus(url: str) -> Destination:
-    # The cursors are kept with its data, so that if the data is deleted everything is sent again.
-    cursors, headers = prometheus.data_folder() / "provision-cursors", prometheus.headers()
-    return Destination("Prometheus", f"{url}/api/v1/write", cursors, prometheus.WINDOW_S, headers.copy)
+    return Destination(
+        "Prometheus",
+        f"{url}/api/v1/write",
+        prometheus.cursors_folder(),
+        prometheus.WINDOW_S,
+        prometheus.headers().copy,
+        log_segments=partial(log_segments, prometheus.data_folder()),
+    )
 
 
 def destinations(configuration: Configuration) -> list[Destination]:

@@ -41,6 +41,7 @@ class Destination:
     window_s: int  # how late a sample may be; with none, the oldest must go first
     headers: Callable[[], dict[str, str]] = dict
     verify: bool | str = True
+    log_segments: Callable[[], list[int]] = list  # see rewinding.py
 
     @cached_property
     def _session(self) -> "requests.Session":

@@ -17,6 +17,7 @@ from provision.core.fingerprint import SETTLED_NS
 from provision.metrics import spool
 from provision.metrics.cache import SpoolCache
 from provision.metrics.remote_write import STALE, Batch, Destination
+from provision.metrics.rewinding import rewind_point
 from provision.metrics.run_names import noted_parameters
 from provision.metrics.series import MAX_SERIES, SeriesEncoder
 
@@ -183,7 +184,7 @@ class _Feed:
             batch[key] = [(newest, struct.pack("<d", count))]
 
     def _save(self, **news: object) -> None:
-        self._state.update(news)
+        self._state.update(rewind_point(self._state, self._destination.log_segments()), **news)
         records.save(self._file, self._state)
 
 

@@ -17,6 +17,11 @@ def data_folder() -> Path:
     return SERVER.folder / "data"
 
 
+def cursors_folder() -> Path:
+    """Among its data, so that if that is deleted everything is sent again."""
+    return data_folder() / "provision-cursors"
+
+
 def password_file() -> Path:
     """Of the user `provision`, for programs that run under another account. This user needs none."""
     return SERVER.folder / "password"
@@ -29,7 +34,10 @@ def headers() -> dict[str, str]:
 
 
 def start(program: Path) -> str:
+    from provision.metrics.rewinding import log_segments, rewind
+
     stop()
+    rewind(cursors_folder(), log_segments(data_folder()))
     program = program.absolute()
     config, web_config = SERVER.folder / "prometheus.yml", SERVER.folder / "web.yml"
     # The proxy's password is new at each start, since another user could have taken the port that it is sent to.

@@ -22,25 +22,16 @@ from provision.metrics.servers import prometheus
 from provision.metrics.servers.server_process import version_of
 
 OLDEST = (2, 39)  # the first to accept samples out of order
-SOUND = (3, 14)  # the first that cannot lose samples at a restart, once some have come out of order
 UPGRADE_EVERY_S = 86400  # where the publisher is out of reach, each try takes seconds
 PROGRAM = system.executable("prometheus")
-_LOSES = (
-    f"before {dotted(SOUND)} it can lose samples at a restart; `provision metrics rebuild` brings them back"
-)
 
 
 def obtain(release_folder: str, search_path: str | None, ui: UI) -> tuple[Path, str]:
     """The program, and where it came from. An outdated download is replaced, and stopped if it is running."""
     on_path = shutil.which("prometheus", path=search_path)
-    if on_path and (version := version_of(Path(on_path))) >= OLDEST:
-        program, origin = Path(on_path), "PATH"
-    else:
-        program, origin = _own_program(), _download(release_folder, ui)
-        version = version_of(program)
-    if version < SOUND:
-        ui.tell("note", f"This Prometheus is {dotted(version)}: {_LOSES}.")
-    return program, origin
+    if on_path and version_of(Path(on_path)) >= OLDEST:
+        return Path(on_path), "PATH"
+    return _own_program(), _download(release_folder, ui)
 
 
 def is_outdated_download(program: Path) -> bool:
