@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from provision.submit import edited_data
 from provision.transfer import fingerprints, history, sides
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
@@ -35,30 +36,48 @@ def test_pushed_data_outlives_the_laptops_copy(with_data, pushed, was_mirrored, 
     assert contents(project.job("true")["folder"]).items() >= expected.items()
 
 
-def test_data_that_was_edited_here_is_named_until_it_is_pushed(with_data, monkeypatch):
-    def warning(command):
-        return with_data(command, "--", "true").stderr.partition("warning: ")[2].partition("\n")[0]
-
+def test_a_job_gets_the_data_that_was_edited_here_and_earlier_jobs_do_not(with_data, monkeypatch):
     monkeypatch.setattr(history, "MAX_CHECKED", 1)
-    put(with_data / ".gitignore", "data\n")
-    with_data("push", "data")
+    with_data.write(_gitignore="data\n")("push", "data")
     os.utime(with_data / "data/a.csv", (1, 1))
-    assert not warning("submit")
+    assert "edited here" not in with_data("submit", "--", "true").stderr
+    gate = with_data.submit('until [ -e "$HOME/go" ]; do sleep 0.1; done')["job"]
+    waiting = with_data.submit("cat data/a.csv", "--after", gate)["job"]
     put(with_data / "data/a.csv", "mended")
-    assert warning("submit") == warning("run") and "`provision push data/a.csv` sends it" in warning("run")
-    with_data("push", "data/a.csv")
-    assert not warning("submit") and with_data.job("cat data/a.csv")["text"] == "mended"
+    job = with_data.job("cat data/a.csv data/deep/b.csv")
+    assert (
+        job["text"] == "mendedb"
+        and "since edited here: data/a.csv" in with_data("submit", "--", "true").stderr
+    )
+    put(with_data.laptop / "home/go", "")
+    with_data("wait", waiting)
+    assert with_data("logs", "--json", waiting).json["text"] == "a"
 
 
-def test_the_advice_on_edited_data_works_from_a_subfolder(with_data, world, monkeypatch):
-    with_data.write(_gitignore="data\n", sub__tool_py="t").commit()
-    with_data("push", "data/a.csv")
-    assert "do not see" not in with_data.shell("true").stderr
+def test_run_brings_edited_data_up_to_date_and_it_stays_data(with_data):
+    with_data.write(_gitignore="data\n")("push", "data")
     put(with_data / "data/a.csv", "mended")
+    assert "edited here" in with_data.shell("true").stderr
+    assert "edited here" not in with_data.shell("true").stderr
+    shutil.rmtree(with_data / "data")
+    assert contents(with_data.there)["data/a.csv"] == with_data.job("cat data/a.csv")["text"] == "mended"
+
+
+@pytest.mark.parametrize("size", [10, 3 << 20], ids=["a sample", "too large"])
+def test_no_program_starts_unasked_on_older_data(with_data, world, monkeypatch, size):
+    monkeypatch.setattr(edited_data, "LARGE_MIB", 2)
+    with_data.write(_gitignore="data\n", sub__tool_py="t", data__a_csv="a" * (2 << 20)).commit()
+    with_data("push", "data/a.csv")
+    put(with_data / "data/a.csv", "b" * size)
+    assert "data/a.csv" in with_data("submit", "--", "true", expect=2).stderr
+    assert not [*world.root.glob("jobs/*")]
+    job = with_data.submit("head -c 1 data/a.csv", "--yes")["job"]
+    with_data("wait", job)
+    assert with_data("logs", "--json", job).json["text"] == "a"
     monkeypatch.chdir(with_data / "sub")
-    assert "push ../data/a.csv`" in world.cli("run", "--cluster", "here", "--no-env", "true").stderr
+    assert "push ../data/a.csv`" in world.cli("run", "--cluster", "here", "--no-env", "true", expect=2).stderr
     world.cli("push", "--cluster", "here", "../data/a.csv")
-    assert with_data.job("cat data/a.csv")["text"] == "mended"
+    assert with_data.job("head -c 1 data/a.csv")["text"] == "b"
 
 
 def test_what_was_made_on_the_cluster_is_data_even_after_a_pull(project):

@@ -1,7 +1,6 @@
 """What a job runs: a command, or a batch script from the laptop or the cluster."""
 
 import base64
-import posixpath
 import re
 import shlex
 from dataclasses import dataclass, field, replace
@@ -12,16 +11,14 @@ from provision.config.project_dir import as_typed
 from provision.config.schema import Env
 from provision.config.text_file import MAX_BYTES, is_file, path_from, read_bytes
 from provision.core.errors import UsageError
-from provision.core.formatting import some
 from provision.core.jobs import Resources
 from provision.schedulers import syntax
 from provision.schedulers.batch_script import STARTS_CONTAINER, BatchScript
 from provision.ssh.remote import Remote
 from provision.ssh.script import script
+from provision.submit.edited_data import edited_data
 from provision.submit.request import Request
 from provision.transfer.credentials import with_earlier_env_files
-from provision.transfer.history import History
-from provision.transfer.ownership import is_under
 from provision.transfer.project_files import read_project
 from provision.transfer.snapshot import Snapshot
 
@@ -162,19 +159,7 @@ def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: 
     files = read_project(
         settings.checkout, words, [*datasets, *apart], with_earlier_env_files(settings.checkout, env_files)
     )
-    # One that git ignores was pushed as data, and a program must not run that older copy.
-    history, there = History(settings), cluster.layout.project(project_name)
-    edited = history.edited_scripts(there)
-    files = replace(
-        files, names=sorted({*files.names, *(name for name in edited if not is_under(name, datasets))})
-    )
+    files = replace(files, names=sorted([*files.names, *edited_data(cluster, project_name, files)]))
     for note in files.notes(env_files):
         cluster.ui.tell("note", note)
-    # Other data may differ on purpose, as a sample of a large set does, so only `push` replaces it.
-    unsent = {name for name in history.edited_files(there) if not is_under(name, datasets)} - files.name_set
-    if paths := sorted(posixpath.relpath(f"/{name}", f"/{settings.checkout.subfolder}") for name in unsent):
-        advice = f"`provision push {shlex.quote(paths[0])}` sends {'the first' if paths[1:] else 'it'}"
-        cluster.ui.tell(
-            "warning", f"edited here since the last push or pull, and not sent: {some(paths)}; {advice}"
-        )
     return Snapshot(files, project_name, datasets)

@@ -78,14 +78,14 @@ class History:
         """Those that have changed here since."""
         return self._edited(self.scripts(project_folder))
 
-    def edited_files(self, project_folder: str) -> list[str]:
-        """Of any kind. The shortest paths are looked at, which puts a list of labels before a million images."""
+    def edited_files(self, project_folder: str) -> dict[str, FileVersion]:
+        """Of any kind, as they were. Short paths go first, so a list of labels comes before a million images."""
         start = self._key((self._top, ""))[0]
         own = f"local BETWEEN ? AND ? ORDER BY length(local) LIMIT {MAX_CHECKED}"
         versions = self._in_place(project_folder, own, start, start + b"\xff")
         edited = self._edited(versions)
         touched = self._only_touched({name: versions[name] for name in edited})
-        return [name for name in edited if name not in touched]
+        return {name: versions[name] for name in edited if name not in touched}
 
     def _only_touched(self, edited: dict[str, FileVersion]) -> set[str]:
         """Those whose content is as it was. The smallest are read, and each only once."""
