@@ -32,6 +32,16 @@ def test_it_never_starts_on_or_reports_a_gpu_that_someone_else_uses(cell, laptop
     assert site.output(assigned) == "gpu=1\n"
 
 
+def test_it_leaves_a_faulty_gpu_for_a_sound_one_if_there_is_one(cell, laptop, gpus):
+    site = Submitter(laptop, "login")
+    gpus.set_extras("gpu2", {"1.ecc": 3})
+    log = site.output(site.shell("echo ran on $CUDA_VISIBLE_DEVICES", "--node", "gpu2"))
+    assert "moving off gpu2: GPU 1 has had 3 uncorrected" in log
+    assert log.count("ran on") == 1 and log.endswith("ran on 0\n")
+    log = site.output(site.shell("echo ran on $CUDA_VISIBLE_DEVICES", "--node", "gpu2", "--gpus", "2"))
+    assert log.endswith("nowhere else to go, so it runs here\nran on 0,1\n") and "moving off" not in log
+
+
 def test_what_it_cannot_do_is_refused_and_a_lost_answer_doubles_no_job(cell, laptop):
     site = Submitter(laptop, "login")
     laptop.work_in("project")

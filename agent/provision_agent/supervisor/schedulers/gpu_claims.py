@@ -7,7 +7,7 @@ import shutil
 import socket
 import sys
 import time
-from typing import Dict, List, NamedTuple, Optional
+from typing import Container, Dict, List, NamedTuple, Optional
 
 from ..files import read_text, say
 from ..processes import is_alive, output_of
@@ -34,7 +34,9 @@ def survey(job_folder: str) -> List[NodeGpu]:
     return [NodeGpu(row[0], uuids[row[0]], row[4]) for row in rows if row[0] in uuids]
 
 
-def take_gpus(job_folder: str, count: int, resource: Optional[str]) -> Optional[Dict[str, str]]:
+def take_gpus(
+    job_folder: str, count: int, resource: Optional[str], faulty: Container[str] = ()
+) -> Optional[Dict[str, str]]:
     """The variables that give a job its GPUs. None if too few have come free, or there is no telling which have."""
     if _is_set_by_site():
         return {}
@@ -46,7 +48,8 @@ def take_gpus(job_folder: str, count: int, resource: Optional[str]) -> Optional[
         if not cards and time.monotonic() > deadline - WAIT_S + DRIVER_WAIT_S:
             say("nvidia-smi lists no GPU on this node")
             return None
-        taken = _assigned(cards, resource) or _claim([each for each in cards if not each.holder], count)
+        free = sorted((each for each in cards if not each.holder), key=lambda each: each.number not in faulty)
+        taken = _assigned(cards, resource) or _claim(free, count)
         if taken:
             return visible(taken)
         if time.monotonic() > deadline:
@@ -57,6 +60,13 @@ def take_gpus(job_folder: str, count: int, resource: Optional[str]) -> Optional[
             )
             has_said = True
         time.sleep(LOOK_EVERY_S)
+
+
+def has_sound_gpus(job_folder: str, count: int, faulty: Container[str]) -> bool:
+    """Whether the job chose its own, and could choose that many others or keep those that are sound."""
+    cards, own = survey(job_folder) if _claims else [], os.environ.get(VISIBLE, "").split(",")
+    free = unclaimed([each for each in cards if not each.holder])
+    return sum(each.number not in faulty and (each in free or each.number in own) for each in cards) >= count
 
 
 def share_of(gpus: int, hosts: str) -> int:

@@ -12,7 +12,7 @@ from ..ending import Ending
 from ..files import read_json, read_text, say
 from ..program import ProgramProcess
 from ..settings import FILE, SupervisorSettings
-from . import gpu_claims, job_marks
+from . import gpu_claims, job_marks, node_name
 from .gpu_claims import VISIBLE
 from .log_patterns import fill_pattern
 
@@ -83,7 +83,9 @@ class QsubSupervisor(Supervisor):
             self.settings = self.settings._replace(gpus=share or self.settings.gpus)
         settings = self.settings
         if settings.gpus:
-            chosen = gpu_claims.take_gpus(settings.folder, settings.gpus, settings.gpu_resource)
+            chosen = gpu_claims.take_gpus(
+                settings.folder, settings.gpus, settings.gpu_resource, self._faulty()
+            )
             if chosen is None:
                 self._give_up_node()
             os.environ.update(chosen or {})
@@ -142,9 +144,15 @@ class QsubSupervisor(Supervisor):
     def ask_scheduler(self) -> Optional[str]:
         return self.ending
 
+    def _faulty(self) -> List[str]:
+        """The GPUs that this job's attempts have found so on this node."""
+        found = zip(self.attempt.noted_so_far("bad_node"), self.attempt.noted_so_far("bad_gpus"))
+        return [gpu for node, gpus in found if node == node_name() for gpu in gpus.split(",")]
+
     def has_somewhere_else(self) -> bool:
-        """Neither lets a job say where it is not to run next."""
-        return False
+        """Neither lets a job say where it is not to run next, so this node must do."""
+        faulty, settings = self._faulty(), self.settings
+        return "-" not in faulty and gpu_claims.has_sound_gpus(settings.folder, max(settings.gpus, 1), faulty)
 
     def record(self, ending: Ending) -> None:
         super().record(ending)
