@@ -133,10 +133,12 @@ class JobAgent(NodeAgent):
         self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._logs = [each for each in readers if isinstance(each, PrintedReader)]
+        self._files = [each for each in readers if isinstance(each, FileReader)]
         self._bookmark = Bookmark(self._attempt_folder, patterns)
         if self._logs:
             with suppress(OSError):  # an earlier agent has used that room
-                self._bookmark.begin([log.bookmark() for log in self._logs])
+                marks = [log.bookmark() for log in self._logs]
+                self._bookmark.begin(marks, map(self.training.state_of, self._files))
         self._keep_bookmark(is_last=False)
         self._awaits_preflight = bool(settings.get("preflight"))
 
@@ -160,8 +162,7 @@ class JobAgent(NodeAgent):
     def _keep_bookmark(self, is_last: bool) -> None:
         if not self._logs or not self.training.has_spooled_all:
             return
-        files = (each for each in self.training.readers if isinstance(each, FileReader))
-        late = [each for each in files if each.is_behind or not is_last]
+        late = [each for each in self._files if each.is_behind or not is_last]
         with suppress(OSError):
             self._bookmark.hand_over(map(self.training.state_of, late), is_last)
             if (

@@ -144,14 +144,17 @@ def test_a_disk_that_is_full_for_all_of_the_agents_life_loses_no_value(laptop):
         skip_or_fail("mounting a small disk needs root")
     agent = '-f "m provision_agent .*$PROVISION_JOB"'
     with volumes.mounted(laptop.home / "local") as disk:
-        job, attempt = submit(laptop, f"pkill -STOP {agent}; echo val_acc=0.5; {WAIT}; pkill -CONT {agent}")
+        saves = "mkdir version_0; printf 'step,loss\\n1,2.5\\n' >version_0/metrics.csv"
+        script = f"pkill -STOP {agent}; {saves}; echo val_acc=0.5; {WAIT}; pkill -CONT {agent}"
+        job, attempt = submit(laptop, script)
         log = attempt.with_name("output.log")
         wait_until(lambda: log.exists() and "val_acc" in log.read_text(), "the value")
         volumes.fill(disk)
         (laptop.folder / "home/go").touch()
         wait_until((attempt / "exit").exists, "its end")
         volumes.make_room(disk)
-        assert laptop.json("metrics", "export", job)["series"] == {"val_acc": [0.5]}
+        series = laptop.json("metrics", "export", job)["series"]
+        assert series == {"loss": [2.5], "step": [1], "val_acc": [0.5]}
 
 
 def test_an_agent_that_is_killed_while_it_is_waited_for_loses_no_value(laptop):

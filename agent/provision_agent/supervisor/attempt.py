@@ -12,7 +12,7 @@ from .processes import is_alive
 
 LEASE_S, RENEW_EVERY_S = 90, 10
 RESERVE_BYTES = 64 << 10
-BOOKMARK_ROOM = ".bookmark"
+BOOKMARK_ROOM, READERS_ROOM = ".bookmark", ".readers"
 
 
 class Attempt:
@@ -43,6 +43,7 @@ class Attempt:
         # The program may fill the disk, and its end has to be recorded all the same.
         write_text(self / ".exit", "   ")
         write_text(self / BOOKMARK_ROOM, " " * 4096)
+        write_text(self / READERS_ROOM, " " * 16384)
         write_text(self / ".reserve", os.urandom(RESERVE_BYTES // 2).hex())
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
@@ -71,7 +72,7 @@ class Attempt:
         return False
 
     def end(self, status: int, notes: Dict[str, object]) -> None:
-        for name in (".reserve", BOOKMARK_ROOM):
+        for name in (".reserve", BOOKMARK_ROOM, READERS_ROOM):
             with suppress(OSError):
                 os.remove(self / name)
         for name, value in {**notes, "ended": int(time.time())}.items():

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Iterable, NamedTuple
 
 from provision_agent.spool import TrainingSpool
-from provision_agent.supervisor.attempt import BOOKMARK_ROOM, RENEW_EVERY_S, Attempt
+from provision_agent.supervisor.attempt import BOOKMARK_ROOM, READERS_ROOM, RENEW_EVERY_S, Attempt
 from provision_agent.supervisor.schedulers import node_name
 from provision_agent.training.files import FileReader, SpooledValues
 from provision_agent.training.printed.parser import Parser
@@ -46,13 +46,11 @@ class Bookmark:
         self._logs: list[dict[str, Any]] = []
         self._began = self._due = self._readers_due = time.monotonic()
 
-    def begin(self, logs: list[dict[str, Any]]) -> None:
+    def begin(self, logs: list[dict[str, Any]], readers: Iterable[ReaderState]) -> None:
         """In room that the supervisor set aside, since the disk may be full already, and stay so."""
-        room = self._path.with_name(BOOKMARK_ROOM)
-        with room.open("rb+") as file:
-            file.write(_encoded(self._state(logs, [])))
-            file.truncate()
-        room.replace(self._path)
+        with suppress(OSError):  # which is no reason to leave the logs without theirs
+            _fill(self._path.with_name(READERS_ROOM), self._path.with_name(READERS), _pickled(readers))
+        _fill(self._path.with_name(BOOKMARK_ROOM), self._path, _encoded(self._state(logs, [])))
 
     def move(self, logs: list[dict[str, Any]], superseded: Iterable[str], is_last: bool) -> None:
         """Seldom, since steps that were spooled after it are told by their number."""
@@ -152,11 +150,15 @@ def _end_of(attempt: Attempt) -> float:
 
 
 def _save_readers(path: Path, readers: list[ReaderState]) -> None:
-    """As plain tuples, since on the login node this module is `__main__`."""
     if readers:
-        _replace(path, pickle.dumps([*map(tuple, readers)], protocol=4))
+        _replace(path, _pickled(readers))
     elif path.exists():
         path.unlink()
+
+
+def _pickled(readers: Iterable[ReaderState]) -> bytes:
+    """As plain tuples, since on the login node this module is `__main__`."""
+    return pickle.dumps([*map(tuple, readers)], protocol=4)
 
 
 def _read_log(file: BinaryIO, log: dict[str, Any], state: dict[str, Any], spool: TrainingSpool) -> None:
@@ -187,6 +189,13 @@ def _save(path: Path, state: dict[str, Any]) -> None:
 
 def _encoded(state: dict[str, Any]) -> bytes:
     return os.fsencode("\n".join([sys.executable, str(Path(__file__).parents[2]), json.dumps(state)]))
+
+
+def _fill(room: Path, path: Path, content: bytes) -> None:
+    with room.open("rb+") as file:
+        file.write(content)
+        file.truncate()
+    room.replace(path)
 
 
 def _replace(path: Path, content: bytes) -> None:
