@@ -1,5 +1,6 @@
 """Long histories: old jobs are not read for a look at the present, and can still be reached in every way."""
 
+import os
 import shutil
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import provision
 from provision.core import records
 from provision.jobs.old_jobs import newly_old
 from provision.metrics.runs import reading
+from tests.spools import write_run
 
 PAST = 80
 
@@ -61,6 +63,39 @@ def test_a_long_history_shortens_only_the_plain_table_of_runs(world, project, mo
         ["--offline"],
     ):
         assert ids[0] in project("runs", *flags).stdout
+
+
+def test_old_runs_are_read_once_and_the_table_still_follows_every_change(world, project, monkeypatch):
+    def table(long_history):
+        monkeypatch.setattr(reading, "LONG_HISTORY", long_history)
+        return project("runs", "--json", "--sort=submitted").json
+
+    def listed():
+        whole = table(10**6)
+        assert table(50) == table(50) == whole
+        return [run["job"] for run in whole["runs"]]
+
+    ids, jobs = with_history(world, project), world.root / "jobs"
+    write_run(jobs / ids[3] / "attempt-0/spool", 10, steps=5)
+    for attempt in jobs.glob("past-*/attempt-0"):
+        os.utime(attempt / "exit", (2000, 2000))
+    project("jobs")
+    assert len(listed()) == len(ids) + 2
+    record = (path := jobs / ids[5] / "job.json").read_text()
+    path.write_text('{"format": 99}')
+    assert ids[5] in str(table(50))
+    path.write_text(record)
+
+    new = project.job("echo score: 4")["job"]
+    assert listed()[-1] == new
+    for job in (ids[3], ids[4], new):
+        shutil.rmtree(jobs / job)
+    assert {ids[3], ids[4], new} & {*listed()} == {ids[3], new}  # purged, and only these had results
+    shutil.rmtree(jobs / ids[6])
+    with (world.root / "old-jobs").open("a") as old:
+        old.write(f"{ids[-10]}\n")
+    found = [run["job"] for run in table(50)["runs"]]
+    assert ids[-10] in found and ids[6] not in found
 
 
 def test_a_job_that_may_yet_change_is_not_old(world, project):

@@ -40,6 +40,7 @@ class JobList:
     jobs: list[tuple[Tracker, JobInfo]]  # oldest first
     unreachable: dict[str, str]  # clusters and nodes that did not answer, and why
     old_count: int  # of those that were left out
+    old_stamp: str  # changes when they do
     clusters: set[str]  # all that were asked
 
 
@@ -194,12 +195,14 @@ class Client:
             with open_tracker(settings, ui, settings is not first, self.logins) as tracker:
                 jobs = tracker.read(recent=recent)
                 old[tracker.roots[None], jobs[-1].id if jobs else tracker.name] = tracker.old_count
+                stamps.add(tracker.old_stamp)
                 unreachable.update(tracker.unreachable)
                 return [(tracker, job) for job in jobs]
 
         found: dict[str, tuple[Tracker, JobInfo]] = {}
         unreachable: dict[str, str] = {}
         old: dict[object, int] = {}  # by what tells one root from another
+        stamps: set[str] = set()
         first, *others = self.with_others(self.listed()[0])
         readers: list[tuple[Settings, Callable[[], list[tuple[Tracker, JobInfo]]]]] = [
             (first, partial(read, first, self.ui))
@@ -218,4 +221,5 @@ class Client:
         if len(errors) == len(readers):
             raise errors[0]
         listed = sorted(found.values(), key=lambda pair: pair[1].record["created"])
-        return JobList(listed, unreachable, sum([*old.values()]), {each.name for each, _ in readers})
+        asked = {each.name for each, _ in readers}
+        return JobList(listed, unreachable, sum([*old.values()]), " ".join(sorted(stamps)), asked)

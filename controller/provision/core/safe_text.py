@@ -15,7 +15,7 @@ MAX_REMARK = 10_000
 def printable(text: object) -> str:
     """One line that cannot move a cursor or set a title."""
     plain = _CREDENTIALS.sub("***@", _ESCAPE_SEQUENCE.sub("", str(text)))
-    return "".join(character if character.isprintable() else " " for character in plain)
+    return plain if plain.isprintable() else "".join(each if each.isprintable() else " " for each in plain)
 
 
 def remark(text: object) -> str:

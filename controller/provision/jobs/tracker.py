@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from provision.core.errors import ProvisionError, TemporaryError
+from provision.core.fingerprint import fingerprint
 from provision.core.threads import Result
 from provision.core.ui import UI
 from provision.core.units import whole_number
@@ -28,6 +29,7 @@ class Tracker:
         self.roots: dict[str | None, str] = {}  # as last read: the host's, and those of nodes with their own
         self.unreachable: dict[str, str] = {}  # nodes that keep jobs of their own, and why
         self.old_count = 0  # of the jobs that the last read left out
+        self.old_stamp = ""  # changes when those do, or whose they are
 
     def remote_at(self, home: str | None) -> Remote:
         return self.connector.to_node(home) if home else self._remote
@@ -64,6 +66,8 @@ class Tracker:
             jobs = [job for job in jobs if not job.is_arriving and (with_moved or not job.is_delivered)]
         jobs = sorted({job.id: job for job in jobs}.values(), key=lambda job: job.record["created"])
         self.old_count = whole_number(output.section("old")) or 0
+        owners = output.each("project"), self.connector.settings.project_name
+        self.old_stamp = fingerprint([roots[None], self.old_count, output.section("old_list"), owners])
         if recent and (old := newly_old(jobs)):
             self._remote.run(script(__file__, "old_jobs.sh", ROOT=roots[None], JOBS=" ".join(old)))
         return jobs

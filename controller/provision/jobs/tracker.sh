@@ -21,6 +21,8 @@ if [ -n "$RECENT" ] && [ -s "$root/old-jobs" ]; then
     section old
     echo "$1"
     shift
+    section old_list
+    wc -c <"$root/old-jobs"
 else
     set -- $PATTERNS
 fi

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from provision.cluster.client import Client
+from provision.cluster.client import Client, JobList
 from provision.core.errors import LoginError, TemporaryError
 from provision.core.formatting import counted
 from provision.core.jobs import JobState
@@ -18,7 +18,8 @@ from provision.metrics.cache import SpoolCache
 from provision.metrics.fetching import SETTLE_S, fetch
 from provision.metrics.notices import log_unreadable
 from provision.metrics.results import read_results_of
-from provision.metrics.runs import store
+from provision.metrics.runs import past, store
+from provision.metrics.runs.past import PastRuns
 from provision.metrics.runs.store import StoredJob
 from provision.metrics.runs.table import Run, run_of
 
@@ -49,41 +50,60 @@ class _RunReader:
         self._client, self._all_projects = client, all_projects
         self._project = store.project_key(client.workdir)
         self.unreachable: dict[str, str] = {}
+        self._unsettled: set[str] = set()  # the runs that were read, and may yet change
 
     def listed(self) -> list[Run]:
         try:
-            listed = self._client.list_jobs()
+            recent = self._recent_of_many()
+            if recent and any(job.is_ours for _, job in _experiments(recent)):
+                return self._with_past(recent)
+            return self._of_listed(self._client.list_jobs(), store.stored_ids())
         except _NO_ANSWER as error:
             if not (runs := self.stored()):
                 raise
             self.unreachable = dict.fromkeys((run.cluster for run in runs), "it did not answer")
             self.unreachable[self._client.listed()[0].name] = error.cause
             return runs
-        found, self.unreachable = listed.jobs, listed.unreachable
-        absent = []
-        for job in store.load_each(store.stored_ids() - {job.id for _, job in found}):
+
+    def _with_past(self, recent: JobList) -> list[Run]:
+        listing, stored = [self._project, self._all_projects, sorted(recent.clusters)], store.stored_ids()
+        if earlier := past.load(listing, recent.old_stamp):
+            return earlier.runs + self._of_listed(recent, stored - earlier.jobs)
+        runs = self._of_listed(whole := self._client.list_jobs(), stored)
+        current = {task.id for _, job in recent.jobs for task in job.tasks or [job]}
+        if not self.unreachable and self._unsettled <= current:
+            old = [run for run in runs if run.job not in current]
+            past.save(listing, recent.old_stamp, PastRuns(old, (stored | _ids(whole)) - _ids(recent)))
+        return runs
+
+    def _of_listed(self, listed: JobList, stored: set[str]) -> list[Run]:
+        """And of those among the `stored` jobs that are out of reach, or purged."""
+        self.unreachable, absent = listed.unreachable, []
+        for job in store.load_each(stored - _ids(listed)):
             if job.cluster in self.unreachable or job.home in self.unreachable:
                 absent.append(job)
             elif job.cluster in listed.clusters:
                 absent += _results_of_removed(job)
-        return self._current(*self._chosen(found)) + _from_copy([*filter(self._is_listed, absent)])
+        return self._current(*self._chosen(listed)) + _from_copy([*filter(self._is_listed, absent)])
 
     def recent(self) -> tuple[list[Run], int] | None:
-        if len(store.stored_ids()) < LONG_HISTORY:  # which spares all others a second look at the cluster
-            return None
         with suppress(*_NO_ANSWER):
-            listed = self._client.list_jobs(recent=True)
-            found, own = self._chosen(listed.jobs)
-            if listed.old_count >= LONG_HISTORY and len(found) >= FEWEST_SHOWN and not listed.unreachable:
-                runs = self._current(found, own)
+            if (listed := self._recent_of_many()) and len(
+                (chosen := self._chosen(listed))[0]
+            ) >= FEWEST_SHOWN:
+                runs = self._current(*chosen)
                 return None if self.unreachable else (runs, listed.old_count)
         return None
 
-    def _chosen(self, found: Found) -> tuple[Found, set[str]]:
+    def _recent_of_many(self) -> JobList | None:
+        if len(store.stored_ids()) < LONG_HISTORY:  # which spares all others a second look at the cluster
+            return None
+        listed = self._client.list_jobs(recent=True)
+        return listed if listed.old_count >= LONG_HISTORY and not listed.unreachable else None
+
+    def _chosen(self, listed: JobList) -> tuple[Found, set[str]]:
         """The jobs to list, and the ids of this project's."""
-        experiments = [
-            pair for pair in found if not (pair[1].role or pair[1].record["request"].get("smoke_s"))
-        ]
+        experiments = _experiments(listed)
         own = _of_this_project(experiments)
         return experiments if self._all_projects else own, {job.id for _, job in own}
 
@@ -137,6 +157,7 @@ class _RunReader:
         for (tracker, _, root), tasks in stale.items():
             with tracker.ui.step(f"Reading the metrics of {counted(len(tasks), 'run')}"):
                 fresh |= self._read(tracker, SpoolCache(tracker.name, root), tasks, final)
+        self._unsettled |= fresh.keys() - final
         runs = []
         for tracker, job in found:
             empty = StoredJob(job.parent_id, tracker.name, job.layout.root, job.home)
@@ -173,6 +194,14 @@ class _RunReader:
             settled = (task for task in tasks if task.is_over and time.time() - task.changed_at > SETTLE_S)
             final.update(task.id for task in settled if task.id not in still_open)
         return runs
+
+
+def _ids(listed: JobList) -> set[str]:
+    return {job.id for _, job in listed.jobs}
+
+
+def _experiments(listed: JobList) -> Found:
+    return [pair for pair in listed.jobs if not (pair[1].role or pair[1].record["request"].get("smoke_s"))]
 
 
 def _results_of_removed(job: StoredJob) -> list[StoredJob]:

@@ -74,7 +74,7 @@ class Run:
             for name, ends in self.extremes.items()
             if (is_higher := directions.get(name, higher_is_better(name))) is not None
         }
-        return replace(self, best=best)
+        return self if best == self.best else replace(self, best=best)
 
     def as_json(self) -> dict[str, Any]:
         shown = {name: value for name, value in vars(self).items() if name != "extremes"}
