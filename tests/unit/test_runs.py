@@ -51,6 +51,11 @@ def ranked(runs, sort=None, where=()):
         ("fit --config a.py --lr 1", {"config": "a.py", "lr": "1"}),
         ("bash -c 'cd src && python t.py --lr 1 | tee --append log'", {"lr": "1"}),
         ("sh -c 'echo a=1'", {}),
+        (
+            "sh -c 'python p.py --n 9; python t.py --seed 1 --lr 1; python t.py --seed 2 --lr 1 -v'",
+            {"lr": "1"},
+        ),
+        ("sh -c 'for s in 1 2; do python t.py --seed $s --lr 1 --fast; done'", {"lr": "1", "fast": "true"}),
         ("HF_TOKEN=abc python t.py --password c2VjcmV0= --api-key -xyz --max-tokens 9", {"max-tokens": "9"}),
     ],
 )

@@ -109,13 +109,22 @@ def _arguments(words: list[str], is_script: bool) -> list[str]:
 
 
 def _in_shell(text: str) -> list[str]:
-    """The arguments of the last Python program that it runs."""
+    """What every call of its last Python program is given, apart from what the shell has yet to fill in."""
     lexer = shlex.shlex(text.replace("\\\n", " ").replace("\n", " ; "), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     with suppress(ValueError):
         words = [*lexer]
-        if starts := [at for at, word in enumerate(words) if word.endswith(".py") and "=" not in word]:
-            return [*takewhile(lambda word: word.strip("();<>|&"), words[starts[-1] + 1 :])]
+        starts = [at for at, word in enumerate(words) if word.endswith(".py") and "=" not in word]
+        calls = [
+            dict(_pairs([*takewhile(lambda word: word.strip("();<>|&"), words[at + 1 :])]))
+            for at in starts
+            if words[at] == words[starts[-1]]
+        ]
+        return [
+            f"{name}={value}"
+            for name, value in (calls[-1].items() if calls else ())
+            if not {"$", "`"} & {*value} and all(call.get(name) == value for call in calls)
+        ]
     return []
 
 
