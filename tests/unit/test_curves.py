@@ -3,9 +3,9 @@
 from provision.metrics.curves import curve_of, quantities
 
 
-def curves(*rows):
+def curves(*rows, source="lightning"):
     records = [
-        {"source": "lightning", "attempt": 0, "time_ms": at, "values": values, "totals": {}}
+        {"source": source, "attempt": 0, "time_ms": at, "values": values, "totals": {}}
         for at, values in enumerate(rows)
     ]
     return {name: [*curve_of(each).steps] for name, each in quantities(records).items() if name != "step"}
@@ -26,3 +26,8 @@ def test_folds_that_stop_early_at_different_steps_are_all_kept():
         "loss": [step for end in ends for step in range(10, end + 1, 10)],
         "test_acc": ends,
     }
+
+
+def test_a_printed_count_from_zero_goes_on_without_a_step_twice():
+    rows = [{"step": step, "loss": 0.5} for step in (0, 1, 2) * 2]
+    assert curves(*rows, source="printed") == {"loss": [0, 1, 2, 3, 4, 5]}
