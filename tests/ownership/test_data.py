@@ -40,27 +40,37 @@ def test_a_job_gets_the_data_that_was_edited_here_and_earlier_jobs_do_not(with_d
     monkeypatch.setattr(history, "MAX_CHECKED", 1)
     with_data.write(_gitignore="data\n")("push", "data")
     os.utime(with_data / "data/a.csv", (1, 1))
-    assert "edited here" not in with_data("submit", "--", "true").stderr
+    assert "edited" not in with_data("submit", "--", "true").stderr
     gate = with_data.submit('until [ -e "$HOME/go" ]; do sleep 0.1; done')["job"]
     waiting = with_data.submit("cat data/a.csv", "--after", gate)["job"]
     put(with_data / "data/a.csv", "mended")
     job = with_data.job("cat data/a.csv data/deep/b.csv")
     assert (
         job["text"] == "mendedb"
-        and "since edited here: data/a.csv" in with_data("submit", "--", "true").stderr
+        and "edited version of data/a.csv" in with_data("submit", "--", "true").stderr
     )
     put(with_data.laptop / "home/go", "")
     with_data("wait", waiting)
     assert with_data("logs", "--json", waiting).json["text"] == "a"
 
 
-def test_run_brings_edited_data_up_to_date_and_it_stays_data(with_data):
+def test_run_asks_about_edited_data_and_never_replaces_it(with_data):
     with_data.write(_gitignore="data\n")("push", "data")
+    there = with_data.there
     put(with_data / "data/a.csv", "mended")
-    assert "edited here" in with_data.shell("true").stderr
-    assert "edited here" not in with_data.shell("true").stderr
-    shutil.rmtree(with_data / "data")
-    assert contents(with_data.there)["data/a.csv"] == with_data.job("cat data/a.csv")["text"] == "mended"
+    assert "`provision push data/a.csv`" in with_data("run", "true", expect=2).stderr
+    assert "edited here" in with_data("run", "--yes", "true").stderr
+    assert contents(there)["data/a.csv"] == "a"
+    with_data("pull", "--overwrite", "data/a.csv")
+    assert "edited" not in with_data.shell("true").stderr
+
+
+def test_pushed_credentials_are_not_said_to_stay_here(project):
+    project.write(_env="TOKEN=1")
+    assert "Not sent" in project("submit", "--", "true").stderr
+    project("push", ".env")
+    said = project("submit", "--", "true").stderr
+    assert "Not sent" not in said and "stays" not in said
 
 
 @pytest.mark.parametrize("size", [10, 3 << 20], ids=["a sample", "too large"])

@@ -30,7 +30,7 @@ class Workspace:
         cls, cluster: Cluster, remote: Remote, request: Request, shares: bool = False
     ) -> "Workspace":
         """With `shares`, what appears there until `share_news` is for jobs too."""
-        snapshot = take_snapshot(cluster, request, cluster.claim_project(), request.command)
+        snapshot = take_snapshot(cluster, request, cluster.claim_project(), request.command, is_for_job=False)
         code = snapshot.files.name_set.union(*map(folders_above, snapshot.files.names))
         place = cls(cluster, remote, snapshot.project_name, code)
         datasets, warnings = locate_datasets(cluster, place.project_name, must_exist=False)

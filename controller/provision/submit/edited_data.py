@@ -2,6 +2,7 @@
 
 import posixpath
 import shlex
+from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
 from provision.core.errors import UsageError
@@ -13,40 +14,57 @@ from provision.transfer.snapshot import LARGE_MIB
 from provision.transfer.upload import MIB
 
 
-def edited_data(cluster: Cluster, project_name: str, code: ProjectFiles) -> list[str]:
-    """Those that travel with the code. Of any other, the user must agree that the cluster's version is used."""
+def with_edited_data(
+    cluster: Cluster, project_name: str, code: ProjectFiles, is_for_job: bool
+) -> ProjectFiles:
+    """A job takes a copy of its own. The project's folder is shared, and only `push` replaces data there."""
     settings, there = cluster.settings, cluster.layout.project(project_name)
-    history, datasets = History(settings), settings.project.datasets
+    history, project = History(settings), settings.project
 
     def is_data(name: str) -> bool:
-        return name not in code.name_set and not is_under(name, datasets)
+        return name not in code.name_set and not is_under(name, project.datasets)
 
     scripts = {*filter(is_data, history.edited_scripts(there))}
     sizes = {
-        name: (earlier.size, (code.project.folder / name).stat().st_size)
+        name: ((code.project.folder / name).stat().st_size, earlier.size)
         for name, earlier in history.edited_files(there).items()
-        if is_data(name) and name not in scripts and not is_under(name, settings.project.outputs)
+        if is_data(name) and name not in scripts and not is_under(name, project.outputs)
     }
-    sent, room = [], LARGE_MIB * MIB
-    for name, (earlier, now) in sorted(sizes.items(), key=lambda each: each[1][1]):
-        may_be_sample = earlier > max(MIB, 2 * now)  # cut down to try things here
-        if now <= room and not may_be_sample:
+    sent, unsent, room = [], {}, LARGE_MIB * MIB
+    for name, (size, earlier) in sorted(sizes.items(), key=lambda each: each[1]):
+        if earlier > max(MIB, 2 * size):
+            unsent[name] = f" (from {amount(earlier)} to {amount(size)}, as if to make a sample)"
+        elif not is_for_job:
+            unsent[name] = ""
+        elif size > room:
+            unsent[name] = f" (a job takes along at most {LARGE_MIB} MiB of edited data)"
+        else:
             sent.append(name)
-            room -= now
-    if unsent := sorted(sizes.keys() - {*sent}):
-        _confirm_older(cluster, unsent, *sizes[unsent[0]])
+            room -= size
+    if unsent:
+        _confirm_older(cluster, unsent)
     if sent:
-        cluster.ui.tell("note", f"Sent with the code, since edited here: {some(sorted(sent))}.")
-    return [*scripts, *sent]
+        cluster.ui.tell("note", f"The job gets this machine's edited version of {some(sorted(sent))}.")
+    private = sorted({*code.credentials, *code.dotenv_files})
+    copies = history.agreed(
+        [((code.project.folder / name).as_posix(), f"{there}/{name}") for name in private]
+    )
+    pushed = {name for name, version in zip(private, copies, strict=True) if version}
+    return replace(
+        code,
+        names=sorted([*code.names, *scripts, *sent]),
+        credentials=[name for name in code.credentials if name not in pushed],
+        dotenv_files=[name for name in code.dotenv_files if name not in pushed],
+    )
 
 
-def _confirm_older(cluster: Cluster, names: list[str], earlier_size: int, size: int) -> None:
-    paths = [posixpath.relpath(f"/{name}", f"/{cluster.settings.checkout.subfolder}") for name in names]
-    first = f"{paths[0]} ({amount(size)}, from {amount(earlier_size)})"
-    found = f"edited here since the last push or pull: {some([first, *paths[1:]])}"
-    advice = f"`provision push {shlex.quote(paths[0])}` sends {'the first' if paths[1:] else 'it'}"
+def _confirm_older(cluster: Cluster, reasons: dict[str, str]) -> None:
+    here = f"/{cluster.settings.checkout.subfolder}"
+    paths = {posixpath.relpath(f"/{name}", here): reason for name, reason in sorted(reasons.items())}
+    found = f"edited here since the last push or pull: {some([*map(''.join, paths.items())])}"
+    advice = f"`provision push {shlex.quote(min(paths))}` replaces the cluster's version"
     if cluster.ui.ask("confirm", f"{found[0].upper()}{found[1:]}. Use the cluster's version?") != "yes":
         raise UsageError(
-            found, f"{advice}; to use the cluster's version, give --yes or list it in `datasets`"
+            found, f"{advice}, `pull --overwrite` replaces yours, and --yes goes on with the cluster's"
         )
-    cluster.ui.tell("warning", f"{found}; the cluster's version is used, and {advice}")
+    cluster.ui.tell("warning", f"{found}; it is not sent, and {advice}")

@@ -16,7 +16,7 @@ from provision.schedulers import syntax
 from provision.schedulers.batch_script import STARTS_CONTAINER, BatchScript
 from provision.ssh.remote import Remote
 from provision.ssh.script import script
-from provision.submit.edited_data import edited_data
+from provision.submit.edited_data import with_edited_data
 from provision.submit.request import Request
 from provision.transfer.credentials import with_earlier_env_files
 from provision.transfer.project_files import read_project
@@ -148,10 +148,14 @@ def _read_from_cluster(name: str, remote: Remote) -> tuple[bytes, str]:
 def snapshot_for(cluster: Cluster, request: Request, program: Program, project_name: str) -> Snapshot | None:
     if program.folder:
         return None
-    return take_snapshot(cluster, request, project_name, [request.script or "", *program.words])
+    return take_snapshot(
+        cluster, request, project_name, [request.script or "", *program.words], is_for_job=True
+    )
 
 
-def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: list[str]) -> Snapshot:
+def take_snapshot(
+    cluster: Cluster, request: Request, project_name: str, words: list[str], is_for_job: bool
+) -> Snapshot:
     settings = cluster.settings
     datasets, env_files = (*settings.project.datasets,), request.all_env_files(settings)
     image, top = settings.local_image, settings.checkout.folder
@@ -159,7 +163,7 @@ def take_snapshot(cluster: Cluster, request: Request, project_name: str, words: 
     files = read_project(
         settings.checkout, words, [*datasets, *apart], with_earlier_env_files(settings.checkout, env_files)
     )
-    files = replace(files, names=sorted([*files.names, *edited_data(cluster, project_name, files)]))
+    files = with_edited_data(cluster, project_name, files, is_for_job)
     for note in files.notes(env_files):
         cluster.ui.tell("note", note)
     return Snapshot(files, project_name, datasets)
