@@ -45,10 +45,9 @@ class StepCounter:
             if self._is_printed and length != self._length and "step" in totals:  # another loop altogether
                 self._offset, self.has_wrapped = 0, False
             elif self._epoch != self._epoch_of_last or (self._is_printed and self._epoch is None):
-                done = max(
-                    self._last + (given == 0 and not self._length), self._length
-                )  # 0 to 9 is ten steps
-                self._offset, self.has_wrapped = self._offset + done, True
+                counts_from_zero = given == 0 and not self._length  # 0 to 9 is ten steps
+                self._offset += max(self._last + counts_from_zero, self._length)
+                self.has_wrapped = True
             elif self._is_printed:  # an evaluation's own count
                 return
         self._last, self._length, self._epoch_of_last = given, length, self._epoch

@@ -45,14 +45,19 @@ def with_edited_data(
         _confirm_older(cluster, unsent)
     if sent:
         cluster.ui.tell("note", f"The job gets this machine's edited version of {some(sorted(sent))}.")
-    private = sorted({*code.credentials, *code.dotenv_files})
-    copies = history.agreed(
-        [((code.project.folder / name).as_posix(), f"{there}/{name}") for name in private]
+    return replace(
+        _without_pushed_credentials(code, history, there), names=sorted([*code.names, *scripts, *sent])
     )
-    pushed = {name for name, version in zip(private, copies, strict=True) if version}
+
+
+def _without_pushed_credentials(code: ProjectFiles, history: History, there: str) -> ProjectFiles:
+    """So that they are not said to stay on this machine."""
+    if not (private := sorted({*code.credentials, *code.dotenv_files})):
+        return code
+    pairs = [((code.project.folder / name).as_posix(), f"{there}/{name}") for name in private]
+    pushed = {name for name, version in zip(private, history.agreed(pairs), strict=True) if version}
     return replace(
         code,
-        names=sorted([*code.names, *scripts, *sent]),
         credentials=[name for name in code.credentials if name not in pushed],
         dotenv_files=[name for name in code.dotenv_files if name not in pushed],
     )

@@ -30,10 +30,8 @@ def load(listing: object, stamp: str) -> PastRuns | None:
 def save(listing: object, stamp: str, past: PastRuns) -> None:
     rows = [[*vars(run.judged({})).values()] for run in past.runs]
     record = {"format": records.FORMAT, "stamp": stamp, "runs": rows, "jobs": [*past.jobs]}
-    with suppress(OSError):
-        records.replace_file(
-            _file(listing), json.dumps(record)
-        )  # not sorted: the order of parameters matters
+    with suppress(OSError):  # records.save would sort the parameters
+        records.replace_file(_file(listing), json.dumps(record))
 
 
 def _file(listing: object) -> Path:

@@ -88,11 +88,11 @@ class _RunReader:
 
     def recent(self) -> tuple[list[Run], int] | None:
         with suppress(*_NO_ANSWER):
-            if (listed := self._recent_of_many()) and len(
-                (chosen := self._chosen(listed))[0]
-            ) >= FEWEST_SHOWN:
-                runs = self._current(*chosen)
-                return None if self.unreachable else (runs, listed.old_count)
+            if listed := self._recent_of_many():
+                found, own = self._chosen(listed)
+                if len(found) >= FEWEST_SHOWN:
+                    runs = self._current(found, own)
+                    return None if self.unreachable else (runs, listed.old_count)
         return None
 
     def _recent_of_many(self) -> JobList | None:
