@@ -16,6 +16,14 @@ keep_lease() {
     [ -e "$ATTEMPT/exit" ] || kill -KILL 0
 }
 
+keep_limit() {
+    trap '' HUP TERM USR1 USR2
+    until ((SECONDS >= LIMIT_S)) || [ -e "$JOB_FOLDER/cancelled" ]; do sleep 0.5; done
+    kill -TERM 0 # once, so that it can clear up
+    for _ in {1..30}; do sleep 1; done
+    kill -KILL 0
+}
+
 # pause SECONDS: a signal to the whole job must not put "Terminated" in its log.
 pause() { { sleep "$1"; } 2>/dev/null; }
 
@@ -66,17 +74,15 @@ trap 'kill -TERM "$command" 2>/dev/null' TERM
     . "$JOB_FOLDER/command.sh"
 ) &
 command=$!
-is_told=
-while kill -0 $command 2>/dev/null; do
-    if [ -z "$is_told" ] && { ((SECONDS >= LIMIT_S)) || [ -e "$JOB_FOLDER/cancelled" ]; }; then
-        is_told=1 LIMIT_S=$SECONDS # once, so that it can clear up
-        kill -TERM 0
-    fi
-    ((SECONDS < LIMIT_S + 30)) || kill -KILL 0
-    if ((SECONDS < 10)); then pause 0.05; else pause 0.2; fi
+keep_limit </dev/null >/dev/null 2>&1 9>&- &
+limit=$!
+disown $limit
+while :; do # a trapped signal ends a wait too
+    wait $command 2>/dev/null
+    status=$?
+    ((status > 128)) && kill -0 $command 2>/dev/null || break
 done
-wait $command
-status=$?
+kill -KILL $limit 2>/dev/null
 stop_agent
 ((status == 0)) || [ ! -e "$JOB_FOLDER/cancelled" ] || echo end=CANCELLED >>"$ATTEMPT/notes"
 write_file "$ATTEMPT/exit" $status

@@ -26,8 +26,9 @@ if [ -n "$RECENT" ] && [ -s "$root/old-jobs" ]; then
 else
     set -- $PATTERNS
 fi
+attempts=$([ "$TENTHS" -le 0 ] || for job; do latest_attempt "$job"; done)
 while [ $((TENTHS -= 1)) -ge 0 ]; do
-    for job; do [ ! -e "$(latest_attempt "$job")/exit" ] || break 2; done
+    for attempt in $attempts; do [ ! -e "$attempt/exit" ] || break 2; done
     sleep 0.1
 done
 report_jobs "$@"

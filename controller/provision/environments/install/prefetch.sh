@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Fills uv's cache with torch's wheels while conda works. If it fails, the install fetches them itself.
-export TMPDIR=$PREFETCH/tmp UV_CONCURRENT_DOWNLOADS=8 # a thread each, beside conda's
+# A thread each, beside conda's. With fewer, the largest wheel may start last and finish alone.
+export TMPDIR=$PREFETCH/tmp UV_CONCURRENT_DOWNLOADS=16
 rm -rf "$PREFETCH"
 make_private "$TMPDIR" && ln -s "$ATTEMPT" "$PREFETCH/job" || exit
 trap 'rm -rf "$TMPDIR"' EXIT

@@ -10,7 +10,11 @@ provision_drop_cuda_toolkits
 
 # examine FILE: also leaves the bytecode that makes the user's first import quick.
 examine() {
-    "$PREFIX/bin/python" -Ic 'import sympy, networkx' 2>/dev/null & # torch comes to them late: a second core compiles them
+    # A second core compiles what the import comes to late.
+    {
+        "$PREFIX/bin/python" -Ic 'import gc; gc.disable(); import sympy, networkx; gc.freeze()'
+        "$PREFIX/bin/python" -I -m compileall "$PREFIX"/lib/python3.*/site-packages/{torchvision,torch/_dynamo}
+    } >/dev/null 2>&1 &
     # shellcheck disable=SC2086
     "$PREFIX/bin/python" -I "$JOB_FOLDER/examine.py" $COMPANIONS >"$TMPDIR/examined"
     local status=$?

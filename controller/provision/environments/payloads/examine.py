@@ -7,6 +7,7 @@ Exits with 1 if anything is wrong.
 from __future__ import annotations
 
 import csv
+import gc
 import hashlib
 import json
 import os
@@ -143,4 +144,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    gc.disable()  # collecting among torch's objects, now and at exit, takes a third of the time
+    status = main()
+    gc.freeze()
+    sys.exit(status)

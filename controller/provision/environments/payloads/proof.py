@@ -6,6 +6,7 @@ and its answer is compared with one computed another way.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import math
@@ -113,4 +114,7 @@ def main(device: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    gc.disable()  # collecting among torch's objects, now and at exit, takes a third of the time
+    status = main(sys.argv[1])
+    gc.freeze()
+    sys.exit(status)
