@@ -46,6 +46,33 @@ def test_run_is_the_command_itself_and_what_it_fetches_reaches_jobs(on_slurm):
     assert laptop.json("pull", job)["copied"] == []
 
 
+def test_data_can_be_replaced_under_a_running_job_which_still_cannot_write_into_it(on_slurm):
+    laptop, user = on_slurm.laptop, on_slurm.user
+    project(laptop, cluster="login")
+    laptop.write(".gitignore", "data")
+    large, many = ["data/pushed", "data/deleted", "data/remade"], [f"data/many/{n}" for n in range(2001)]
+    for name in large + many:
+        laptop.write(name, "old" * (4 << 20) if name in large else "old")
+    laptop.run("push", "data")
+    changed = [*large, "data/many/7", "data/many/new/1"]
+    job = on_slurm.shell(
+        "touch ~/began; until [ -e ~/go ]; do sleep 0.2; done; "
+        f"for name in {' '.join(changed)}; do echo spoilt >>$name; cat $name; done 2>/dev/null; "
+        "touch data/many/own 2>/dev/null; true"
+    )
+    wait_until((user.home / "began").exists, "the job")
+    (laptop.cwd / "data/deleted").unlink()
+    laptop.run("push", "--delete", "data")
+    for name in {*changed} - {"data/remade"}:
+        laptop.write(name, "new ")
+    assert f"Running jobs may read what has changed: {job}" in laptop.run("push", "data").stderr
+    laptop.run("run", "--no-env", "--", "sh", "-c", "printf 'new ' >next; mv -f next data/remade")
+    user.run("touch go")
+    assert on_slurm.output(job).endswith("new " * len(changed))
+    check = f"cat {' '.join(changed)}; test ! -e data/many/own && test -w data/pushed -a -w data/many/7"
+    assert laptop.run("run", "--no-env", "--", "sh", "-c", check).stdout == "new " * len(changed)
+
+
 def test_a_pull_that_is_cut_resumes_and_matches(laptop, user):
     user.run("echo 'echo Welcome' >.bashrc; mkdir out; head -c 200M /dev/urandom >'out/big file'")
     arguments = ["pull", "--cluster", "login", "~/out", "got", "--json"]

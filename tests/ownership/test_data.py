@@ -8,6 +8,7 @@ import pytest
 
 from provision.submit import edited_data
 from provision.transfer import fingerprints, history, sides
+from provision_agent.supervisor import work_folder
 from tests.ownership.conftest import contents
 from tests.trust.conftest import put
 
@@ -36,8 +37,7 @@ def test_pushed_data_outlives_the_laptops_copy(with_data, pushed, was_mirrored, 
     assert contents(project.job("true")["folder"]).items() >= expected.items()
 
 
-def test_a_job_gets_the_data_that_was_edited_here_and_earlier_jobs_do_not(with_data, monkeypatch):
-    monkeypatch.setattr(history, "MAX_CHECKED", 1)
+def test_a_job_gets_the_data_that_was_edited_here_and_earlier_jobs_do_not(with_data):
     with_data.write(_gitignore="data\n")("push", "data")
     os.utime(with_data / "data/a.csv", (1, 1))
     assert "edited" not in with_data("submit", "--", "true").stderr
@@ -52,6 +52,29 @@ def test_a_job_gets_the_data_that_was_edited_here_and_earlier_jobs_do_not(with_d
     put(with_data.laptop / "home/go", "")
     with_data("wait", waiting)
     assert with_data("logs", "--json", waiting).json["text"] == "a"
+
+
+def test_an_edit_is_found_among_any_number_of_pushed_files(project, monkeypatch):
+    monkeypatch.setattr(history, "PAGE", 7)
+    names = [f"data/{kind}/{number}.txt" for kind in ("a", "out.x", "out0", "z/é") for number in range(9)]
+    for name in [*names, "data/out/deep/1.txt"]:
+        put(project / name, "old")
+    project.write(_gitignore="data\n", provision_yaml="outputs: [data/out, data/out/deep]")("push", "data")
+    for name in [*names, "data/out/deep/1.txt"]:
+        put(project / name, "new!")
+    job = project.job("true")["folder"]
+    assert contents(f"{job}/data") == {name.removeprefix("data/"): "new!" for name in names}
+    assert "`provision push data`" in project("run", "true", expect=2).stderr
+
+
+def test_an_edit_in_a_folder_that_jobs_only_link_to_is_asked_about(project):
+    for number in range(work_folder.MAX_ENTRIES + 1):
+        put(project / f"data/images/{number}.png", "old")
+    project.write(_gitignore="data\n")("push", "data")
+    put(project / "data/images/999.png", "new!")
+    assert "`provision push data/images/999.png`" in project("submit", "--", "true", expect=2).stderr
+    project("push", "data/images/999.png")
+    assert project.job("cat data/images/999.png")["text"] == "new!"
 
 
 def test_run_asks_about_edited_data_and_never_replaces_it(with_data):

@@ -37,7 +37,8 @@ class Workspace:
         for warning in warnings:
             cluster.ui.tell("warning", warning)
         with cluster.ui.step("Sending the code"), place._open() as folder:
-            folder.unlock()
+            if jobs := folder.locks.update():
+                cluster.ui.tell("note", f"Large data files are read-only while {some(jobs)} runs.")
             folder.update(snapshot, datasets)
             folder.begin_session(shares)
         return place
@@ -53,6 +54,7 @@ class Workspace:
     def share_news(self) -> list[str]:
         settings = self.cluster.settings.project
         with self._open() as folder:
+            folder.locks.update()
             new = [name for name in folder.end_sharing() if name not in settings.outputs]
             known = {*folder.shared, *settings.outputs, *settings.datasets}
             unseen = {name for name in folder.extras() if not is_under(name, known)}

@@ -1,14 +1,18 @@
 """Files that have been edited here since they were pushed or pulled. No program gets the older copy unasked."""
 
+import os
 import posixpath
-import shlex
 from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from pathlib import Path
 
 from provision.cluster.cluster import Cluster
 from provision.core.errors import UsageError
-from provision.core.formatting import amount, some
+from provision.core.formatting import MAX_LISTED, amount, some
+from provision.core.safe_text import command_to_paste
 from provision.transfer.history import History
-from provision.transfer.ownership import is_under
+from provision.transfer.ownership import folders_above, is_under
 from provision.transfer.project_files import ProjectFiles
 from provision.transfer.snapshot import LARGE_MIB
 from provision.transfer.upload import MIB
@@ -27,20 +31,12 @@ def with_edited_data(
     scripts = {*filter(is_data, history.edited_scripts(there))}
     sizes = {
         name: ((code.project.folder / name).stat().st_size, earlier.size)
-        for name, earlier in history.edited_files(there).items()
+        for name, earlier in history.edited_files(
+            there, [*project.datasets, *project.outputs], cluster.ui
+        ).items()
         if is_data(name) and name not in scripts and not is_under(name, project.outputs)
     }
-    sent, unsent, room = [], {}, LARGE_MIB * MIB
-    for name, (size, earlier) in sorted(sizes.items(), key=lambda each: each[1]):
-        if earlier > max(MIB, 2 * size):
-            unsent[name] = f" (from {amount(earlier)} to {amount(size)}, as if to make a sample)"
-        elif not is_for_job:
-            unsent[name] = ""
-        elif size > room:
-            unsent[name] = f" (a job takes along at most {LARGE_MIB} MiB of edited data)"
-        else:
-            sent.append(name)
-            room -= size
+    sent, unsent = _divide(code.project.folder, sizes, is_for_job) if sizes else ([], {})
     if unsent:
         _confirm_older(cluster, unsent)
     if sent:
@@ -48,6 +44,35 @@ def with_edited_data(
     return replace(
         _without_pushed_credentials(code, history, there), names=sorted([*code.names, *scripts, *sent])
     )
+
+
+def _divide(
+    top: Path, sizes: dict[str, tuple[int, int]], is_for_job: bool
+) -> tuple[list[str], dict[str, str]]:
+    """By their present and earlier sizes, into those that a job takes along, and the rest with the reason."""
+    from provision_agent.supervisor.work_folder import MAX_ENTRIES
+
+    @cache
+    def is_crowded(folder: str) -> bool:
+        return len(os.listdir(top / folder)) > MAX_ENTRIES  # noqa: PTH208
+
+    sent: list[str] = []
+    unsent, room = {}, LARGE_MIB * MIB
+    for name, (size, earlier) in sorted(sizes.items(), key=lambda each: each[1]):
+        if earlier > max(MIB, 2 * size):
+            unsent[name] = f" (from {amount(earlier)} to {amount(size)}, as if to make a sample)"
+        elif not is_for_job:
+            unsent[name] = ""
+        elif any(map(is_crowded, folders_above(name))):
+            unsent[name] = f" (a job only links to a folder of over {MAX_ENTRIES:,} entries)"
+        elif size > room:
+            unsent[name] = f" (a job takes along at most {LARGE_MIB} MiB of edited data)"
+        elif len(sent) == MAX_ENTRIES:
+            unsent[name] = f" (a job takes along at most {MAX_ENTRIES:,} edited files)"
+        else:
+            sent.append(name)
+            room -= size
+    return sent, unsent
 
 
 def _without_pushed_credentials(code: ProjectFiles, history: History, there: str) -> ProjectFiles:
@@ -67,9 +92,18 @@ def _confirm_older(cluster: Cluster, reasons: dict[str, str]) -> None:
     here = f"/{cluster.settings.checkout.subfolder}"
     paths = {posixpath.relpath(f"/{name}", here): reason for name, reason in sorted(reasons.items())}
     found = f"edited here since the last push or pull: {some([*map(''.join, paths.items())])}"
-    advice = f"`provision push {shlex.quote(min(paths))}` replaces the cluster's version"
+    words = [posixpath.relpath(f"/{name}", here) for name in _to_push(sorted(reasons))]
+    advice = f"`{command_to_paste(['provision', 'push', *words])}` replaces the cluster's version"
     if cluster.ui.ask("confirm", f"{found[0].upper()}{found[1:]}. Use the cluster's version?") != "yes":
         raise UsageError(
             found, f"{advice}, `pull --overwrite` replaces yours, and --yes goes on with the cluster's"
         )
     cluster.ui.tell("warning", f"{found}; it is not sent, and {advice}")
+
+
+def _to_push(names: list[str]) -> list[str]:
+    """A few files by name, and more by their folders."""
+    if len(names) <= MAX_LISTED:
+        return names
+    by_top = groupby(names, lambda name: name.partition("/")[0])
+    return [posixpath.commonpath([*group]) for _, group in by_top]

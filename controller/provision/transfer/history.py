@@ -14,12 +14,13 @@ from provision.config.settings import Settings
 from provision.core import records
 from provision.core.errors import ProvisionError, UsageError
 from provision.core.home import state_folder
+from provision.core.ui import UI
 from provision.projects import checkout
 from provision.ssh.helpers.tree import Entry
 from provision.ssh.helpers.wire import as_bytes, as_text
 from provision.transfer.fingerprints import Fingerprints
 
-MAX_CHECKED, MAX_HASHED_BYTES = 5000, 512 << 20
+PAGE, MAX_HASHED_BYTES = 20_000, 512 << 20
 _IS_SCRIPT = "substr(local, -3) IN (CAST('.py' AS BLOB), CAST('.sh' AS BLOB))"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS agreed (
@@ -78,14 +79,26 @@ class History:
         """Those that have changed here since."""
         return self._edited(self.scripts(project_folder))
 
-    def edited_files(self, project_folder: str) -> dict[str, FileVersion]:
-        """Of any kind, as they were. Short paths go first, so a list of labels comes before a million images."""
-        start = self._key((self._top, ""))[0]
-        own = f"local BETWEEN ? AND ? ORDER BY length(local) LIMIT {MAX_CHECKED}"
-        versions = self._in_place(project_folder, own, start, start + b"\xff")
-        edited = self._edited(versions)
-        touched = self._only_touched({name: versions[name] for name in edited})
-        return {name: versions[name] for name in edited if name not in touched}
+    def edited_files(self, project_folder: str, apart: Iterable[str], ui: UI) -> dict[str, FileVersion]:
+        """Of any kind, as they were. The folders `apart` are not looked into."""
+        edited: dict[str, FileVersion] = {}
+        count = 0
+        for versions in self._pages(project_folder, apart):
+            edited |= {name: versions[name] for name in self._edited(versions)}
+            if (count := count + len(versions)) >= PAGE:
+                ui.tell("activity", f"looked for edits in {count:,} pushed files")
+        touched = self._only_touched(edited)
+        return {name: last for name, last in edited.items() if name not in touched}
+
+    def _pages(self, project_folder: str, apart: Iterable[str]) -> Iterator[dict[str, FileVersion]]:
+        """A page at a time, so that a `push` can write meanwhile."""
+        top = after = self._key((self._top, ""))[0]
+        between = f"local > ? AND local < ? ORDER BY local LIMIT {PAGE}"
+        for before in [*sorted(top + as_bytes(f"{name}/") for name in apart), top + b"\xff"]:
+            while page := self._in_place(project_folder, between, after, before):
+                yield page
+                after = top + as_bytes(next(reversed(page)))
+            after = max(after, before + b"\xff")
 
     def _only_touched(self, edited: dict[str, FileVersion]) -> set[str]:
         """Those whose content is as it was. The smallest are read, and each only once."""
@@ -101,22 +114,23 @@ class History:
         return set()
 
     def _in_place(self, project_folder: str, condition: str, *values: bytes) -> dict[str, FileVersion]:
-        query = f"SELECT local, remote, size, mtime_ns, digest FROM agreed WHERE cluster = ? AND {condition}"
+        here, cluster, there = self._key((self._top, f"{project_folder}/"))
+        query = f"""SELECT remote, size, mtime_ns, digest FROM agreed WHERE cluster = ?
+            AND substr(local, 1, {len(here)}) = ? AND substr(remote, 1, {len(there)}) = ?
+            AND substr(local, {len(here) + 1}) = substr(remote, {len(there) + 1}) AND {condition}"""
         with _database() as database:
-            rows = database.execute(query, (self._cluster, *values)).fetchall()
-        found = {}
-        for local, remote, *version in rows:
-            name = as_text(remote).removeprefix(f"{project_folder}/")
-            if local == self._key((self._top + name, ""))[0]:
-                found[name] = FileVersion(*version)
-        return found
+            rows = database.execute(query, (cluster, here, there, *values)).fetchall()
+        return {as_text(row[0][len(there) :]): FileVersion._make(row[1:]) for row in rows}
 
     def _edited(self, versions: dict[str, FileVersion]) -> list[str]:
         found = []
         for name, last in versions.items():
-            with suppress(OSError):
+            try:
                 now = os.stat(self._top + name)  # noqa: PTH116
-                found += [name] * (stat.S_ISREG(now.st_mode) and not last.has(now.st_size, now.st_mtime_ns))
+            except OSError:
+                continue
+            if stat.S_ISREG(now.st_mode) and not last.has(now.st_size, now.st_mtime_ns):
+                found.append(name)
         return found
 
     def other_copies(self, local: str, digest: str) -> list[str]:

@@ -6,11 +6,9 @@ from contextlib import contextmanager, suppress
 
 from provision.config.settings import Settings
 from provision.core.errors import UsageError
-from provision.core.formatting import some
 from provision.core.layout import Layout
-from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
 from provision.ssh.helpers.tree import PART_SUFFIX
-from provision.ssh.script import script
+from provision.transfer.data_locks import DataLocks
 from provision.transfer.history import FileVersion, Pair
 from provision.transfer.mirror import Mirror
 from provision.transfer.ownership import (
@@ -26,27 +24,17 @@ from provision.transfer.sides import Transfer
 from provision.transfer.snapshot import Snapshot
 from provision_agent.supervisor.work_folder import looks_like_output
 
-UNLOCK_TIMEOUT_S = 1800
-
 
 class ProjectFolder:
     def __init__(self, transfer: Transfer, layout: Layout, settings: Settings, name: str) -> None:
         self._transfer, self._layout, self._project, self._name = transfer, layout, settings.checkout, name
         self._owners = Ownership(transfer.there, layout, name)
         self.path, self.history = self._owners.folder, ProjectHistory(settings, self._owners)
+        self.locks = DataLocks(transfer, layout, name)
 
     @property
     def shared(self) -> set[str]:
         return self._owners.shared
-
-    def unlock(self) -> None:
-        """Large data is read-only while a job links to it."""
-        locks = self._layout.project_note(self._name, "locks")
-        if self._transfer.there.each("children", [locks])[0]:
-            body = script(__file__, "unlock.sh", ROOT=self._layout.root, LOCKS=locks)
-            output = self._transfer.remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", UNLOCK_TIMEOUT_S)
-            if jobs := output.text.split():
-                self._transfer.ui.tell("note", f"Large data files are read-only while {some(jobs)} runs.")
 
     def update(self, snapshot: Snapshot, datasets: dict[str, str]) -> None:
         links = {name: path for name, path in datasets.items() if path != f"{self.path}/{name}"}

@@ -89,8 +89,6 @@ def push(
         own, here = folder.path, posixpath.normpath(f"{folder.path}/{project.subfolder}")
         into = destination and _on_cluster(transfer, tracker.name, destination, here)
         _refuse_merged_deletes(sources, options)
-        if not options.dry_run:
-            folder.unlock()
         for word in sources:
             source = Path(local_path(settings, word))
             if into:
@@ -102,7 +100,11 @@ def push(
             # Their links lead to the data itself, which only naming one should write to.
             own_options = _without(options, _datasets_under(target, own, settings.project.datasets))
             own_options, stats.agreed = _without_private(own_options, source, target, settings, stats), {}
-            Sync(transfer, folder.history, False, source.as_posix(), target, own_options).run(stats)
+            changes = len(stats.copied) + len(stats.deleted)
+            with folder.locks.opened(target, options.dry_run) as readers:
+                Sync(transfer, folder.history, False, source.as_posix(), target, own_options).run(stats)
+            if readers and len(stats.copied) + len(stats.deleted) > changes:
+                tracker.ui.tell("note", f"Running jobs may read what has changed: {some(readers)}.")
             # Where every file was kept back, what is there did not come from this push.
             is_kept_back = any(f"{path}/".startswith(f"{target}/") for path in stats.skipped)
             has_arrived = stats.agreed or not is_kept_back

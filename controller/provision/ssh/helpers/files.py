@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from contextlib import suppress
 from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional
 
@@ -97,13 +98,16 @@ def _receive_one(wire: Wire, tree: Tree, path: str, head: Any, progress: Progres
 
 
 def _put_in_place(path: str, mode: int, mtime_ns: int) -> None:
-    """A file is never more open than its source, or than this side's umask allows."""
+    """A file is never more open than its source, or than this side's umask allows. One that was read-only stays so."""
     part = part_of(path)
     usual = os.stat(part).st_mode & 0o666
+    is_locked = os.path.isfile(as_bytes(path)) and not os.lstat(as_bytes(path)).st_mode & stat.S_IWUSR
     with suppress(OSError):  # some file systems keep no modes
         os.chmod(part, (usual | (usual & 0o444) >> 2) & (mode | 0o600))
     os.utime(part, ns=(mtime_ns, mtime_ns))
     os.replace(part, as_bytes(path))
+    if is_locked:  # a running job may link to it
+        os.chmod(as_bytes(path), os.stat(as_bytes(path)).st_mode & ~stat.S_IWUSR)
     drop_bytecode(as_bytes(path))
 
 
