@@ -80,11 +80,11 @@ disown $limit
 while :; do # a trapped signal ends a wait too
     wait $command 2>/dev/null
     status=$?
-    ((status > 128)) && kill -0 $command 2>/dev/null || break
+    { ((status > 128)) && kill -0 $command 2>/dev/null; } || break
 done
 kill -KILL $limit 2>/dev/null
 stop_agent
 ((status == 0)) || [ ! -e "$JOB_FOLDER/cancelled" ] || echo end=CANCELLED >>"$ATTEMPT/notes"
-write_file "$ATTEMPT/exit" $status
+write_file "$ATTEMPT/exit" "$status"
 kill -KILL $lease 2>/dev/null
-exit $status
+exit "$status"
