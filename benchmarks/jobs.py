@@ -8,7 +8,7 @@ from benchmarks.measuring import DELAY_MS, in_turns, lab_laptop, report, seconds
 from tests.lab.machines import run
 from tests.lab.topology import HOSTS
 
-FILES = 2000
+FILES, TURNS = 2000, 41
 SCRIPT = "#!/bin/bash\n#SBATCH --gres=gpu:1\n#SBATCH --begin=now+1hour\npython train.py\n"
 
 
@@ -42,10 +42,10 @@ def _submit_and_list(laptop, ssh, link):
         run(*ssh, "login", "cd project && sbatch job.sh")
 
     with_provision(), by_hand()
-    ours, theirs = in_turns(with_provision, by_hand, repeats=11)
+    ours, theirs = in_turns(with_provision, by_hand, repeats=TURNS)
     report(f"submit after a one-line edit in {FILES:,} files, {link}", ours, "rsync, then ssh sbatch", theirs)
     ours, theirs = in_turns(
-        lambda: laptop.run("jobs"), lambda: run(*ssh, "login", "squeue --me; sacct"), repeats=11
+        lambda: laptop.run("jobs"), lambda: run(*ssh, "login", "squeue --me; sacct"), repeats=TURNS
     )
     report(f"jobs, {link}", ours, "ssh 'squeue; sacct'", theirs)
 

@@ -25,7 +25,7 @@ def help_text():
     report("provision --help", ours, "fab --help", theirs)
 
 
-def install(pairs=3):
+def install(pairs=5):
     """The sides take turns, since the speed of the package cache drifts."""
     ours, our_cpu, theirs, their_cpu = zip(*(_install_both_ways() for _ in range(pairs)), strict=True)
     report("empty home to proven environment", median(ours), "the same steps by hand", median(theirs))
