@@ -33,7 +33,12 @@ class Remote(ABC):
         """A channel to a new `sh -s`."""
 
     def run(self, body: str, timeout: float = DEFAULT_TIMEOUT_S, stdin: bytes | None = None) -> Output:
-        output, shell = self.converse(lambda channel: self._exchange(channel, body, stdin), timeout)
+        def talk(channel: Channel) -> Output:
+            if self.idle_shells and stdin is not None:  # input uses this shell up, and more usually follows
+                self.idle_shells.start_one(self.stream)
+            return self._exchange(channel, body, stdin)
+
+        output, shell = self.converse(talk, timeout)
         if self.idle_shells and stdin is None:
             self.idle_shells.keep(shell)
         else:

@@ -15,7 +15,6 @@ from provision.environments.requirements.spec import EnvSpec
 from provision.jobs import launch
 from provision.jobs.handover import MOVABLE_FILE
 from provision.jobs.job import JobInfo
-from provision.metrics.watching import watch_cluster
 from provision.projects.checkout import known_id
 from provision.schedulers import syntax
 from provision.submit.pending import PendingSubmit, pending_submit, settle_earlier_try
@@ -26,7 +25,7 @@ from provision.submit.staging import OwnProgram, Staged, stage, with_env
 from provision.submit.submission import Submission
 
 _AGAIN = "run the same command again: it finds the job if it got through, and never submits it twice"
-_NEEDED_AFTER = ("provision.metrics.runs.store", "http.client")
+_NEEDED_AFTER = ("provision.metrics.runs.store", "provision.metrics.watching", "http.client")
 
 
 def submit(
@@ -132,4 +131,6 @@ def record_job(cluster: Cluster, request: Request, job: JobInfo) -> None:
         request.env_files,
     )
     if request.monitor:
+        from provision.metrics.watching import watch_cluster
+
         watch_cluster(cluster)
