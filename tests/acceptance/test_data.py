@@ -54,23 +54,24 @@ def test_data_can_be_replaced_under_a_running_job_which_still_cannot_write_into_
     for name in large + many:
         laptop.write(name, "old" * (4 << 20) if name in large else "old")
     laptop.run("push", "data")
-    changed = [*large, "data/many/7", "data/many/new/1"]
     job = on_slurm.shell(
-        "touch ~/began; until [ -e ~/go ]; do sleep 0.2; done; "
-        f"for name in {' '.join(changed)}; do echo spoilt >>$name; cat $name; done 2>/dev/null; "
-        "touch data/many/own 2>/dev/null; true"
+        "touch ~/began; until [ -e ~/go ]; do touch data/many/own; done 2>/dev/null; "
+        f"for name in {' '.join(large)}; do echo spoilt >>$name; cat $name; done 2>/dev/null"
     )
     wait_until((user.home / "began").exists, "the job")
     (laptop.cwd / "data/deleted").unlink()
     laptop.run("push", "--delete", "data")
-    for name in {*changed} - {"data/remade"}:
+    for name in ("data/pushed", "data/deleted", "data/many/7"):
         laptop.write(name, "new ")
-    assert f"Running jobs may read what has changed: {job}" in laptop.run("push", "data").stderr
-    laptop.run("run", "--no-env", "--", "sh", "-c", "printf 'new ' >next; mv -f next data/remade")
+    pushed = laptop.run("push", "data", expect=1)
+    assert f"Running jobs may read what has changed: {job}" in pushed.stderr
+    assert "data/many/7" in pushed.error() and f"read-only while {job} runs" in pushed.error()
+    laptop.run("run", "--no-env", "--yes", "--", "sh", "-c", "printf 'new ' >next; mv -f next data/remade")
     user.run("touch go")
-    assert on_slurm.output(job).endswith("new " * len(changed))
-    check = f"cat {' '.join(changed)}; test ! -e data/many/own && test -w data/pushed -a -w data/many/7"
-    assert laptop.run("run", "--no-env", "--", "sh", "-c", check).stdout == "new " * len(changed)
+    assert on_slurm.output(job).endswith("new " * 3)
+    laptop.run("push", "data")
+    check = f"cat {' '.join(large)} data/many/7; test ! -e data/many/own && test -w data/pushed"
+    assert laptop.run("run", "--no-env", "--", "sh", "-c", check).stdout == "new " * 4
 
 
 def test_a_pull_that_is_cut_resumes_and_matches(laptop, user):

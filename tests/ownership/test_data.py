@@ -1,6 +1,8 @@
 """Data goes only when the user deletes it, and an edit is never overwritten."""
 
 import os
+import re
+import shlex
 import shutil
 import time
 
@@ -75,6 +77,33 @@ def test_an_edit_in_a_folder_that_jobs_only_link_to_is_asked_about(project):
     assert "`provision push data/images/999.png`" in project("submit", "--", "true", expect=2).stderr
     project("push", "data/images/999.png")
     assert project.job("cat data/images/999.png")["text"] == "new!"
+
+
+@pytest.mark.parametrize(("way", "expected"), [(0, "mended"), (1, "a")], ids=["push", "pull"])
+@pytest.mark.parametrize("more", [[], ["data/c d.csv", "top.bin"]])
+def test_the_advice_on_edited_data_works_as_pasted(with_data, way, expected, more):
+    names = ["data/a.csv", "data/deep/b.csv", *more]
+    for name in names:
+        put(with_data / name, "a")
+    with_data.write(_gitignore="data\n*.bin\n")("push", ".")
+    there = with_data.there
+    for name in names:
+        put(with_data / name, "mended")
+    for command in re.findall("`(.+?)`", with_data("run", "true", expect=2).stderr)[way].split(" && "):
+        with_data(*shlex.split(command)[1:])
+    assert "edited" not in with_data.shell("true").stderr
+    assert {(top / name).read_text() for top in (there, with_data) for name in names} == {expected}
+
+
+def test_compare_does_not_call_edited_data_added(with_data):
+    with_data.write(_gitignore="data\n")("push", "data")
+    plain = with_data.job("true")["job"]
+    first, second = (with_data.write(data__a_csv=text).job("true")["job"] for text in ("one", "three"))
+    again = with_data("rerun", "--json", "--no-monitor", first).json["job"]
+    for job in (first, again):
+        found = with_data("compare", "--json", plain, job).json
+        assert (found["files"], found["code"]["edited data"]) == ({}, [None, "data/a.csv"])
+    assert with_data("compare", "--json", first, second).json["files"] == {"data/a.csv": "changed"}
 
 
 def test_run_asks_about_edited_data_and_never_replaces_it(with_data):

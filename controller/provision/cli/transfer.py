@@ -36,7 +36,9 @@ def _split(words: tuple[str, ...], overwrites: bool) -> tuple[list[str], str | N
     is_renamed = words[1:] and [last.name] != [Path(word.rpartition(":")[2]).name for word in words[:-1]]
     if is_renamed and not last.is_absolute() and last.is_file() and not overwrites:  # as from `*.pt`
         cause = f"the last path is the destination, and {last} is a file here"
-        raise UsageError(cause, "end with . to copy them all")
+        raise UsageError(
+            cause, "copy one at a time to keep their places, or end with a folder such as . for them all"
+        )
     return ([*words[:-1]], words[-1]) if words[1:] else ([*words], None)
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from provision.core import records
+from provision.core.formatting import some
 from provision.jobs.kept import KeptJob
 
 Differences = dict[str, tuple[Any, Any]]  # by name, the first job's and the second's; None where it has none
@@ -26,9 +27,11 @@ class Comparison:
 
 def compare(first: KeptJob, second: KeptJob, parameters: Differences) -> Comparison:
     manifests, packages = (first.manifest, second.manifest), (_packages(first), _packages(second))
+    data = {*first.listed("edited_data"), *second.listed("edited_data")}
     files = {
         name: "added" if before is None else "removed" if after is None else "changed"
         for name, (before, after) in differences(*manifests).items()
+        if (before and after) or name not in data  # the other read the project's copy, whatever that held
     }
     return Comparison(
         (first.job.id, second.job.id),
@@ -54,6 +57,7 @@ def _code(kept: KeptJob) -> dict[str, Any]:
     return {
         **{name: about[name] for name in ("commit", "branch", "dirty", "command")},
         "from": records.decode(kept.files.get("work.json", "")).get("from"),
+        "edited data": some(kept.listed("edited_data")) or None,
         "secrets": ", ".join(kept.job.record.get("secret_names", [])) or None,
         **{f"submodule {name}": commit for name, commit in about["submodules"].items()},
         **{f"${name}": value for name, value in variables.items()},

@@ -23,6 +23,10 @@ class KeptJob:
     def env(self) -> Record:
         return as_it_started(self.recipe.get("env") or {}, self.job.env_version, self.job.notes)
 
+    def listed(self, key: str) -> list[str]:
+        """Its `empty_folders`, or its `edited_data`."""
+        return [*records.decode(self.files.get("code.json", "")).get(key, [])]
+
 
 def read_kept(tracker: Tracker, job: JobInfo) -> KeptJob:
     names = [RECIPE_FILE, "work.json", "code.json", PATCH_FILE, GIT_FILE]

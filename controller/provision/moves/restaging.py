@@ -5,7 +5,6 @@ from pathlib import Path
 
 from provision.cluster.cluster import Cluster
 from provision.config.project_dir import ProjectDir
-from provision.core import records
 from provision.core.errors import UsageError
 from provision.environments.builds.request import TorchConstraints
 from provision.environments.job_env import JobEnv
@@ -50,9 +49,9 @@ class PendingJob:
         if manifest is None or not self.kept.is_code_whole:
             raise UsageError(f"the code of {job.id} has been removed or edited", "submit it anew")
         place = ProjectDir(Path(job.record["project"]), job.record["subfolder"])
-        empty_folders = records.decode(files.get("code.json", "")).get("empty_folders", [])
+        empty_folders, edited = self.kept.listed("empty_folders"), self.kept.listed("edited_data")
         snapshot = KeptSnapshot(
-            ProjectFiles(place, [*manifest], empty_folders),
+            ProjectFiles(place, [*manifest], empty_folders, edited_data=edited),
             project,
             kept=manifest,
             source=self.remote,

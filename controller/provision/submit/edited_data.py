@@ -41,9 +41,8 @@ def with_edited_data(
         _confirm_older(cluster, unsent)
     if sent:
         cluster.ui.tell("note", f"The job gets this machine's edited version of {some(sorted(sent))}.")
-    return replace(
-        _without_pushed_credentials(code, history, there), names=sorted([*code.names, *scripts, *sent])
-    )
+    code = _without_pushed_credentials(code, history, there)
+    return replace(code, names=sorted([*code.names, *scripts, *sent]), edited_data=sorted([*scripts, *sent]))
 
 
 def _divide(
@@ -64,7 +63,7 @@ def _divide(
         elif not is_for_job:
             unsent[name] = ""
         elif any(map(is_crowded, folders_above(name))):
-            unsent[name] = f" (a job only links to a folder of over {MAX_ENTRIES:,} entries)"
+            unsent[name] = f" (a folder of over {MAX_ENTRIES:,} entries is not copied for a job)"
         elif size > room:
             unsent[name] = f" (a job takes along at most {LARGE_MIB} MiB of edited data)"
         elif len(sent) == MAX_ENTRIES:
@@ -89,21 +88,25 @@ def _without_pushed_credentials(code: ProjectFiles, history: History, there: str
 
 
 def _confirm_older(cluster: Cluster, reasons: dict[str, str]) -> None:
-    here = f"/{cluster.settings.checkout.subfolder}"
-    paths = {posixpath.relpath(f"/{name}", here): reason for name, reason in sorted(reasons.items())}
-    found = f"edited here since the last push or pull: {some([*map(''.join, paths.items())])}"
-    words = [posixpath.relpath(f"/{name}", here) for name in _to_push(sorted(reasons))]
-    advice = f"`{command_to_paste(['provision', 'push', *words])}` replaces the cluster's version"
+    def as_typed(name: str) -> str:
+        return posixpath.relpath(f"/{name}", f"/{cluster.settings.checkout.subfolder}")
+
+    def for_each(*command: str) -> str:
+        """One path at a time, since the last of several is the destination."""
+        paths = map(as_typed, _few_paths(sorted(reasons)))
+        return " && ".join(command_to_paste(["provision", *command, path]) for path in paths)
+
+    by_reason = groupby(sorted(reasons, key=lambda name: (reasons[name], name)), reasons.__getitem__)
+    listed = [some([*map(as_typed, names)]) + reason for reason, names in by_reason]
+    found = f"edited here since the last push or pull: {some(listed)}"
+    advice = f"`{for_each('push')}` replaces the cluster's version"
     if cluster.ui.ask("confirm", f"{found[0].upper()}{found[1:]}. Use the cluster's version?") != "yes":
-        raise UsageError(
-            found, f"{advice}, `pull --overwrite` replaces yours, and --yes goes on with the cluster's"
-        )
+        others = f"`{for_each('pull', '--overwrite')}` replaces yours, and --yes goes on with the cluster's"
+        raise UsageError(found, f"{advice}, {others}")
     cluster.ui.tell("warning", f"{found}; it is not sent, and {advice}")
 
 
-def _to_push(names: list[str]) -> list[str]:
+def _few_paths(names: list[str]) -> list[str]:
     """A few files by name, and more by their folders."""
-    if len(names) <= MAX_LISTED:
-        return names
     by_top = groupby(names, lambda name: name.partition("/")[0])
-    return [posixpath.commonpath([*group]) for _, group in by_top]
+    return [posixpath.commonpath([*group]) for _, group in by_top][:MAX_LISTED] if names[2:] else names

@@ -71,6 +71,7 @@ def code_files(plan: Plan) -> dict[str, str]:
         {name: content[1:] for name, content in snapshot.manifest.items()} if plan.request.start_from else {}
     )
     about = {"empty_folders": snapshot.files.empty_folders, "pulled": pulled_results(digests)}
+    about["edited_data"] = snapshot.files.edited_data
     return {"code.json": records.encode(about)} | recipe_files(plan) | plan.provenance.files
 
 

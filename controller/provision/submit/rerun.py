@@ -214,9 +214,9 @@ def _origin(cluster: Cluster, original: Original, is_same_cluster: bool) -> Orig
     if name and not is_name(name):
         raise ProvisionError(f"the record of {original.job.id} is damaged", _SUBMIT_ANEW)
     if kept.manifest is not None:
-        empty_folders = records.decode(kept.files.get("code.json", "")).get("empty_folders", [])
+        place = ProjectDir(Path(record["project"]), record["subfolder"])
         files = ProjectFiles(
-            ProjectDir(Path(record["project"]), record["subfolder"]), [*kept.manifest], empty_folders
+            place, [*kept.manifest], kept.listed("empty_folders"), edited_data=kept.listed("edited_data")
         )
         link = f"{original.job.layout.job(original.job.parent_id)}/code"
         source = original.tracker.remote_at(original.job.home)

@@ -1,12 +1,16 @@
 """Large data is read-only while a job links to it, so that no job can write into the shared copy."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from provision.core.formatting import some
 from provision.core.layout import Layout
 from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
-from provision.ssh.script import quote, script
+from provision.ssh.script import script
 from provision.transfer.sides import Transfer
+from provision.transfer.sync import TransferStats
 
 TIMEOUT_S = 1800
 
@@ -27,21 +31,24 @@ class DataLocks:
         return self._transfer.remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", TIMEOUT_S).text.split()
 
     @contextmanager
-    def opened(self, target: str, dry_run: bool) -> Iterator[list[str]]:
-        """Files there can be replaced meanwhile, but not written into. Yields the running jobs that read them."""
-        jobs, there = [] if dry_run else self.update(), self._transfer.there
-        names = there.each("children", [self._folder])[0] if jobs else []
-        texts = there.each("read", [f"{self._folder}/{name}" for name in names])
-        linked = {
-            name: [top for top in text.split("\0") if top and _overlap(top, target)]
-            for name, text in zip(names, texts, strict=True)
-        }
-        if tops := sorted(set().union(*linked.values())):
-            command = f"find {' '.join(map(quote, tops))} -type d -exec chmod u+w {{}} +"
-            self._transfer.remote.run(command, TIMEOUT_S)
-        yield [job for job in jobs if linked.get(job)]
-        if tops:  # after a cut, the next command or job does this
-            self.update()
+    def kept_around(self, target: str, stats: TransferStats) -> Iterator[None]:
+        """For a push. A linked file can be replaced, but a folder that was opened for it would be open to jobs."""
+        jobs, there = self.update(), self._transfer.there
+        texts = there.each("read", [f"{self._folder}/{job}" for job in jobs])
+        readers = [
+            job
+            for job, text in zip(jobs, texts, strict=True)
+            if any(_overlap(top, target) for top in text.split("\0") if top)
+        ]
+        changes = len(stats.copied) + len(stats.deleted)
+        yield
+        if readers and len(stats.copied) + len(stats.deleted) > changes:
+            self._transfer.ui.tell("note", f"Running jobs may read what has changed: {some(readers)}.")
+        if jobs and self.update() and readers:
+            why = f"; large folders of data are read-only while {some(jobs)} runs"
+            for path, problem in stats.failed.items():
+                if problem == os.strerror(errno.EACCES):
+                    stats.failed[path] += why
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -32,6 +32,7 @@ class ProjectFiles:
     tracked: set[str] = field(default_factory=set)
     credentials: list[str] = field(default_factory=list)  # left out, though git does not ignore them
     dotenv_files: list[str] = field(default_factory=list)  # left out for either reason
+    edited_data: list[str] = field(default_factory=list)  # among the names, in place of the cluster's copies
 
     @cached_property
     def name_set(self) -> set[str]:

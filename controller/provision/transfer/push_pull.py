@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -100,11 +100,10 @@ def push(
             # Their links lead to the data itself, which only naming one should write to.
             own_options = _without(options, _datasets_under(target, own, settings.project.datasets))
             own_options, stats.agreed = _without_private(own_options, source, target, settings, stats), {}
-            changes = len(stats.copied) + len(stats.deleted)
-            with folder.locks.opened(target, options.dry_run) as readers:
+            with ExitStack() as locks:
+                if not options.dry_run:
+                    locks.enter_context(folder.locks.kept_around(target, stats))
                 Sync(transfer, folder.history, False, source.as_posix(), target, own_options).run(stats)
-            if readers and len(stats.copied) + len(stats.deleted) > changes:
-                tracker.ui.tell("note", f"Running jobs may read what has changed: {some(readers)}.")
             # Where every file was kept back, what is there did not come from this push.
             is_kept_back = any(f"{path}/".startswith(f"{target}/") for path in stats.skipped)
             has_arrived = stats.agreed or not is_kept_back
