@@ -64,10 +64,12 @@ def test_scripts_share_a_shell_and_leave_nothing_in_it(monkeypatch):
     assert (shared.run(look).text, len(shared.opened)) == (first, 1)
 
     shared.run("exit 1", stdin=b"touch unread\n")
+    assert poll(lambda: len(shared.opened) == 2, bool, 30, 0.01)  # the next has started unasked
     assert shared.run("sleep 0.1; ls").text == "" and len(shared.opened) == 2
     with pytest.raises(TemporaryError, match="no answer within"):
         shared.run("sleep 1; echo late", timeout=0.1)
-    assert shared.run("echo fresh", stdin=b"").text == "fresh\n" and len(shared.opened) == 3
+    assert shared.run("echo fresh").text == "fresh\n" and len(shared.opened) == 3
+    assert shared.run("cat", stdin=b"input").text == "input"
 
 
 @pytest.mark.parametrize("limit", ["IDLE_S", "LIFE_S"])
