@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from provision.core import records
-from provision.core.formatting import some
 from provision.jobs.kept import KeptJob
 
 Differences = dict[str, tuple[Any, Any]]  # by name, the first job's and the second's; None where it has none
@@ -57,7 +56,7 @@ def _code(kept: KeptJob) -> dict[str, Any]:
     return {
         **{name: about[name] for name in ("commit", "branch", "dirty", "command")},
         "from": records.decode(kept.files.get("work.json", "")).get("from"),
-        "edited data": some(kept.listed("edited_data")) or None,
+        "edited data": ", ".join(kept.listed("edited_data")) or None,
         "secrets": ", ".join(kept.job.record.get("secret_names", [])) or None,
         **{f"submodule {name}": commit for name, commit in about["submodules"].items()},
         **{f"${name}": value for name, value in variables.items()},

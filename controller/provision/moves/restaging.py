@@ -1,10 +1,8 @@
 """A pending job made ready on another cluster, from its own folder: nothing comes from the project as it is now."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from provision.cluster.cluster import Cluster
-from provision.config.project_dir import ProjectDir
 from provision.core.errors import UsageError
 from provision.environments.builds.request import TorchConstraints
 from provision.environments.job_env import JobEnv
@@ -21,8 +19,7 @@ from provision.submit.program import Program
 from provision.submit.provenance import Provenance
 from provision.submit.request import Request
 from provision.submit.staging import Staged, send_all
-from provision.transfer.kept_snapshot import KeptSnapshot
-from provision.transfer.project_files import ProjectFiles
+from provision.transfer.kept_snapshot import KeptSnapshot, kept_files
 
 
 @dataclass(frozen=True)
@@ -48,10 +45,8 @@ class PendingJob:
         job, manifest, files = self.kept.job, self.kept.manifest, self.kept.files
         if manifest is None or not self.kept.is_code_whole:
             raise UsageError(f"the code of {job.id} has been removed or edited", "submit it anew")
-        place = ProjectDir(Path(job.record["project"]), job.record["subfolder"])
-        empty_folders, edited = self.kept.listed("empty_folders"), self.kept.listed("edited_data")
         snapshot = KeptSnapshot(
-            ProjectFiles(place, [*manifest], empty_folders, edited_data=edited),
+            kept_files(self.kept),
             project,
             kept=manifest,
             source=self.remote,

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.shared_root import note_separate_home
-from provision.config.project_dir import ProjectDir
 from provision.config.schema import Project
 from provision.config.validation import checked
 from provision.core import cluster_state, records
@@ -32,8 +31,7 @@ from provision.submit.request import Request
 from provision.submit.staging import cautions, send_all
 from provision.submit.submission import Submission
 from provision.submit.submit import launch_once, record_job
-from provision.transfer.kept_snapshot import KeptSnapshot
-from provision.transfer.project_files import ProjectFiles
+from provision.transfer.kept_snapshot import KeptSnapshot, kept_files
 
 _OF_ONE_SITE = {"partition": None, "node": None, "account": None, "qos": None, "gpu_type": None}
 _SUBMIT_ANEW = "check out its code, and submit it anew"
@@ -214,13 +212,9 @@ def _origin(cluster: Cluster, original: Original, is_same_cluster: bool) -> Orig
     if name and not is_name(name):
         raise ProvisionError(f"the record of {original.job.id} is damaged", _SUBMIT_ANEW)
     if kept.manifest is not None:
-        place = ProjectDir(Path(record["project"]), record["subfolder"])
-        files = ProjectFiles(
-            place, [*kept.manifest], kept.listed("empty_folders"), edited_data=kept.listed("edited_data")
-        )
         link = f"{original.job.layout.job(original.job.parent_id)}/code"
         source = original.tracker.remote_at(original.job.home)
-        snapshot = KeptSnapshot(files, name, kept=kept.manifest, source=source, link=link)
+        snapshot = KeptSnapshot(kept_files(kept), name, kept=kept.manifest, source=source, link=link)
     about = record["provenance"] | {"rerun_of": original.job.id, "packages_from": record["packages_from"]}
     files_to_copy = {name: text for name, text in kept.files.items() if name != "work.json"}
     return Origin(name, snapshot, Provenance(about, files_to_copy), original.tasks)

@@ -5,15 +5,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from provision.config.project_dir import ProjectDir
 from provision.core.errors import UsageError
 from provision.core.layout import Layout
 from provision.core.ui import UI
+from provision.jobs.kept import KeptJob
 from provision.ssh.remote import Remote
 from provision.ssh.script import quote, script
+from provision.transfer.project_files import ProjectFiles
 from provision.transfer.snapshot import Manifest, Snapshot
 from provision.transfer.upload import MIB
 
 MAX_CARRIED_MIB = 45  # packed; what one answer can hold
+
+
+def kept_files(kept: KeptJob) -> ProjectFiles:
+    place = ProjectDir(Path(kept.job.record["project"]), kept.job.record["subfolder"])
+    empty_folders, edited = kept.listed("empty_folders"), kept.listed("edited_data")
+    return ProjectFiles(place, list(kept.manifest or {}), empty_folders, edited_data=edited)
 
 
 @dataclass(frozen=True, kw_only=True)
