@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+from provision.core.layout import Layout
+from provision.core.threads import poll
 from provision.submit import edited_data
 from provision.transfer import fingerprints, history, sides
 from provision_agent.supervisor import work_folder
@@ -93,6 +95,31 @@ def test_the_advice_on_edited_data_works_as_pasted(with_data, way, expected, mor
         with_data(*shlex.split(command)[1:])
     assert "edited" not in with_data.shell("true").stderr
     assert {(top / name).read_text() for top in (there, with_data) for name in names} == {expected}
+
+
+def test_the_advice_to_overwrite_names_no_edit_that_the_job_would_get(with_data):
+    samples = [f"data/{number}.bin" for number in range(3)]
+    for name in samples:
+        put(with_data / name, "a" * (2 << 20))
+    with_data.write(_gitignore="data\n")("push", "data")
+    for name in [*samples, "data/a.csv"]:
+        put(with_data / name, "mended")
+    advice = re.findall("`(.+?)`", with_data("submit", "--", "true", expect=2).stderr)[1]
+    for command in advice.split(" && "):
+        with_data(*shlex.split(command)[1:])
+    assert (with_data / "data/a.csv").read_text() == "mended"
+
+
+@pytest.mark.parametrize("is_empty", [True, False], ids=["empty", "cut short"])
+def test_a_lock_that_a_full_disk_damaged_locks_nothing_else(project, world, is_empty):
+    there = project.there
+    job = project.submit('touch "$HOME/began"; until [ -e "$HOME/go" ]; do sleep 0.1; done')["job"]
+    assert poll((project.laptop / "home/began").exists, bool, 60, 0.1)
+    lock = Layout(str(world.root)).project_note(there.name, "locks")
+    put(world.root / lock / job, "" if is_empty else str(there))
+    assert f"read-only while {job} runs" in project.shell("true").stderr
+    put(project.laptop / "home/go", "")
+    assert all(path.stat().st_mode & 0o200 for path in (there, project.folder, project.laptop / "home"))
 
 
 def test_compare_does_not_call_edited_data_added(with_data):

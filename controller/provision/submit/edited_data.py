@@ -91,17 +91,18 @@ def _confirm_older(cluster: Cluster, reasons: dict[str, str]) -> None:
     def as_typed(name: str) -> str:
         return posixpath.relpath(f"/{name}", f"/{cluster.settings.checkout.subfolder}")
 
-    def for_each(*command: str) -> str:
+    def for_each(names: list[str], *command: str) -> str:
         """One path at a time, since the last of several is the destination."""
-        paths = map(as_typed, _few_paths(sorted(reasons)))
+        paths = map(as_typed, names[:MAX_LISTED])
         return " && ".join(command_to_paste(["provision", *command, path]) for path in paths)
 
     by_reason = groupby(sorted(reasons, key=lambda name: (reasons[name], name)), reasons.__getitem__)
     listed = [some([*map(as_typed, names)]) + reason for reason, names in by_reason]
     found = f"edited here since the last push or pull: {some(listed)}"
-    advice = f"`{for_each('push')}` replaces the cluster's version"
+    advice = f"`{for_each(_few_paths(sorted(reasons)), 'push')}` replaces the cluster's version"
     if cluster.ui.ask("confirm", f"{found[0].upper()}{found[1:]}. Use the cluster's version?") != "yes":
-        others = f"`{for_each('pull', '--overwrite')}` replaces yours, and --yes goes on with the cluster's"
+        pull = for_each(sorted(reasons), "pull", "--overwrite")  # never a folder, which may hold other edits
+        others = f"`{pull}` replaces yours, and --yes goes on with the cluster's"
         raise UsageError(found, f"{advice}, {others}")
     cluster.ui.tell("warning", f"{found}; it is not sent, and {advice}")
 
@@ -109,4 +110,4 @@ def _confirm_older(cluster: Cluster, reasons: dict[str, str]) -> None:
 def _few_paths(names: list[str]) -> list[str]:
     """A few files by name, and more by their folders."""
     by_top = groupby(names, lambda name: name.partition("/")[0])
-    return [posixpath.commonpath([*group]) for _, group in by_top][:MAX_LISTED] if names[2:] else names
+    return [posixpath.commonpath([*group]) for _, group in by_top] if names[2:] else names

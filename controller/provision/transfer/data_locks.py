@@ -17,17 +17,14 @@ TIMEOUT_S = 1800
 
 class DataLocks:
     def __init__(self, transfer: Transfer, layout: Layout, project: str) -> None:
-        self._transfer, self._root, self._folder = (
-            transfer,
-            layout.root,
-            layout.project_note(project, "locks"),
-        )
+        self._transfer, self._root, self._project = transfer, layout.root, layout.project(project)
+        self._folder = layout.project_note(project, "locks")
 
     def update(self) -> list[str]:
         """Locks what has been replaced since, or unlocks it all. Returns the jobs that hold locks."""
         if not self._transfer.there.each("children", [self._folder])[0]:
             return []
-        body = script(__file__, "data_locks.sh", ROOT=self._root, LOCKS=self._folder)
+        body = script(__file__, "data_locks.sh", ROOT=self._root, PROJECT=self._project, LOCKS=self._folder)
         return self._transfer.remote.run(f"{ATTEMPT_FUNCTIONS}\n{body}", TIMEOUT_S).text.split()
 
     @contextmanager

@@ -6,7 +6,10 @@ done
 linked() { cat "$LOCKS"/* | sort -zu | xargs -0 "$@" 2>/dev/null; }
 if [ -n "${running-}" ]; then
     echo "$running"
-    linked sh -c 'find "$@" -prune ! -type l -perm -u+w -exec chmod -R u-w {} +' -
+    # A full disk can leave a list empty, or cut short within a path.
+    linked sh -c 'for top; do
+        case $top in "$0"/?*) [ ! -w "$top" ] || find "$top" -prune ! -type l -perm -u+w -exec chmod -R u-w {} + ;; esac
+    done' "$PROJECT"
 else
     linked chmod -R u+w
     rm -rf "$LOCKS"
