@@ -6,6 +6,7 @@ from tests.acceptance.first_install import add_playbook
 from tests.acceptance.laptop import snapshot
 from tests.acceptance.test_health import configure
 from tests.lab import slurm
+from tests.lab.machines import wait_until
 
 ARCH_FLAGS = "import torch, torchvision; print(torch.__version__, torch._C._cuda_getArchFlags())"
 
@@ -84,7 +85,10 @@ def test_a_second_run_changes_nothing_in_three_commands(lab, veteran):
     assert laptop.json("--cluster", "lab", "--proof", "cpu")["changed"] is False
 
 
-def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(veteran, gpus):
+def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(veteran, user, gpus):
+    # Somebody else has the first GPU. Left to chance, a probe that is just ending may or may not have it.
+    user.run("sbatch --gres=gpu:1 -o held --wrap 'echo $CUDA_VISIBLE_DEVICES; sleep 600'")
+    assert wait_until(lambda: user.run("cat held", check=False).stdout, "a GPU to be taken") == "0\n"
     add_playbook(veteran)
     gpus.set_card("gpu1", utilization=64, used_mib=3, celsius=71, watts=119)
     result = veteran.run("--cluster", "lab", "--json", expect=1)
@@ -101,7 +105,7 @@ def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(veteran, gpus)
     }.items()
     # The node has two GPUs; the job had one.
     assert {(each["metric"]["node"], each["metric"]["gpu"], each["metric"]["uuid"]) for each in found} == {
-        ("gpu1", "0", "GPU-gpu1-0")
+        ("gpu1", "1", "GPU-gpu1-1")
     }
 
 
