@@ -19,7 +19,6 @@ from provision.environments.saved_flags import SavedFlags
 from provision.environments.target import EnvTarget, InstallStep, StepLog
 from provision.environments.versions import Selection, finished_versions, image_of
 from provision.jobs.setup import SetupRequest
-from provision.metrics.agent import ensure_agent
 from provision.metrics.delivering import deliver_metrics
 from provision.ssh.script import quote
 
@@ -161,6 +160,8 @@ class _Run:
 
     def _read_hardware(self) -> Hardware:
         cluster, options = self._cluster, self._options
+        if self._runtime.is_built and not cluster.site.versions:
+            self._package_sources.ask_ahead()
         with self._ui.step("Looking at the GPUs"):
             first_wait = None if options.dry_run else min(options.wait_s, FIRST_PROBE_WAIT_S)
             hardware = read_hardware(cluster, first_wait, options.refresh)
@@ -205,7 +206,7 @@ class _Run:
         """The agent, the activation script, repositories and .bashrc. Returns the agent's folder."""
         cluster, dry_run, name = self._cluster, self._options.dry_run, self._cluster.env_name
         with self._ui.step("Agent and activation script"):
-            agent, changed = ensure_agent(cluster, dry_run)
+            agent, changed = self._installer.agent
             self._steps.note(InstallStep("agent", changed, f"in {agent}"))
             changed = self._runtime.write_activation(targets, dry_run)
             self._steps.note(InstallStep("activation", changed, f"{cluster.layout.env(name)}/activate"))

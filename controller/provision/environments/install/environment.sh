@@ -42,6 +42,14 @@ copy_base() {
     rm -rf "$PREFIX"/lib/python3.*/site-packages/provision-code
 }
 
+# The index is not asked again what it told the prefetch minutes ago.
+install_prefetched() {
+    local job
+    job=$(readlink "$PREFETCH/job") && cmp -s torch.txt "${job%/*}/torch.txt" &&
+        [ -n "$(find "$job/exit" -mmin -10 2>/dev/null)" ] &&
+        (UV_OFFLINE=1 install_torch) >"$TMPDIR/prefetched" 2>&1 && cat "$TMPDIR/prefetched"
+}
+
 add_packages() {
     if [ -f locked.txt ]; then
         stage requirements "installing the locked packages"
@@ -57,7 +65,7 @@ add_packages() {
         [ ${#archives[@]} = 0 ] || install --offline --no-index --no-deps --no-build-isolation "${archives[@]}"
     elif [ -f torch.txt ]; then
         stage torch "downloading and installing torch"
-        install_torch
+        install_prefetched || install_torch
     fi
 
     "${UV:-$PREFIX/bin/uv}" pip list --quiet --python "$PREFIX/bin/python" --format freeze |

@@ -19,6 +19,7 @@ from provision.environments.requirements.spec import EnvSpec
 from provision.environments.result import ProvisionOptions
 from provision.environments.target import EnvTarget, InstallStep, StepLog
 from provision.environments.versions import Selection, current_version
+from provision.metrics.agent import ensure_agent
 
 MAX_BUILDS_TRIED = 3
 
@@ -47,6 +48,11 @@ class Installer:
             )
         self.steps.note(conda.step)
         return conda
+
+    @cached_property
+    def agent(self) -> tuple[str, bool]:
+        """Its folder, and whether it was missing."""
+        return ensure_agent(self._cluster, self.options.dry_run)
 
     def ensure_versions(self, hardware: Hardware) -> list[EnvTarget]:
         failures: list[building.BuildFailed] = []
@@ -128,6 +134,7 @@ class Installer:
         if not self.options.dry_run:
             from_flag = self.options.requirements_from_flag or contents != self.env_spec.contents
             with self._ui.step(f"Installing torch {build.label}"):
+                _ = self.agent  # now, while torch is still downloading
                 target = building.build_version(
                     self._cluster,
                     self.package_sources,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from provision.cluster.facts.site import with_setup
 from provision.core.fingerprint import fingerprint
 from provision.core.hardware import Machine
 from provision.core.sources import SOURCES
+from provision.core.threads import in_background
 from provision.environments.install.install_job import job_setup
 from provision.jobs.setup import SetupRequest, setup_failure, small
 
@@ -23,7 +25,18 @@ class PackageSources:
         self._cluster, self.machine = cluster, machine
         self._dry_run, self._queue_wait_s = dry_run, queue_wait_s
         self._fetcher: OfflineFetcher | None = None
+        self._asking: Future[Reach] | None = None
         self.unverified: set[str] = set()  # requirements that only the cluster's record vouches for
+
+    def ask_ahead(self) -> None:
+        """For a first install, which is sure to need `reach`."""
+        if not (self._cluster.settings.playbook.offline or self._cluster.installer.has_queue):
+            self._asking = in_background(self._reach_from_login)
+
+    def _reach_from_login(self) -> Reach:
+        cluster = self._cluster
+        probe = with_setup(cluster.setup, reach_script(cluster.sources, self.machine))
+        return parse_reach(cluster.remote.run(probe).section("reach"))
 
     @cached_property
     def reach(self) -> Reach:
@@ -32,9 +45,9 @@ class PackageSources:
         if cluster.settings.playbook.offline:
             return {}
         cluster.ui.tell("activity", "asking which download sites answer")
-        probe = reach_script(cluster.sources, self.machine)
         if self._dry_run or not cluster.installer.has_queue:
-            return parse_reach(cluster.remote.run(with_setup(cluster.setup, probe)).section("reach"))
+            return self._asking.result() if self._asking else self._reach_from_login()
+        probe = reach_script(cluster.sources, self.machine)
         command = f'{job_setup(cluster)}\n{{\n{probe}}} >"$PROVISION_RESULT"'
         request = SetupRequest(
             "sources", f"sources-{fingerprint(probe)}", command, small(2), about={"time": time.time()}

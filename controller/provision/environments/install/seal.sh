@@ -13,7 +13,8 @@ examine() {
     # A second core compiles what the import comes to late.
     {
         "$PREFIX/bin/python" -Ic 'import gc; gc.disable(); import sympy, networkx; gc.freeze()'
-        "$PREFIX/bin/python" -I -m compileall "$PREFIX"/lib/python3.*/site-packages/{torchvision,torch/_dynamo}
+        "$PREFIX/bin/python" -I -m compileall \
+            "$PREFIX"/lib/python3.*/site-packages/{torchvision,torch/{_dynamo,distributed/{fsdp,tensor},_functorch}}
     } >/dev/null 2>&1 &
     # shellcheck disable=SC2086
     "$PREFIX/bin/python" -I "$JOB_FOLDER/examine.py" $COMPANIONS >"$TMPDIR/examined"

@@ -137,14 +137,12 @@ def main() -> int:
             report.update((report["digest"] and as_built(report["digest"])) or describe_torch())
     except Exception as error:
         report["problem"] = f"{type(error).__name__}: {error}"
-    print(json.dumps(report))
+    print(json.dumps(report), flush=True)
     if "problem" in report:
-        print(report["problem"], file=sys.stderr)
+        print(report["problem"], file=sys.stderr, flush=True)
     return "problem" in report
 
 
 if __name__ == "__main__":
-    gc.disable()  # collecting among torch's objects, now and at exit, takes a third of the time
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    gc.disable()  # collecting among torch's objects, and taking them down at exit, is a third of the time
+    os._exit(main())
