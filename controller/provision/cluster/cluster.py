@@ -15,14 +15,14 @@ from provision.core.jobs import NodePool
 from provision.core.layout import Layout
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
-from provision.core.threads import alongside
+from provision.core.threads import alongside, in_background
 from provision.core.ui import UI
 from provision.core.units import expand_nodes
 from provision.jobs.setup import SetupJobs, setup_query
 from provision.jobs.tracker import Tracker
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.base import Scheduler, SchedulerContext
-from provision.schedulers.registry import detect_scheduler, facts_script, without_queue
+from provision.schedulers.registry import detect_scheduler, facts_script, schedulers, without_queue
 from provision.ssh import daemon_client
 from provision.ssh.connector import Connector, OwnLogins, site_hints
 from provision.ssh.remote import Remote
@@ -140,6 +140,7 @@ def open_cluster(
     `meanwhile` is this thread's work while the site's facts are read. If the login is a new one, it comes first, so
     that a typo which it finds costs nobody a second factor.
     """
+    in_background(schedulers)  # logging in mostly waits
     if meanwhile and not daemon_client.holds(cluster_state.route_of(settings.reference)):
         meanwhile()
         meanwhile = None

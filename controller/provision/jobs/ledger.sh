@@ -39,10 +39,12 @@ report_results() {
         attempt=$(latest_attempt "$job")
         for part in node result; do
             section "$part $job"
-            ! may_ask_for "$attempt/$part" "$attempt" || cat "$attempt/$part" 2>/dev/null
+            ! may_ask_for "$attempt/$part" "$attempt" || [ ! -e "$attempt/$part" ] || cat "$attempt/$part" 2>/dev/null
         done
         section "log $job"
         may_ask_for "$job/output.log" "$attempt" || continue
-        [ "$(cat "$attempt/exit" 2>/dev/null)" = 0 ] || tail -c 6000 "$job/output.log" 2>/dev/null
+        exit_code=
+        read -r exit_code 2>/dev/null <"$attempt/exit"
+        [ "$exit_code" = 0 ] || tail -c 6000 "$job/output.log" 2>/dev/null
     done
 }

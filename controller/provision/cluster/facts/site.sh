@@ -9,8 +9,8 @@ echo "home=$HOME"
 echo "python=$(python3 -V 2>/dev/null | sed -n -E 's/^Python ([0-9]+[.][0-9]+).*/\1/p')"
 echo "git=$(command -v git)"
 echo "pip_index=${UV_DEFAULT_INDEX:-${PIP_INDEX_URL:-$(
-    cat /etc/pip.conf "$HOME/.pip/pip.conf" "$HOME/.config/pip/pip.conf" 2>/dev/null |
-        sed -n 's/^ *index[-_]url *= *//p' | tail -n 1
+    sed -n 's/^ *index[-_]url *= *//p' /etc/pip.conf "$HOME/.pip/pip.conf" "$HOME/.config/pip/pip.conf" 2>/dev/null |
+        tail -n 1
 )}}"
 echo "agent=$(readlink "$root/agent/current")"
 echo "agent_files=$(find "$root/agent/current/" -name '*.py' -size +0 2>/dev/null | wc -l)"
@@ -37,15 +37,14 @@ grep '# added by provision$' "$HOME/.bashrc" 2>/dev/null
 section excluded
 (cd "$root/excluded" && grep -aH "" -- *) 2>/dev/null
 
-
 section node
 describe_node
 
 for env in "$root"/envs/*/; do
-    name=$(basename "$env")
+    name=${env%/} && name=${name##*/}
     for file in selection.json choices.json image.json by-gpu activate; do
         section "env-file $name/$file"
-        cat "$env$file" 2>/dev/null
+        [ ! -e "$env$file" ] || cat "$env$file" 2>/dev/null
     done
     section "env-file $name/current"
     readlink "${env}current"
