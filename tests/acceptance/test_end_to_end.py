@@ -85,6 +85,15 @@ def test_a_second_run_changes_nothing_in_three_commands(lab, veteran):
     assert laptop.json("--cluster", "lab", "--proof", "cpu")["changed"] is False
 
 
+def test_status_names_the_environment_that_lacks_a_proof(veteran):
+    veteran.run("--cluster", "login", "--proof", "cpu", "--no-monitor")
+    assert veteran.run("status").stdout.split()[-5:] == ["passed", "on", "the", "CPU", "gtx1060"]
+    veteran.run("--cluster", "login", "--proof", "none", "--no-monitor", "--env", "other")
+    *_, row, detail = veteran.run("status").stdout.splitlines()
+    assert row.split()[-2:] == ["unproven", "other"]
+    assert "other is unproven: no proof was run on this version" in detail
+
+
 def test_the_gpu_proof_fails_honestly_and_its_gpu_readings_arrive(veteran, user, gpus):
     # Somebody else has the first GPU. Left to chance, a probe that is just ending may or may not have it.
     user.run("sbatch --gres=gpu:1 -o held --wrap 'echo $CUDA_VISIBLE_DEVICES; sleep 600'")

@@ -49,8 +49,10 @@ def reader(veteran, program):
 def test_the_tutorial_leads_to_the_best_model(veteran, program):
     veteran.environment["PATH"] += f":{program.parent}"
     veteran.user.write_ssh_config("Host mycluster\n  HostName login\n  ProxyJump bastion\n")
-    *_, first, _, _, _, ranked, _ = follow(veteran, (DOCS / "tutorial.md").read_text(encoding="utf-8"))
-    assert "step 100 loss" in first.stdout
+    said = follow(veteran, (DOCS / "tutorial.md").read_text(encoding="utf-8"))
+    *_, first, listed, log, _, sweep, _, ranked, _ = said
+    assert "step 100 loss" in first.stdout and "step 100 loss" in log.stdout and "COMPLETED" in listed.stdout
+    assert re.search(r"(?m)^ +tasks +3$", sweep.stdout)
     best = ranked.stdout.splitlines()[1].split()
     assert best[0].startswith("tune-") and best[1] == "0.03"
     assert len([*veteran.cwd.glob("tune-*/**/model.pt")]) == 3

@@ -361,7 +361,7 @@ class Connection:
                 if word == job.name and not part:
                     self._client.ui.tell(
                         "note",
-                        f"Pulling job {job.id} into {to or f'./{job.id}/'}; a folder is pulled as ./{word}",
+                        f"Pulling job {job.id} into {to or f'./{job.id}/'}; if you meant a folder, write ./{word}",
                     )
                 return job.pull(part, to, check, **flags)
         with self._client.tracker() as tracker:

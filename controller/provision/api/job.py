@@ -247,5 +247,5 @@ class Job:
 
         if self.tasks:
             raise UsageError(f"{self.id} is an array", f"name one of its tasks, such as {self.tasks[0].id}")
-        with self._current() as (tracker, info), tracker.ui.step("Fetching its metrics"):
+        with self._current() as (tracker, info), tracker.ui.step(f"Fetching the metrics of {self.id}"):
             return recorded(tracker, [info])[info.id]

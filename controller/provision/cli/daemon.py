@@ -16,10 +16,12 @@ def _show_overview(shared: Shared) -> None:
         ("Prometheus", found["prometheus_url"] or "not running"),
         ("Grafana", found["grafana_url"] or "not running"),
     ]
-    rows, details = [("CLUSTER", "STATE", "WATCHED", "TORCH", "PROOF")], []
+    rows, details = [("CLUSTER", "STATE", "WATCHED", "TORCH", "PROOF", "ENV")], []
     for each in clusters:
         name, state, proof = each["name"], each["state"], (each["proof"] or "").partition(":")[0]
-        rows.append((name, state, "yes" if each["watched"] else "no", each["torch"], proof))
+        rows.append((name, state, "yes" if each["watched"] else "no", each["torch"], proof, each["env"]))
+        if proof == "unproven":
+            details.append(f"{name}: {each['env']} is {each['proof']}; run `provision` in its project")
         if each["detail"]:
             details.append(f"{name}{' needs `provision login`' * (state == 'needs login')}: {each['detail']}")
     lines = table(servers) + (["", *table(rows), *details] if clusters else [])

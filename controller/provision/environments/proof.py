@@ -28,6 +28,7 @@ _CURABLE = {
     "toolkit": r"CUFFT_INTERNAL_ERROR|invalid value for --gpu-architecture|CUBLAS_STATUS_EXECUTION_FAILED",
     "system": r"version `GLIBC_[\d.]+' not found",
 }
+_NEVER_RUN = "unproven: no proof was run on this version of the environment"
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _summary(device: str, jobs: list[JobInfo]) -> str:
     if any(job.is_over and not job.succeeded for job in jobs):
         return f"FAILED on the {device.upper()}"
     if not jobs or not all(job.is_over for job in jobs):
-        return "unproven: the proof job is still queued" if jobs else "unproven: no proof was run"
+        return "unproven: the proof job is still queued" if jobs else _NEVER_RUN
     results = [records.decode(job.result) for job in jobs]
     place = " and ".join(dict.fromkeys(result.get("gpu", "CPU") for result in results))
     text = f"passed on the {place}: matmul, convolution, FFT, and a loss that fell from "

@@ -101,10 +101,10 @@ def _details(plan: Plan, directives: Directives) -> dict[str, str]:
         resources.partition and f"in the {plan.cluster.scheduler.queue_word} {resources.partition}",
         resources.node and f"on {resources.node}",
     ]
+    is_throttled = "%" in str(plan.array) and plan.parallel < len(plan.tasks)
     rows = {
         "asks for": ", ".join(map(str, filter(None, size))),
-        "tasks": plan.tasks
-        and f"{len(plan.tasks)}" + f", {plan.parallel} at once" * ("%" in str(plan.array)),
+        "tasks": plan.tasks and f"{len(plan.tasks)}" + f", {plan.parallel} at once" * is_throttled,
         "requeues": plan.request.requeue
         and "{} times, with SIG{} {} s ahead".format(plan.request.requeue, *plan.warning),
         "environment": plan.env.name if plan.env else "its own",
