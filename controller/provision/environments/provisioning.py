@@ -206,7 +206,7 @@ class _Run:
         """The agent, the activation script, repositories and .bashrc. Returns the agent's folder."""
         cluster, dry_run, name = self._cluster, self._options.dry_run, self._cluster.env_name
         with self._ui.step("Agent and activation script"):
-            agent, changed = self._installer.agent
+            agent, changed = self._installer.agent.result()
             self._steps.note(InstallStep("agent", changed, f"in {agent}"))
             changed = self._runtime.write_activation(targets, dry_run)
             self._steps.note(InstallStep("activation", changed, f"{cluster.layout.env(name)}/activate"))

@@ -1,11 +1,13 @@
 """Getting a version of the environment for each GPU, with the next best build where one fails."""
 
-from functools import cached_property
+from concurrent.futures import Future
+from functools import cached_property, partial
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.gpu_probe import Hardware
 from provision.core.errors import ProvisionError
 from provision.core.formatting import some
+from provision.core.threads import in_background
 from provision.environments import proof
 from provision.environments.install import build as building
 from provision.environments.install import package_lists
@@ -50,9 +52,9 @@ class Installer:
         return conda
 
     @cached_property
-    def agent(self) -> tuple[str, bool]:
+    def agent(self) -> Future[tuple[str, bool]]:
         """Its folder, and whether it was missing."""
-        return ensure_agent(self._cluster, self.options.dry_run)
+        return in_background(partial(ensure_agent, self._cluster, self.options.dry_run))
 
     def ensure_versions(self, hardware: Hardware) -> list[EnvTarget]:
         failures: list[building.BuildFailed] = []
@@ -125,6 +127,7 @@ class Installer:
         base = base_for(self._cluster, target)
         if not self.options.dry_run:
             start_prefetch(self._cluster, self.package_sources, target)
+            _ = self.agent  # it is sent meanwhile
         if (contents.manager == "conda" and not base) or (contents.cuda_toolkit and build.cuda):
             _ = self.conda  # a step of its own, in a dry run too
         if package_lists.is_carried(target, self.package_sources):
@@ -134,7 +137,6 @@ class Installer:
         if not self.options.dry_run:
             from_flag = self.options.requirements_from_flag or contents != self.env_spec.contents
             with self._ui.step(f"Installing torch {build.label}"):
-                _ = self.agent  # now, while torch is still downloading
                 target = building.build_version(
                     self._cluster,
                     self.package_sources,
