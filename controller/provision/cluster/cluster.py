@@ -140,10 +140,10 @@ def open_cluster(
     `meanwhile` is this thread's work while the site's facts are read. If the login is a new one, it comes first, so
     that a typo which it finds costs nobody a second factor.
     """
-    in_background(schedulers)  # logging in mostly waits
     if meanwhile and not daemon_client.holds(cluster_state.route_of(settings.reference)):
         meanwhile()
         meanwhile = None
+    in_background(schedulers)  # no sooner: two threads that import one package can deadlock
     with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
         with ui.step(f"Connecting to {settings.name}"):
             remote = connector.to_login_node(starts_shell=True)

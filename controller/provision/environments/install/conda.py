@@ -21,7 +21,7 @@ from provision.ssh.script import quote, script
 OLDEST_CONDA = (23, 10)
 MINICONDA_GLIBC = (2, 28)
 SIZE, FILES = 1 * GIB, 20_000
-# As `python -m conda`, which spends a fifth of its time on looking for garbage among the packages' records.
+# As `python -m conda`, which spends up to a fifth of its time on seeking garbage among the packages' records.
 _RUN_CONDA = (
     "import atexit, gc, runpy; gc.set_threshold(1_000_000); atexit.register(gc.freeze); "
     "runpy.run_module('conda', run_name='__main__', alter_sys=True)"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -69,6 +69,8 @@ class PackageSources:
 
     @property
     def laptop(self) -> "OfflineFetcher":
+        if self._asking:
+            wait([self._asking])  # it imports the same clients, and two threads that do so can deadlock
         from provision.environments.install.offline import (
             OfflineFetcher,  # its solvers take longer to import than a re-run takes
         )
