@@ -155,7 +155,8 @@ def test_a_disk_that_fills_during_an_install(user, laptop):
         on("bare", f"mount -o remount,size=100m {folder}")
         assert process.wait(120) == 1
         assert "the disk is full" in process.stderr.read().splitlines()[-2]
-        assert on("bare", f"ls {folder}/p").stdout.split() == ["jobs", "package-cache", "tickets"]
+        left = on("bare", f"ls {folder}/p").stdout.split()
+        assert set(left) - {"agent"} == {"jobs", "package-cache", "tickets"}  # the agent may have fitted
     finally:
         on("bare", f"umount -l {folder}")
 

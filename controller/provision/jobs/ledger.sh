@@ -44,7 +44,7 @@ report_results() {
         section "log $job"
         may_ask_for "$job/output.log" "$attempt" || continue
         exit_code=
-        read -r exit_code 2>/dev/null <"$attempt/exit"
+        read -r exit_code 2>/dev/null <"$attempt/exit" || : # it has no newline
         [ "$exit_code" = 0 ] || tail -c 6000 "$job/output.log" 2>/dev/null
     done
 }
