@@ -95,7 +95,9 @@ download() {
 
 # What decides a build on this node, as lines of `key=value` and then nvidia-smi's own words.
 describe_node() {
-    uname -snm | { read -r os node arch && printf 'node=%s\nos=%s\narch=%s\n' "$node" "$os" "$arch"; }
+    echo "node=$(uname -n)"
+    echo "os=$(uname -s)"
+    echo "arch=$(uname -m)"
     echo "system=$(getconf GNU_LIBC_VERSION 2>/dev/null || sw_vers -productVersion 2>/dev/null)"
     echo "time=$(date +%s)"
     have nvidia-smi || return 0
