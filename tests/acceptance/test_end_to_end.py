@@ -87,6 +87,8 @@ def test_a_second_run_changes_nothing_in_three_commands(lab, veteran):
 
 def test_status_names_the_environment_that_lacks_a_proof(veteran):
     veteran.run("--cluster", "login", "--proof", "cpu", "--no-monitor")
+    skipped = veteran.json("--cluster", "login", "--proof", "none", "--no-monitor")["proof"]
+    assert skipped["summary"] == "unproven: no proof was run"  # which says nothing of earlier runs
     assert veteran.run("status").stdout.split()[-5:] == ["passed", "on", "the", "CPU", "gtx1060"]
     veteran.run("--cluster", "login", "--proof", "none", "--no-monitor", "--env", "other")
     *_, row, detail = veteran.run("status").stdout.splitlines()

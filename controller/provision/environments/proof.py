@@ -28,7 +28,6 @@ _CURABLE = {
     "toolkit": r"CUFFT_INTERNAL_ERROR|invalid value for --gpu-architecture|CUBLAS_STATUS_EXECUTION_FAILED",
     "system": r"version `GLIBC_[\d.]+' not found",
 }
-_NEVER_RUN = "unproven: no proof was run on this version of the environment"
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def _summary(device: str, jobs: list[JobInfo]) -> str:
     if any(job.is_over and not job.succeeded for job in jobs):
         return f"FAILED on the {device.upper()}"
     if not jobs or not all(job.is_over for job in jobs):
-        return "unproven: the proof job is still queued" if jobs else _NEVER_RUN
+        return "unproven: the proof job is still queued" if jobs else "unproven: no proof was run"
     results = [records.decode(job.result) for job in jobs]
     place = " and ".join(dict.fromkeys(result.get("gpu", "CPU") for result in results))
     text = f"passed on the {place}: matmul, convolution, FFT, and a loss that fell from "
@@ -98,8 +97,11 @@ def standing_summary(cluster: Cluster, build: Build, prefix: str, version: str) 
         for key, job in jobs.items()
         if job.record.get("pool") and key == _key([build.label, build.source, job.record["pool"]])
     ]
-    on_cpu = jobs.get(_key([f"{prefix}/bin/python", version]))
-    return _summary("gpu", on_gpus) if on_gpus else _summary("cpu", [on_cpu] if on_cpu else [])
+    if on_gpus:
+        return _summary("gpu", on_gpus)
+    if on_cpu := jobs.get(_key([f"{prefix}/bin/python", version])):
+        return _summary("cpu", [on_cpu])
+    return "unproven: no proof was run on this version of the environment"
 
 
 def _key(subject: list[str]) -> str:
