@@ -130,7 +130,9 @@ class JobAgent(NodeAgent):
             saved = SavedParameters(folder, files)
             self._record_parameters = lambda is_last: saved.record(wandb.configs(), is_last)
             readers += [*printed, HuggingFaceReader(files)]
-        self.training = TrainingCollector(folder, readers)
+            self.training = TrainingCollector(folder, readers, partial(_find_files, tree, wandb))
+        else:
+            self.training = TrainingCollector(folder, readers)
         self.collectors.update(rules=self, job=JobCollector(tree), training=self.training)
         self._logs = [each for each in readers if isinstance(each, PrintedReader)]
         self._files = [each for each in readers if isinstance(each, FileReader)]
@@ -218,6 +220,12 @@ class JobAgent(NodeAgent):
         temporary = self._attempt_folder / f".{name}-{os.getpid()}"
         temporary.write_text(text + "\n", encoding="utf-8")
         temporary.replace(self._attempt_folder / name)
+
+
+def _find_files(tree: ProcessTree, wandb: WandbReader) -> None:
+    tree.refresh()
+    wandb.follow_services()
+    wandb.files.search_early()
 
 
 def _time_out(*_: object) -> None:

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import time
+from typing import Callable
 
 from provision_agent.readings import Readings
-from provision_agent.spool import TrainingSpool
+from provision_agent.spool import TrainingSpool, has_room_for
 from provision_agent.training.files import FileReader, SpooledValues
 from provision_agent.training.precedence import LIVE_ORDER, Precedence
 from provision_agent.training.progress import Progress
-from provision_agent.training.reader import Reader, TimedStep
+from provision_agent.training.reader import COUNTERS, Reader, TimedStep
 from provision_agent.training.unread import ReaderState
 
-# wandb flushes every 15 seconds. What is printed first waits that long, so as not to begin a second series.
+# wandb flushes every 15 seconds. A new name waits that long for a better source, so as not to begin a second series.
 AWAIT_FILE_S = 20
 
 
 class TrainingCollector:
-    def __init__(self, folder: str, readers: list[Reader]) -> None:
+    def __init__(
+        self, folder: str, readers: list[Reader], find_files: Callable[[], None] = lambda: None
+    ) -> None:
+        """The best reader first. `find_files` looks for files that were begun since the readers last did."""
+        self._find_files = find_files
         self.readers, sources = readers, [each.source for each in readers]
         self._outputs = {
             reader: _Output(TrainingSpool(folder, reader.source, stream=sources[:at].count(reader.source)))
@@ -30,7 +35,6 @@ class TrainingCollector:
         self._latest: dict[tuple[str, str], float] = {}
         self.heard_at = max((each.spool.last_ms for each in self._outputs.values()), default=0) / 1000 or None
         self._longest_pause = 0.0
-        self._awaits_until: float | None = None
 
     def take(self, reader: Reader, is_last: bool) -> None:
         steps, output = reader.read(is_last), self._outputs.get(reader)
@@ -42,9 +46,14 @@ class TrainingCollector:
             output.waiting += steps
         for step in steps:
             self._note(reader.source, *step)
-        if output and (is_last or reader.source != "printed" or not self._awaits_file(bool(steps))):
-            steps, output.waiting = output.waiting, []
-            output.spool.write(steps, self._precedence.superseded[reader.source])
+        if output:
+            superseded = self.superseded(reader.source)
+            if output.note_names(steps) - superseded and not is_last:
+                self._find_files()
+            better = self.readers[: self.readers.index(reader)]
+            awaits_file = not is_last and any(each.is_expected for each in better)
+            awaited = output.recent_names() - superseded if awaits_file else set()
+            output.spool.write(output.take_until(awaited), superseded)
 
     def note_done(self, moment: float, share: float) -> None:
         """As the trainer itself counts it."""
@@ -86,11 +95,6 @@ class TrainingCollector:
         output = self._outputs[reader]
         return ReaderState(reader, self.superseded(reader.source), output.spooled, output.spool.size)
 
-    def _awaits_file(self, has_printed: bool) -> bool:
-        if has_printed and self._awaits_until is None:
-            self._awaits_until = time.monotonic() + AWAIT_FILE_S
-        return time.monotonic() < (self._awaits_until or 0) and any(each.is_expected for each in self.readers)
-
     def _note(self, source: str, moment: float, values: dict[str, float], totals: dict[str, float]) -> None:
         self._progress[source].note(moment, values, totals)
         self._longest_pause = max(self._longest_pause, moment - (self.heard_at or moment))
@@ -105,6 +109,7 @@ class _Output:
     def __init__(self, spool: TrainingSpool) -> None:
         self.spool = spool
         self.waiting: list[TimedStep] = []
+        self._first_seen: dict[str, float] = {}
         self._steps = spool.count_earlier()
         self.spooled = SpooledValues()
         self.spooled.add(spool.earlier())
@@ -112,3 +117,23 @@ class _Output:
     def new_steps(self, steps: list[TimedStep]) -> list[TimedStep]:
         old, self._steps = self._steps, max(0, self._steps - len(steps))
         return steps[old:]
+
+    def note_names(self, steps: list[TimedStep]) -> set[str]:
+        """Returns the new ones."""
+        new = set()
+        for name in set().union(*(values for _, values, _ in steps)).difference(self._first_seen, COUNTERS):
+            if has_room_for(name, len(self._first_seen)):
+                self._first_seen[name] = time.monotonic()
+                new.add(name)
+        return new
+
+    def recent_names(self) -> set[str]:
+        since = time.monotonic() - AWAIT_FILE_S
+        return {name for name, moment in self._first_seen.items() if moment > since}
+
+    def take_until(self, names: set[str]) -> list[TimedStep]:
+        """The waiting steps before the first that has one of these. A spool keeps their order."""
+        held = (at for at, (_, values, _) in enumerate(self.waiting) if not names.isdisjoint(values))
+        count = next(held, len(self.waiting)) if names else len(self.waiting)
+        steps, self.waiting = self.waiting[:count], self.waiting[count:]
+        return steps

@@ -18,6 +18,7 @@ from provision_agent.training.reader import COUNTERS, Reader, TimedStep
 MAX_FOLDERS, MAX_ENTRIES = 500, 5000  # in a search, and in a folder
 MAX_FILES = 1000  # for each reader
 SEARCH_EVERY_S, LONGEST_SEARCH_PAUSE_S = 2.0, 60.0
+EARLY_SEARCHES_S = 2.0
 READ_FOR_S = 1.0  # at a time
 CLOCKS_DIFFER_S = 60
 HYDRA_FOLDER = ".hydra"
@@ -49,7 +50,7 @@ class JobFiles:
         self.since, self._written_since = since, since if written_since is None else written_since
         self.has_process: Callable[[int], bool] = pids.__contains__
         self.visitors: list[Callable[[Folder], None]] = []
-        self._search_at, self.has_ended = 0.0, False
+        self._search_at, self._early_s, self.has_ended = 0.0, 0.0, False
         self.written_until = math.inf  # what changes later is another attempt's or job's
 
     def has_changed(self, folder: Path) -> bool:
@@ -73,6 +74,15 @@ class JobFiles:
                         visit(folder)
         pause = max(SEARCH_EVERY_S, 1000 * (time.monotonic() - started))
         self._search_at = started + min(pause, LONGEST_SEARCH_PAUSE_S)
+
+    def search_early(self) -> None:
+        """Until such searches have taken EARLY_SEARCHES_S in all."""
+        if self._early_s < EARLY_SEARCHES_S:
+            started, self._search_at = time.monotonic(), 0.0
+            try:
+                self.search(is_last=False)
+            finally:
+                self._early_s += time.monotonic() - started
 
     def _walk(self, top: str, is_shared: bool) -> Iterator[Folder]:
         """Folders that have changed go first, and the newest of them, so that data cannot use up the search."""
@@ -108,7 +118,6 @@ class FileReader(Reader):
         self.files = files
         self.unfinished: set[str] = set()  # those that `events` did not read to their end
         self._seen: dict[str, tuple[int, int]] = {}  # each one's size and time, when it was last read
-        self._has_steps = False
         files.visitors.append(self._visit)
 
     def find(self, folder: Folder) -> Iterable[str]:
@@ -120,7 +129,7 @@ class FileReader(Reader):
         raise NotImplementedError
 
     def expect(self) -> None:
-        self.is_expected = not self._has_steps
+        self.is_expected = True
 
     def follow(self, path: str) -> None:
         with suppress(FileNotFoundError):
@@ -144,12 +153,9 @@ class FileReader(Reader):
                     events.extend(self.events(path))
         self.is_behind = bool(self.unfinished)
         since, until = self.files.since, time.time() + CLOCKS_DIFFER_S
-        steps = _as_steps(
+        return _as_steps(
             event for event in events if event[2] and since <= event[0] < until and abs(event[1]) < 1e19
         )
-        if steps:
-            self._has_steps, self.is_expected = True, False
-        return steps
 
     def _visit(self, folder: Folder) -> None:
         for name in self.find(folder):

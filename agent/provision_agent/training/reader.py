@@ -19,7 +19,7 @@ class Reader:
     source: str
     is_spooled = False  # by whoever wrote it
     is_behind = False  # it has more to read at once
-    is_expected = False  # its trainer has begun a file, and has yet to flush a step to it
+    is_expected = False  # its trainer has begun a file, to which it may yet flush what others have reported
 
     def read(self, is_last: bool) -> list[TimedStep]:
         """The steps since the last call."""

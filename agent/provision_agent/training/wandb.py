@@ -48,11 +48,14 @@ class WandbReader(FileReader):
         super().follow(os.path.realpath(path))
 
     def read(self, is_last: bool) -> list[TimedStep]:
+        self.follow_services()
+        return super().read(is_last)
+
+    def follow_services(self) -> None:
         self._is_service = {pid: self._is_service[pid] for pid in self._pids if pid in self._is_service}
         for pid in () if self.files.has_ended else self._pids:
             with suppress(OSError):
                 self._follow_open_runs(pid)
-        return super().read(is_last)
 
     def events(self, path: str) -> Iterator[Event]:
         run = self._runs.setdefault(path, _Run(Path(path)))
