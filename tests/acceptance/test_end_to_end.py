@@ -58,6 +58,13 @@ def test_torch_was_downloaded_once_and_while_conda_was_installed(provisioned):
     assert len([*root.glob("package-cache/uv/wheels-v*")]) == 1  # each release of uv has its own
 
 
+def test_conda_compiled_no_file_that_nothing_imports(provisioned):
+    root = provisioned.user.home / ".provision"
+    for prefix in ("conda-base", "envs/*/versions/*/env"):
+        unused = next(root.glob(f"{prefix}/lib/python3.*/site-packages/setuptools/command/bdist_rpm.py"))
+        assert not [*unused.parent.glob("__pycache__/bdist_rpm.*")]
+
+
 def test_prometheus_has_the_cpu_proofs_falling_loss(first_install):
     job = first_install.result.json["proof"]["runs"][0]["job"]
     (series,) = [each for each in first_install.losses if each["metric"]["job_id"] == job]

@@ -16,7 +16,7 @@ if [ -n "$INSTALLER" ]; then
 else
     stage install "installing conda with micromamba"
     # shellcheck disable=SC2034  # for the scripts after this one
-    CONDA_COMMAND=(env CONDA_PKGS_DIRS="$CACHE/micromamba" "$MICROMAMBA" --root-prefix "$CACHE/micromamba")
+    CONDA_COMMAND=(env -u PYTHONPATH CONDA_PKGS_DIRS="$CACHE/micromamba" "$MICROMAMBA" --root-prefix "$CACHE/micromamba")
     export MAMBA_LOG_BACKTRACE=0 # and no --quiet, under which it does not say why it failed
     conda_create "$BASE" conda.txt conda python=3.12 || exit
 fi

@@ -44,7 +44,11 @@ await_prefetch() {
 outside_home() {
     local settings=${CONDARC:-$HOME/.condarc}
     [ -e "$settings" ] || settings= # micromamba stops at a file that is named but absent
-    env -u CONDARC ${settings:+"CONDARC=$settings"} NETRC="${NETRC:-$HOME/.netrc}" HOME="$TMPDIR" "$@"
+    # It and its installer also compile all Python files, with a process for each of a login node's cores, and have
+    # no setting against that. So they get an empty compileall, and Python compiles what is used, as with uv.
+    mkdir -p "$TMPDIR/no-compile" && : >"$TMPDIR/no-compile/compileall.py" || return
+    env -u CONDARC ${settings:+"CONDARC=$settings"} NETRC="${NETRC:-$HOME/.netrc}" HOME="$TMPDIR" \
+        PYTHONPATH="$TMPDIR/no-compile" "$@"
 }
 
 # conda_create PREFIX LIST_FILE SPEC...: from the carried packages in LIST_FILE, if there is one.
