@@ -1,12 +1,15 @@
 """What Slurm and a log say of a job."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from provision.core.jobs import JobStatus
 from provision.jobs.diagnosis.diagnose import diagnose
-from provision.metrics.results import last_printed
+from provision.metrics.results import last_printed, read_results_of
 from provision.schedulers.slurm.availability import gpus_in_use
 from provision.schedulers.slurm.squeue import parse_sacct, parse_squeue
+from provision.ssh.remote import LocalRemote
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "fit.py", line 3, in <module>\n'
 OOM = TRACEBACK + "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. "
@@ -91,6 +94,14 @@ def test_a_gpu_that_someone_else_has_filled():
 def test_the_last_printed_numbers():
     log = "12:30:01 Epoch: 1/9 loss: 2.5\n{'loss': 1e-3, 'val/acc': 0.75} norm=nan, torch: 2.7.1"
     assert last_printed(log) == {"loss": 0.001, "val/acc": 0.75, "norm": "nan"}
+
+
+@pytest.mark.parametrize(("lines", "shift"), [(1, 0), *((200, shift) for shift in range(0, 16, 3))])
+def test_the_end_of_a_long_log_gives_no_part_of_a_name(tmp_path, lines, shift):
+    (log := tmp_path / "log").write_text("grad_norm: 1.25\n" * lines + " " * shift)
+    job = SimpleNamespace(id=tmp_path.name, began=1, folder=str(tmp_path), log=lambda: str(log), home=None)
+    tracker = SimpleNamespace(remote_at=lambda _: LocalRemote())
+    assert read_results_of(tracker, [job]) == {job.id: {"grad_norm": 1.25}}
 
 
 @pytest.mark.parametrize("start", [b"", b"\0" * 4096])

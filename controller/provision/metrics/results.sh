@@ -12,6 +12,15 @@ last_values() {
         }'
 }
 
+# Without the word that the cut falls in, whose rest would pass for a name.
+end_of_log() {
+    if [ "$(tail -c 1001 "$1" | wc -c)" -le 1000 ]; then
+        tail -c 1000 "$1"
+    else
+        tail -c 1001 "$1" | LC_ALL=C sed '1s|^[[:alnum:]_/@.-]*||'
+    fi
+}
+
 eval "set -- $TASKS"
 while [ $# -gt 0 ]; do
     latest=$(latest_attempt "$1")
@@ -23,7 +32,7 @@ while [ $# -gt 0 ]; do
         [ ! -f "$file" ] || last_values <"$file"
     done
     section "printed ${1##*/}"
-    tail -c 1000 "$2" 2>/dev/null
+    end_of_log "$2" 2>/dev/null
     shift 2
 done
 exit 0
