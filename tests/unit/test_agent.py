@@ -15,9 +15,11 @@ from provision_agent import recorder, spool, tensors
 from provision_agent.catalogue import METRICS
 from provision_agent.collectors import host
 from provision_agent.collectors.visible_gpus import job_gpus
-from provision_agent.readings import rows
+from provision_agent.readings import Readings, rows
 from provision_agent.training.collector import TrainingCollector
 from provision_agent.training.files import JobFiles
+from provision_agent.training.lightning import LightningReader
+from provision_agent.training.mlflow import MlflowReader
 from provision_agent.training.printed.reader import PrintedReader
 from provision_agent.training.reader import Tail
 from provision_agent.training.tensorboard import TensorBoardReader
@@ -295,6 +297,40 @@ def test_an_agent_that_follows_a_killed_one_records_each_step_once(tmp_path):
     assert agent_reads("", "").heard_at == pytest.approx(time.time(), abs=60)  # so that a stall still shows
     recorded = sorted(value for each in records(tmp_path, "training") for value in each["values"].values())
     assert recorded == [0.1, 0.2, 0.3, 1.5, 2.5, 3.5]
+
+
+@pytest.mark.parametrize("flush_s", [15, 120])
+def test_the_step_rate_holds_between_a_trainers_flushes_and_sinks_in_a_stall(tmp_path, monkeypatch, flush_s):
+    now, run = int(time.time()), tmp_path / ("a" * 32)
+    (run / "metrics").mkdir(parents=True)
+    (run / "meta.yaml").touch()
+    lines = (f"{(now - flush_s + second) * 1000} 0.5 {2 * second}\n" for second in range(flush_s + 1))
+    (run / "metrics/loss").write_text("".join(lines))
+    agent = TrainingCollector(str(tmp_path), [MlflowReader(JobFiles([str(tmp_path)], now - 200))])
+    agent.take(agent.readers[0], is_last=False)
+
+    def rate_after(seconds):
+        monkeypatch.setattr(time, "time", lambda: now + seconds)
+        agent.collect(readings := Readings(), is_last=False)
+        return next(value for name, _, value in rows(readings.tables()) if name.endswith("per_second"))
+
+    assert rate_after(flush_s + 3) == 2 and rate_after(4 * flush_s) < 0.5
+
+
+def test_lightnings_step_rate_is_absent_until_its_second_flush(tmp_path):
+    now, table = time.time(), tmp_path / "version_0/metrics.csv"
+    table.parent.mkdir()
+    agent = TrainingCollector(str(tmp_path), [LightningReader(JobFiles([str(tmp_path)], now - 200))])
+
+    def rates_after(steps, moment):
+        table.write_text("step,loss\n" + "".join(f"{step},0.5\n" for step in range(49, steps, 50)))
+        os.utime(table, (moment, moment))
+        agent.take(agent.readers[0], is_last=False)
+        agent.collect(readings := Readings(), is_last=False)
+        return [value for name, _, value in rows(readings.tables()) if name.endswith("per_second")]
+
+    assert rates_after(100, now - 100) == []
+    assert rates_after(200, now) == [pytest.approx(1)]
 
 
 def test_what_a_full_disk_cuts_short_is_completed_when_there_is_room(tmp_path):

@@ -46,6 +46,8 @@ class TrainingCollector:
             output.waiting += steps
         for step in steps:
             self._note(reader.source, *step)
+        if steps and isinstance(reader, FileReader):
+            self._progress[reader.source].note_flush(time.time() - steps[0][0], reader.has_times)
         if output:
             superseded = self.superseded(reader.source)
             if output.note_names(steps) - superseded and not is_last:

@@ -114,6 +114,8 @@ def _is_searched(folder: str) -> bool:
 class FileReader(Reader):
     """A subclass finds its files, and reads on in one."""
 
+    has_times = True  # or else its steps are spread between two flushes
+
     def __init__(self, files: JobFiles) -> None:
         self.files = files
         self.unfinished: set[str] = set()  # those that `events` did not read to their end

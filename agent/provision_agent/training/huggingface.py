@@ -30,7 +30,7 @@ class _History(NamedTuple):
 
 
 class HuggingFaceReader(FileReader):
-    source = "huggingface"
+    source, has_times = "huggingface", False
 
     def __init__(self, files: JobFiles) -> None:
         super().__init__(files)

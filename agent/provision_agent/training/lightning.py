@@ -23,7 +23,7 @@ _VERSION = re.compile(r"version_\d+")
 
 
 class LightningReader(FileReader):
-    source = "lightning"
+    source, has_times = "lightning", False
 
     def __init__(self, files: JobFiles) -> None:
         super().__init__(files)

@@ -9,6 +9,7 @@ from typing import Iterable
 
 RATE_WINDOW_S = 120
 SHORTEST_ESTIMATE_S = 10
+SHORTEST_STALL_S = 10
 # Mixed precision throws up a stray NaN and recovers.
 DIVERGED_AFTER_STEPS, DIVERGED_AFTER_S = 5, 20
 _WHOLE_LOSS = re.compile(r"(?i)(?:(?:train|training|total)[_/. ])*loss(?:[_/. ](?:train|total|step))?")
@@ -69,6 +70,7 @@ class Progress:
         self._names: set[str] = set()
         self.loss_name: str | None = None
         self._has_been_sound = False
+        self._flush_s = 0.0
 
     def note(self, moment: float, values: dict[str, float], totals: dict[str, float]) -> None:
         self._totals.update(totals)
@@ -89,11 +91,18 @@ class Progress:
             self._fractions = [*([] if is_anew else self._fractions[:1]), (moment, fraction)]
         self._note_loss(moment, values)
 
+    def note_flush(self, waited_s: float, has_times: bool) -> None:
+        """How long steps lay in the trainer's buffer. As long a silence is no stall."""
+        if not has_times and not self._flush_s:  # nothing tells how long the first flush's steps took
+            self._recent = deque([*self._recent][-1:])
+        self._flush_s = min(max(waited_s, SHORTEST_STALL_S), RATE_WINDOW_S)
+
     def rate(self, now: float) -> float | None:
         if len(self._recent) < 2:
             return None
         (start, first), (end, last) = self._recent[0], self._recent[-1]
-        end = now if now - end > max(10, 3 * (end - self._recent[-2][0])) else end  # a stall brings it down
+        if now - end > max(SHORTEST_STALL_S, 3 * (end - self._recent[-2][0]), 2 * self._flush_s):
+            end = now  # a stall brings it down
         return (last - first) / (end - start) if end - start >= 1 else None
 
     @property
