@@ -181,7 +181,7 @@ def _gist(log: str) -> str:
     explanation = re.split(
         r"\n\s*(?:hint|help):|\nCurrent channels", log[starts[-1] :].strip().removeprefix("error: ")
     )[0]
-    line = " ".join(re.sub(r"[^ -~]", " ", explanation).split())
+    line = " ".join(re.sub(r"[^ -~]", " ", explanation).split()).replace(" cause: ", ": ")
     return (
         f"{log}\n{line if len(line) <= 500 else f'{line[:250]} ... {line[-245:]}'}"  # the first cause is last
     )

@@ -74,7 +74,7 @@ class Installer:
                 failures.append(failure)
                 if len(failures) == MAX_BUILDS_TRIED:
                     raise
-                self._ui.tell("warning", f"{failure.cause}; trying the next best")
+                self._ui.tell("warning", f"{failure.cause.rstrip('.')}; trying the next best")
                 if failure.source_failed and target.choice.build.source in self.package_sources.direct:
                     self.package_sources.give_up_on(target.choice.build.source)
                 else:
