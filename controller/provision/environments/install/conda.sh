@@ -15,6 +15,7 @@ if [ -n "$INSTALLER" ]; then
     outside_home env -u CONDA_PKGS_DIRS bash "$TMPDIR/installer.sh" -b -p "$BASE" || exit
 else
     stage install "installing conda with micromamba"
+    # The empty compileall that outside_home puts on PYTHONPATH is for conda alone.
     # shellcheck disable=SC2034  # for the scripts after this one
     CONDA_COMMAND=(env -u PYTHONPATH CONDA_PKGS_DIRS="$CACHE/micromamba" "$MICROMAMBA" --root-prefix "$CACHE/micromamba")
     export MAMBA_LOG_BACKTRACE=0 # and no --quiet, under which it does not say why it failed
