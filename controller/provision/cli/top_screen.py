@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from rich.text import Text
 
 from provision.core.formatting import span
+from provision.core.frozen import frozen
 from provision.core.safe_text import printable
 from provision.metrics.notices import as_lines
 
@@ -17,7 +17,7 @@ STALE_S = 60
 _STATES = {"RUNNING": "green", "COMPLETED": "green", "PENDING": "yellow", "CANCELLED": "dim"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Glyphs:
     full: str
     empty: str

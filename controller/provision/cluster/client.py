@@ -21,6 +21,7 @@ from provision.config.settings import (
 )
 from provision.core import cluster_state
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
+from provision.core.frozen import frozen
 from provision.core.safe_text import is_minted_id
 from provision.core.threads import in_background
 from provision.core.ui import UI
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from provision.jobs.tracker import Tracker
 
 
-@dataclass(frozen=True)
+@frozen
 class JobList:
     jobs: list[tuple[Tracker, JobInfo]]  # oldest first
     unreachable: dict[str, str]  # clusters and nodes that did not answer, and why

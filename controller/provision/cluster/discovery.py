@@ -1,7 +1,6 @@
 """`provision init`: make a playbook by looking at the site."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from provision.config.settings import Settings
 from provision.config.yaml_file import as_yaml
 from provision.core import records
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.safe_text import slug
 from provision.core.sources import SOURCES
 from provision.core.ui import UI
@@ -22,7 +22,7 @@ from provision.ssh.script import Output, script
 MAX_LISTED = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class DiscoveryResult:
     path: Path
     text: str

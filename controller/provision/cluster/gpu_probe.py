@@ -1,12 +1,13 @@
 """Which GPUs a cluster has. Behind a queue that takes a job, since the login node has none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.node import NodeFacts, parse_node
 from provision.cluster.shared_root import root_witness
 from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu, Machine, capabilities_named, identify
 from provision.core.jobs import NodePool
 from provision.core.units import expand_nodes
@@ -19,7 +20,7 @@ MAX_PROBE_AGE_S = 14 * 86400
 _NO_GPU_HERE = ("no_devices", "driver_not_loaded")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hardware:
     machine: Machine
     pools: list[tuple[NodePool, tuple[Gpu, ...]]]

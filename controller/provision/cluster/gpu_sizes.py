@@ -1,13 +1,14 @@
 """The memory of each kind of GPU on a cluster, and which kinds are large enough, under any scheduler."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.node import parse_node
 from provision.cluster.gpu_probe import probe_request, ran_in
 from provision.core.errors import UsageError
 from provision.core.formatting import memory_text, some
+from provision.core.frozen import frozen
 from provision.core.gpu_memory import is_slice, possible_sizes_mib, probed_sizes_mib
 from provision.core.jobs import NodePool
 from provision.core.records import Record
@@ -18,7 +19,7 @@ RETRY_PROBE_S = 86400  # after one that read nothing
 MAX_PROBES = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class SizedPool:
     pool: NodePool
     sizes_mib: frozenset[int]  # each GPU has one of these; empty if nothing says

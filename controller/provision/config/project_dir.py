@@ -1,12 +1,12 @@
 """The user's working directory: which project it is in, and what a path typed there means."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from provision.config.playbook_folders import SUFFIXES
+from provision.core.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectDir:
     folder: Path
     subfolder: str  # the working directory within it, and so where a job starts

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from provision.config.text_file import is_file, path_from
 from provision.config.validation import checked, read_checked
 from provision.core import cluster_state, home, units
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.safe_text import slug
 from provision.core.sources import Sources
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 DEFAULT_ROOT = "~/.provision"
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     name: str  # in messages, and the `cluster` label of metrics
     reference: str  # what --cluster takes to reach it again from any folder

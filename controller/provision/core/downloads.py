@@ -1,7 +1,7 @@
 """Downloads to the laptop: checked against the publisher's SHA-256, cached, and resumable."""
 
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from requests.adapters import HTTPAdapter, Retry
 
 from provision.core.errors import ProvisionError, TemporaryError
 from provision.core.fingerprint import sha256_of
+from provision.core.frozen import frozen
 from provision.core.home import cache_folder
 from provision.core.records import make_private_folder
 from provision.core.ui import UI
@@ -20,7 +21,7 @@ from provision.core.ui import UI
 TIMEOUT_S = (5, 120)  # to connect, and between bytes
 
 
-@dataclass(frozen=True)
+@frozen
 class Download:
     url: str
     name: str

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.versions import Numbers, dotted, numbers
 
 _DATA = Path(__file__).with_name("data")
@@ -16,14 +16,14 @@ _SAME_ARCHITECTURE = re.compile(r"(?i)\b(laptop gpu|with max-q design|mig)\b|\dg
 _ARCH_ALIASES = {"amd64": "x86_64", "x86-64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     os: str = "linux"
     arch: str = "x86_64"
     system: Numbers | None = None  # the version of glibc, or of macOS
 
 
-@dataclass(frozen=True)
+@frozen
 class Gpu:
     name: str
     capability: Numbers | None  # None only while a probe is queued and Slurm's name for it says nothing

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from itertools import groupby
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.gpu_memory import model_among
 
 MAX_TASKS = 10_000
@@ -46,7 +47,7 @@ class JobState(str, Enum):
         return self in JobState.__members__ and self not in (JobState.PENDING, JobState.RUNNING)
 
 
-@dataclass(frozen=True)
+@frozen
 class JobStatus:
     state: JobState
     exit_code: int | None = None
@@ -58,7 +59,7 @@ class JobStatus:
         return self.state + code + (f": {self.reason}" if self.reason else "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Resources:
     """None leaves it to a default. GPUs and memory are for each node."""
 
@@ -76,7 +77,7 @@ class Resources:
     gpu_memory_mib: int | None = None  # the least that each GPU must have
 
 
-@dataclass(frozen=True)
+@frozen
 class NodePool:
     """Nodes that are taken to have the same GPUs."""
 
@@ -94,7 +95,7 @@ class NodePool:
         return self.gpu_type or model_among(self.hints) or f"the GPU of {self.nodes[0]}"
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuChoice:
     """One place where a job that asks for GPU memory may start."""
 
@@ -106,7 +107,7 @@ class GpuChoice:
     refusal: str | None = None  # why the job is not sent there
 
 
-@dataclass(frozen=True)
+@frozen
 class Allocation:
     """What a scheduler has made of the resources that were asked for: checked, and with defaults filled in."""
 
@@ -132,7 +133,7 @@ class Allocation:
         return self.resources.nodes or 1
 
 
-@dataclass(frozen=True)
+@frozen
 class JobSpec:
     """All that a scheduler is told of a job."""
 

@@ -1,9 +1,9 @@
 """Where things are under the root on a cluster. docs/architecture.md draws the tree."""
 
-from dataclasses import dataclass
+from provision.core.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     root: str
 

@@ -1,10 +1,10 @@
 """Where software comes from: the publishers' addresses, and the mirrors that replace them."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 
 from provision.core import home, records
+from provision.core.frozen import frozen
 
 SOURCES = ("pypi", "pytorch", "conda-forge")  # of torch
 MINICONDA_FOLDER = "https://repo.anaconda.com/miniconda"
@@ -30,7 +30,7 @@ def default_pypi() -> str:
     return str(url)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sources:
     miniconda: str = MINICONDA_FOLDER
     miniforge: str = MINIFORGE_FOLDER

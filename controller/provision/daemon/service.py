@@ -4,17 +4,17 @@ import os
 import plistlib
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 from provision.core import daemon_files, home, records
 from provision.core.errors import ProvisionError, last_line
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.platform import system
 
 
-@dataclass(frozen=True)
+@frozen
 class Service:
     path: Path
     definition: str

@@ -2,10 +2,10 @@
 
 import logging
 import threading
-from dataclasses import dataclass
 
 from provision.core import daemon_files, records
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.daemon.logins import Logins
 from provision.ssh.tunnel import FarEnd, Tunnel
@@ -15,7 +15,7 @@ MAX_FOR_A_LOGIN = 5  # each takes one of the few channels that sshd allows
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Held:
     spec: Record
     tunnel: Tunnel

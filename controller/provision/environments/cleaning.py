@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 from provision.cluster.cluster import Cluster
 from provision.core import cluster_state
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.core.safe_text import slug
 from provision.environments.activation import set_bashrc_line
 from provision.environments.manage import env_names
@@ -29,7 +29,7 @@ _TURN = re.compile(r"turns/[^/]+/\d+")
 _ENV_FILES = ("activate", "selection.json", "choices.json", IMAGE_FILE, "by-gpu", "current")
 
 
-@dataclass(frozen=True)
+@frozen
 class Inventory:
     paths: list[str]  # under the root
     busy: set[str]  # versions that a job or a process is using, and jobs that are running

@@ -1,9 +1,10 @@
 """The shell lines that give a job, or a command on the login node, its environment."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from provision.cluster.cluster import Cluster
+from provision.core.frozen import frozen
 from provision.core.jobs import SECRETS_VARIABLE
 from provision.core.records import Record
 from provision.environments import activation
@@ -19,7 +20,7 @@ echo "added=$(added_to "${{python%/env/bin/python}}" | sed 's|.*/||' | tr '\\n' 
 ) 2>/dev/null >>"${{PROVISION_SPOOL%/*}}/notes" || :"""
 
 
-@dataclass(frozen=True)
+@frozen
 class JobEnv:
     """An environment as it is now. A job keeps this, whatever becomes of the environment."""
 

@@ -1,7 +1,6 @@
 """Proving an environment with a real job: on each kind of GPU, or on a CPU and on paper."""
 
 import re
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ from provision.cluster.gpu_probe import Hardware
 from provision.core import cluster_state, records
 from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu
 from provision.core.jobs import NodePool
 from provision.environments.builds.catalogue import Build, catalogue
@@ -30,7 +30,7 @@ _CURABLE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class ProofRun:
     """One proof job."""
 
@@ -51,7 +51,7 @@ class ProofRun:
         return {"job": self.job.id, "pool": self.job.record.get("pool"), "passed": self.passed, **kept}
 
 
-@dataclass(frozen=True)
+@frozen
 class Proof:
     device: str
     runs: list[ProofRun]

@@ -1,16 +1,17 @@
 """What a provisioning run takes, and what it gives back."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu
 from provision.environments.builds.choose import choices_as_json
 from provision.environments.proof import Proof
 from provision.environments.target import EnvTarget, InstallStep
 
 
-@dataclass(frozen=True)
+@frozen
 class ProvisionOptions:
     dry_run: bool = False
     proof: str | None = None
@@ -22,7 +23,7 @@ class ProvisionOptions:
     is_for_job: bool = False  # which has chosen its partition itself
 
 
-@dataclass(frozen=True)
+@frozen
 class ProvisionResult:
     cluster: str
     dry_run: bool

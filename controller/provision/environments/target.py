@@ -1,14 +1,15 @@
 """What a provisioning run works towards, and the steps that it takes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from provision.core.frozen import frozen
 from provision.environments.builds.choose import BuildChoice
 from provision.environments.requirements.spec import PackageSet
 from provision.environments.versions import EnvCheck
 
 
-@dataclass(frozen=True)
+@frozen
 class EnvTarget:
     """One version of the environment that the plan calls for."""
 
@@ -28,7 +29,7 @@ class EnvTarget:
         return f"torch {self.choice.build.label}, Python {self.choice.python}, in {self.prefix}"
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallStep:
     name: str
     changed: bool  # in a dry run: would change

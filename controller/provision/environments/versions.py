@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from provision.cluster.cluster import Cluster
@@ -10,6 +10,7 @@ from provision.cluster.facts.site import with_setup
 from provision.core import records
 from provision.core.errors import last_line
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu
 from provision.core.records import Record
 from provision.core.versions import Numbers, dotted, numbers, run_together
@@ -25,7 +26,7 @@ MAX_HISTORY = 10
 IMAGE_FILE = "image.json"
 
 
-@dataclass(frozen=True)
+@frozen
 class EnvVersion:
     id: str
     build: Build
@@ -98,7 +99,7 @@ def _is_plain(record: Record) -> bool:
     return all(re.fullmatch(r"[\w.+]*", word or "", re.ASCII) for word in words)
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     default: str | None  # for where there is no GPU, such as the login node
     by_gpu: list[dict[str, str]]  # name, capability and version
@@ -146,7 +147,7 @@ class Selection:
         return Selection(new.default, new.by_gpu, earlier[:MAX_HISTORY])
 
 
-@dataclass(frozen=True)
+@frozen
 class EnvCheck:
     """What payloads/examine.py found."""
 

@@ -1,14 +1,16 @@
 """What a check finds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any, Literal
+
+from provision.core.frozen import frozen
 
 Status = Literal["ok", "warn", "critical", "unknown"]
 # As provision_health_status has them.
 LEVELS: dict[str, int] = {"unknown": -1, "ok": 0, "warn": 1, "critical": 2}
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     name: str
     status: Status

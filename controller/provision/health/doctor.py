@@ -7,6 +7,7 @@ from provision.cluster.cluster import Cluster, open_cluster
 from provision.cluster.facts.disk import GIB
 from provision.config.settings import Settings
 from provision.core.errors import ProvisionError, UsageError
+from provision.core.frozen import frozen
 from provision.core.ui import UI, ForwardingUI, Remark
 from provision.jobs.setup import SetupRequest, small
 
@@ -19,7 +20,7 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class DoctorCheck:
     name: str
     host: str

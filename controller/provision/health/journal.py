@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from provision.config.configuration import Group
 from provision.core import records
 from provision.core.fingerprint import fingerprint
 from provision.core.formatting import span
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.jobs import JobState
 from provision.core.records import Record
@@ -23,7 +24,7 @@ JUST_SUBMITTED_S = 600
 _NEAR_A_THRESHOLD, QUIET_S = ("gpu_temperature", "gpu_slowdown", "gpu_pcie", "job_memory", "job_time"), 1800
 
 
-@dataclass(frozen=True)
+@frozen
 class Journal:
     cluster: str
 

@@ -1,16 +1,17 @@
 """What differs between two jobs. Pure."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from provision.core import records
+from provision.core.frozen import frozen
 from provision.jobs.kept import KeptJob
 
 Differences = dict[str, tuple[Any, Any]]  # by name, the first job's and the second's; None where it has none
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     jobs: tuple[str, str]
     code: Differences

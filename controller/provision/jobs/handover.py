@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from provision.core import records
 from provision.core.errors import TemporaryError
+from provision.core.frozen import frozen
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
 from provision.schedulers.attempts import ATTEMPT_FUNCTIONS
@@ -22,7 +22,7 @@ MOVABLE_FILE = {"movable": "yes\n"}
 _ID = "<id>"  # handover.sh puts the scheduler's id in its place
 
 
-@dataclass(frozen=True)
+@frozen
 class JobCopy:
     remote: Remote
     folder: str

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState, JobStatus, Resources
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 RECIPE_FILE, PATCH_FILE, GIT_FILE = "recipe.json", "changes.patch", "bin/git"
 
 
-@dataclass(frozen=True)
+@frozen
 class JobInfo:
     """A job, or one task of an array, whose id is the job's with `_N`."""
 

@@ -1,9 +1,8 @@
 """What an earlier job's folder keeps of how it was made."""
 
-from dataclasses import dataclass
-
 from provision.core import records
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.jobs.job import GIT_FILE, PATCH_FILE, RECIPE_FILE, JobInfo
 from provision.jobs.packages import as_it_started
@@ -11,7 +10,7 @@ from provision.jobs.tracker import Tracker
 from provision.ssh.script import script
 
 
-@dataclass(frozen=True)
+@frozen
 class KeptJob:
     job: JobInfo
     recipe: Record  # empty for a job from a release that kept none

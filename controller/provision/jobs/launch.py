@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from provision.core import records
 from provision.core.errors import TemporaryError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.jobs import SECRETS_VARIABLE, JobSpec
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -19,7 +20,7 @@ SUBMIT_TIMEOUT_S = 600  # three tries at a scheduler that times out, after waiti
 _TAKE_SECRETS = 'export X="$(cat)"; [ -n "$X" ] || unset X'.replace("X", SECRETS_VARIABLE)
 
 
-@dataclass(frozen=True)
+@frozen
 class FolderContents:
     record: Record
     files: Callable[[Directives], dict[str, str]]  # run.sh among them
@@ -30,7 +31,7 @@ class FolderContents:
     awaits: Sequence[str] = ()  # the jobs that it depends on, which must not move from now on
 
 
-@dataclass(frozen=True)
+@frozen
 class Launched:
     job: JobInfo  # another run's, if that holds the key
     directives: Directives

@@ -8,6 +8,7 @@ from types import UnionType
 
 from provision.core import records
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState, JobStatus, Resources, array_tasks
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -126,7 +127,7 @@ def _upgraded(record: Record) -> Record:
     return record | {"resources": vars(Resources(**given)), "request": request}
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     folders: dict[str, JobFolder]
     layout: Layout

@@ -3,10 +3,11 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from secrets import token_hex
 
 from provision.core.errors import ProvisionError, TemporaryError, last_line
+from provision.core.frozen import frozen
 from provision.core.jobs import JobSpec, JobState, NodePool, Resources
 from provision.core.records import Record
 from provision.jobs.following import cancel, polls
@@ -21,7 +22,7 @@ from provision.ssh.script import LIBRARY, Output, failure, script
 _NO_SIZE = Resources()
 
 
-@dataclass(frozen=True)
+@frozen
 class SetupRequest:
     kind: str
     key: str

@@ -5,12 +5,12 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from provision.core import records
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.records import Record
 from provision.metrics import spool
@@ -21,7 +21,7 @@ HEALTH_STREAM = "@provision.health"  # written here, not fetched
 STREAM_NAME = re.compile(r"(?:(\w[\w.-]{0,99})@(\d{1,6})|@\w[\w.-]{0,99})", re.ASCII)
 
 
-@dataclass(frozen=True)
+@frozen
 class MetricStream:
     """One attempt of a job, named JOB@N, or one standing agent, named @NODE."""
 
@@ -74,7 +74,7 @@ class MetricStream:
             yield from spool.records_in(lines, self.correction_ms(path))
 
 
-@dataclass(frozen=True)
+@frozen
 class SpoolCache:
     cluster: str
     root: str

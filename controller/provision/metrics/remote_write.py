@@ -4,7 +4,6 @@ import logging
 import re
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 import cramjam
 
 from provision.core.errors import ProvisionError, TemporaryError
+from provision.core.frozen import frozen
 
 if TYPE_CHECKING:
     import requests
@@ -33,7 +33,7 @@ HOPELESS_AGE_MS = 3600_000
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@frozen
 class Destination:
     name: str
     url: str

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState
 from provision.jobs.job import JobInfo
 from provision.jobs.tracker import Tracker
@@ -19,7 +20,7 @@ EARLIER_S = 600
 Row = tuple[str, dict[str, str], float]
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeView:
     node: str
     heard_at: float

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from functools import partial
 
 from provision.cluster.client import Client
@@ -11,6 +11,7 @@ from provision.config.settings import Settings
 from provision.core import cluster_state
 from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.core.threads import in_background
 from provision.core.ui import UI, ForwardingUI, Question
 from provision.environments.description import describe_env
@@ -41,7 +42,7 @@ class _WithoutPrompts(ForwardingUI):
         return nullcontext()
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     settings: Settings
     request: Request

@@ -1,11 +1,11 @@
 """Whether a cluster could run a job, how long it would wait there, and when that is worth a move."""
 
 import time
-from dataclasses import dataclass
 
 from provision.cluster.cluster import Cluster
 from provision.core.errors import UsageError
 from provision.core.formatting import span
+from provision.core.frozen import frozen
 from provision.core.hardware import names_type
 from provision.core.jobs import Allocation
 from provision.core.records import Record
@@ -21,7 +21,7 @@ AT_ONCE_S = 60  # a scheduler's own pace; estimates below it are all the same
 LEAST_GAIN_S = 600  # a move costs the job its place in the queue
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     plan: Plan  # with no code
     wait_s: float | None  # None if it is full, and gives no estimate

@@ -8,6 +8,7 @@ from provision.config.project_dir import ProjectDir
 from provision.config.schema import Playbook, Project
 from provision.config.settings import Settings
 from provision.core import records
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.records import Record
 
@@ -55,7 +56,7 @@ class Candidate:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     to: str
     token: str

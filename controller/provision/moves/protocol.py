@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from secrets import token_hex
 
 from provision.cluster.cluster import read_cluster
 from provision.core import cluster_state
 from provision.core.errors import ProvisionError, TemporaryError
+from provision.core.frozen import frozen
 from provision.core.layout import Layout
 from provision.core.ui import UI
 from provision.jobs import handover, launch
@@ -25,7 +26,7 @@ from provision.submit.staging import Staged
 Connect = Callable[[Candidate], Connector]
 
 
-@dataclass(frozen=True)
+@frozen
 class Handover:
     job: MovableJob
     connect: Connect

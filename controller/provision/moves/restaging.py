@@ -1,9 +1,10 @@
 """A pending job made ready on another cluster, from its own folder: nothing comes from the project as it is now."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from provision.cluster.cluster import Cluster
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.environments.builds.request import TorchConstraints
 from provision.environments.job_env import JobEnv
 from provision.environments.readiness import ensure_env
@@ -22,7 +23,7 @@ from provision.submit.staging import Staged, send_all
 from provision.transfer.kept_snapshot import KeptSnapshot, kept_files
 
 
-@dataclass(frozen=True)
+@frozen
 class PendingJob:
     kept: KeptJob
     remote: Remote  # where its folder is

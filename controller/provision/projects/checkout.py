@@ -3,12 +3,12 @@
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from provision.config.project_dir import ProjectDir
 from provision.core import records
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.records import Record
 from provision.projects import git
@@ -20,7 +20,7 @@ _REMOTE = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Lineage:
     """What clones of one repository have in common."""
 

@@ -4,7 +4,7 @@ Claims are lines appended to one file. The first claim to a name owns it, and la
 """
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path, PurePath
 
@@ -13,6 +13,7 @@ from provision.config.settings import Settings
 from provision.core import records
 from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.core.safe_text import is_name, slug
@@ -25,7 +26,7 @@ from provision.ssh.script import quote, script
 MAX_TRIES = 5  # each is lost only to another project that claims the same name at the same moment
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim:
     name: str
     checkout: str

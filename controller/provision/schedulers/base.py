@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 from provision.config.settings import Settings
 from provision.core.errors import ProvisionError, UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import Allocation, JobSpec, JobStatus, NativeOptions, NodePool, Resources
 from provision.core.layout import Layout
 from provision.core.records import Record
@@ -19,7 +20,7 @@ from provision.ssh.remote import Remote
 from provision.ssh.script import Output
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     name: str
     state: str  # in the scheduler's words
@@ -30,7 +31,7 @@ class Node:
     memory_mib: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Partition:
     name: str
     is_default: bool
@@ -47,7 +48,7 @@ class Partition:
         return total
 
 
-@dataclass(frozen=True)
+@frozen
 class SchedulerContext:
     settings: Settings
     connector: Connector
@@ -59,7 +60,7 @@ class SchedulerContext:
     excluded: Mapping[str, str] = field(default_factory=dict)  # the nodes to keep off, and why
 
 
-@dataclass(frozen=True)
+@frozen
 class Directives:
     """A job as its scheduler will be asked for it."""
 
@@ -77,7 +78,7 @@ class Directives:
     warnings: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class WaitingJob:
     scheduler_id: str | None
     resources: Resources

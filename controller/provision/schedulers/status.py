@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState, JobStatus
 from provision.core.units import whole_number
 
@@ -27,14 +28,14 @@ class AttemptRecord:
         return max(0, ended - began) if began and ended else 0
 
 
-@dataclass(frozen=True)
+@frozen
 class QueuedJob:
     id: str  # of the whole job, for a task too
     status: JobStatus
     expected_start: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class AttemptState:
     attempt: AttemptRecord
     is_new: bool  # so new that its scheduler may not have it yet

@@ -5,12 +5,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from provision.core import records
 from provision.core.errors import ProvisionError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.platform import system
 from provision.core.ui import UI
 from provision.sessions.ssh_entry import config_path, entries_folder
@@ -20,7 +20,7 @@ START_WAIT_S = 10
 _EDITORS = {"code": ("VS Code", "Visual Studio Code"), "cursor": ("Cursor", "Cursor")}
 
 
-@dataclass(frozen=True)
+@frozen
 class DesktopEditor:
     command: str
     program: str

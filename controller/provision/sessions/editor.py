@@ -1,11 +1,12 @@
 """`provision open code`: an allocation, with this machine's editor connected to it or code-server running in it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from provision.cluster.client import Client
 from provision.cluster.cluster import Cluster
 from provision.core.errors import ProvisionError, last_line
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.core.threads import poll
 from provision.environments.install.tools import ensure_code_server
@@ -31,7 +32,7 @@ from provision.transfer import editors
 SERVER_WAIT_S = 180
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenEditor:
     listing: Record
     desktop: desktop.DesktopEditor | None

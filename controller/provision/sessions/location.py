@@ -1,9 +1,9 @@
 """Getting to the node that a job runs on."""
 
 import time
-from dataclasses import dataclass
 
 from provision.core.errors import ProvisionError, TemporaryError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState
 from provision.core.units import expand_nodes
 from provision.jobs import following
@@ -17,7 +17,7 @@ from provision.ssh.remote import Remote
 START_TIMEOUT_S = 600
 
 
-@dataclass(frozen=True)
+@frozen
 class JobLocation:
     node: str
     login: str | None  # the bare node whose login leads there; None for the host's

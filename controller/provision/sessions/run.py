@@ -3,13 +3,14 @@
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from provision.cluster.client import Client
 from provision.cluster.cluster import Cluster, read_cluster
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import Resources
 from provision.environments import job_env
 from provision.environments.job_env import JobEnv
@@ -32,7 +33,7 @@ _NEEDS_ENVIRONMENT = r"python[\d.]*|ipython|pip|torchrun|accelerate|hf|huggingfa
 _PANE_END = 'status=$?; [ $status = 0 ] || { echo "[exit status $status]"; bash -c "read -rt 60"; }'
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionResult:
     cluster: str
     node: str

@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from provision.core.frozen import frozen
 from provision.core.platform import console
 from provision.core.threads import in_background, wait_for
 from provision.ssh.helper import Helper
@@ -23,7 +24,7 @@ _QUIET_LOGIN = (
 Sink = Callable[[bytes], object]
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionIO:
     """Where a session's output goes, and whether it has the terminal to itself."""
 
@@ -32,7 +33,7 @@ class SessionIO:
     has_terminal: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Session:
     prepare: str  # bash
     command: list[str]  # none for an interactive shell

@@ -6,12 +6,12 @@ Its ProxyCommand is sessions/ssh_proxy.py. Both keys are made here, so the host'
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from provision.cluster.client import Client
 from provision.core import home, records
 from provision.core.errors import ProvisionError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.platform import system
 from provision.core.safe_text import is_minted_id, is_name
 from provision.jobs.job import JobInfo
@@ -28,7 +28,7 @@ class NoSshd(ProvisionError):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class EditorNode:
     user: str
     sshd: str | None  # the program's path

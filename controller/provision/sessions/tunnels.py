@@ -1,9 +1,10 @@
 """Tunnels as commands see them: held by the daemon, or where there is none, by the command itself."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from provision.core.errors import TemporaryError, UsageError
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.core.ui import UI
 from provision.jobs.job import JobInfo
@@ -14,7 +15,7 @@ from provision.ssh.remote import LocalRemote
 from provision.ssh.tunnel import FarEnd, Tunnel
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenTunnel:
     listing: Record
     own: Tunnel | None  # one that ends with this process

@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from provision.cluster.cluster import Cluster
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.core.safe_text import is_name
 from provision.ssh.remote import Remote
 from provision.submit.datasets import locate_datasets
@@ -18,7 +18,7 @@ from provision.transfer.project_folder import ProjectFolder
 from provision.transfer.sides import open_transfer
 
 
-@dataclass(frozen=True)
+@frozen
 class Workspace:
     cluster: Cluster
     remote: Remote

@@ -1,9 +1,10 @@
 """Verifying a host's key. ssh-keygen does the matching, so hashed and wildcard lines mean what they should."""
 
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from provision.core.frozen import frozen
 from provision.core.home import config_folder
 from provision.core.records import make_private_folder
 from provision.core.ui import UI
@@ -11,7 +12,7 @@ from provision.ssh import link
 from provision.ssh.ssh_config import Hop
 
 
-@dataclass(frozen=True)
+@frozen
 class KnownHost:
     marker: str  # "", "@cert-authority" or "@revoked"
     key_type: str

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from provision.core.frozen import frozen
 from provision.core.threads import in_background
 from provision.ssh.channel import Channel
 
@@ -12,7 +13,7 @@ from provision.ssh.channel import Channel
 IDLE_S, LIFE_S = 0.5, 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Shell:
     channel: Channel
     opened_at: float = field(default_factory=time.monotonic)

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import psutil
 from provision.config.schema import Playbook
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.threads import in_background, wait_for
 from provision.core.units import expand_nodes
 from provision.ssh.ssh_config import Hop, bastions, chain_to, local_user, resolve
@@ -21,7 +22,7 @@ KnownBastions = dict[tuple[str, ...], list[Hop]]
 _LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "KRB5CCNAME", "KRB5_CONFIG", "PATH")
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     chains: list[list[Hop]]  # alternatives, in the order to try them
     config: str | None

@@ -3,11 +3,11 @@
 import secrets
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from provision.core.errors import ProvisionError, last_line
+from provision.core.frozen import frozen
 
 Value = str | int | bool | Sequence[str] | None
 
@@ -40,7 +40,7 @@ LIBRARY = script(__file__, "library.sh")
 _FRAME = script(__file__, "frame.sh")
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     status: int
     sections: tuple[tuple[str, str], ...]  # the first, named "", is what came before any `section` line

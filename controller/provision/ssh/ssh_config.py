@@ -8,16 +8,16 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from provision.config.schema import MAX_HOPS
 from provision.config.text_file import is_file, path_from
 from provision.core.errors import ProvisionError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.platform import system
 
 
-@dataclass(frozen=True)
+@frozen
 class Hop:
     alias: str
     options: dict[str, list[str]]  # as `ssh -G` prints them

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from provision.core.errors import ProvisionError, UsageError
+from provision.core.frozen import frozen
 from provision.core.platform import socket_owner
 from provision.core.records import Record
 from provision.core.threads import in_background, wait_for
@@ -24,7 +24,7 @@ IDLE_S = 120  # then nothing of it is left running on the cluster, until the nex
 ANSWER_TIMEOUT_S = 30
 
 
-@dataclass(frozen=True)
+@frozen
 class FarEnd:
     node: str
     hop: str | None  # how to get there from the login

@@ -1,9 +1,10 @@
 """The jobs that a new one waits for, or starts from."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState
 from provision.jobs.finding import pick
 from provision.jobs.job import JobInfo
@@ -11,7 +12,7 @@ from provision.jobs.tracker import Tracker
 from provision.submit.request import Request
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependencies:
     """The jobs that this one builds on."""
 

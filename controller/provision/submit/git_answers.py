@@ -3,10 +3,10 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from provision.core.frozen import frozen
 from provision.core.threads import in_background
 from provision.projects import git
 from provision.ssh.script import quote, script
@@ -16,7 +16,7 @@ _PLACEHOLDERS = ["%H", "%h", "%s", "%B", "%an", "%ad", "%ai", "%aI", "%at", "%cd
 Answers = Iterator[tuple[str, str]]  # git's words, and the sh that answers them
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     commit: str
     branch: str | None

@@ -4,9 +4,10 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from provision.core.frozen import frozen
 from provision.projects import git
 
 MAX_BYTES = 1 << 20
@@ -18,7 +19,7 @@ _DIFF = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Patch:
     text: str = ""
     left_out: list[str] = field(default_factory=list)  # from the top of the repository

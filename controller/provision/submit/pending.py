@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,6 +12,7 @@ from provision.cluster.cluster import Cluster
 from provision.config.settings import Settings
 from provision.core import records
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.jobs import JobState
 from provision.core.records import Record
@@ -23,7 +23,7 @@ from provision.submit.request import Request
 KEPT_S = 24 * 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class PendingSubmit:
     path: Path
     earlier: Record  # from a try that never heard how it ended

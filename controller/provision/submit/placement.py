@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from provision.cluster import gpu_sizes
 from provision.cluster.cluster import Cluster
@@ -10,6 +10,7 @@ from provision.cluster.gpu_probe import read_hardware
 from provision.cluster.gpu_sizes import SizedPool
 from provision.core.errors import TemporaryError, UsageError
 from provision.core.formatting import memory_text, some
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu, names_type
 from provision.core.jobs import Allocation, NodePool, Resources
 from provision.schedulers.batch_script import BatchScript
@@ -19,7 +20,7 @@ PROBE_WAIT_S, ONLY_PROBE_WAIT_S = 10, 60  # the longer where nothing else is kno
 Misfit = Callable[[Gpu], str | None]  # why an environment cannot run on that GPU
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     cluster: Cluster
     asked: Resources

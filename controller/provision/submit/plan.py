@@ -1,7 +1,7 @@
 """A job worked out in full, with nothing yet written."""
 
 import posixpath
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
@@ -10,6 +10,7 @@ from provision.cluster.cluster import Cluster
 from provision.core import cluster_state
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.jobs import Allocation, JobSpec, array_of, array_tasks
 from provision.core.records import Record
 from provision.core.safe_text import slug
@@ -31,7 +32,7 @@ DEFAULT_PARALLEL = 4
 DEFAULT_LEAD_S = 120
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """What a job that repeats another takes from it, in place of the project as it is now."""
 
@@ -41,7 +42,7 @@ class Origin:
     tasks: list[int] | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     id: str
     request: Request

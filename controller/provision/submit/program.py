@@ -3,7 +3,7 @@
 import base64
 import re
 import shlex
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path, PurePosixPath
 
 from provision.cluster.cluster import Cluster
@@ -11,6 +11,7 @@ from provision.config.project_dir import as_typed
 from provision.config.schema import Env
 from provision.config.text_file import MAX_BYTES, is_file, path_from, read_bytes
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import Resources
 from provision.schedulers import syntax
 from provision.schedulers.batch_script import STARTS_CONTAINER, BatchScript
@@ -25,7 +26,7 @@ from provision.transfer.snapshot import Snapshot
 _COMMANDS = r"python3?|torchrun|accelerate|deepspeed|bash|sh|uv|env"
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     words: list[str]  # the command, or the script's arguments
     batch: BatchScript | None = None

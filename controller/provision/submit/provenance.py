@@ -1,10 +1,11 @@
 """Which commit a job's code comes from, and how it differs from that commit."""
 
 import posixpath
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from provision.config.settings import Settings
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.jobs.job import GIT_FILE, PATCH_FILE
 from provision.projects import git
@@ -19,7 +20,7 @@ MAX_NEW_FILE_BYTES = 100_000
 MAX_NAMED = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     about: Record = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # for the job's folder

@@ -1,12 +1,13 @@
 """What the user asks `submit` for, before any cluster has been looked at."""
 
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from itertools import accumulate
 from pathlib import Path
 
 from provision.config.settings import Settings
 from provision.core.errors import UsageError, suggest
+from provision.core.frozen import frozen
 from provision.core.jobs import Resources
 from provision.core.records import Record
 from provision.jobs import sweep
@@ -17,7 +18,7 @@ MAX_COMMAND_BYTES = 100_000
 MAX_SWEEP_MIB = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     command: list[str] = field(default_factory=list)  # with a script, its arguments
     script: str | None = None

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from provision.config.validation import checked
 from provision.core import cluster_state, records
 from provision.core.errors import ProvisionError, UsageError
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.core.jobs import Resources
 from provision.core.records import Record
 from provision.core.safe_text import is_name
@@ -37,7 +38,7 @@ _OF_ONE_SITE = {"partition": None, "node": None, "account": None, "qos": None, "
 _SUBMIT_ANEW = "check out its code, and submit it anew"
 
 
-@dataclass(frozen=True)
+@frozen
 class Original:
     tracker: Tracker
     kept: KeptJob

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from provision.cluster.cluster import Cluster
+from provision.core.frozen import frozen
 from provision.core.threads import in_background
 from provision.environments.job_env import JobEnv
 from provision.environments.readiness import ensure_env, env_misfit
@@ -24,7 +25,7 @@ from provision.transfer.editors import unpulled_edits
 OwnProgram = Callable[[Cluster, JobEnv | None], Program]
 
 
-@dataclass(frozen=True)
+@frozen
 class Staged:
     plan: Plan
     warnings: list[str]

@@ -1,10 +1,11 @@
 """What a submit, or its dry run, gives back."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any
 
 from provision.core.formatting import clock, counted, memory_text
+from provision.core.frozen import frozen
 from provision.core.jobs import GpuChoice
 from provision.jobs.job import JobInfo
 from provision.schedulers.base import Directives
@@ -12,7 +13,7 @@ from provision.submit.job_files import program_files
 from provision.submit.plan import Plan
 
 
-@dataclass(frozen=True)
+@frozen
 class Submission:
     job: str | None  # None in a dry run
     cluster: str

@@ -3,8 +3,8 @@
 import posixpath
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
+from provision.core.frozen import frozen
 from provision.transfer.ownership import is_source
 from provision_agent.supervisor.work_folder import looks_like_output
 
@@ -48,7 +48,7 @@ def _is_program(name: str) -> bool:
     return bool(_OTHER_CODE.fullmatch(name)) or (is_source(name) and not _SETTINGS.fullmatch(name))
 
 
-@dataclass(frozen=True)
+@frozen
 class Listing:
     """One folder on the cluster."""
 

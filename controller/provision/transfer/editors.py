@@ -6,7 +6,7 @@ A note lasts until its job is over and nothing is left to pull. A project with n
 from __future__ import annotations
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from provision.config.settings import Settings, load_settings
 from provision.core import records
 from provision.core.errors import ProvisionError
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.layout import Layout
 from provision.core.safe_text import command_to_paste, is_minted_id
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 RECENT_S = 86400  # after that, no submit elsewhere logs in to an ended editor's cluster
 
 
-@dataclass(frozen=True)
+@frozen
 class Editor:
     job: str
     attempt: str

@@ -2,11 +2,12 @@
 
 import posixpath
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from provision.config.settings import Settings
 from provision.core import records
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.layout import Layout
 from provision.core.platform import system
@@ -26,7 +27,7 @@ MAX_NEW_BYTES, MAX_NEW_FOLDERS, MAX_NEW_FOLDER_ENTRIES = 10 << 20, 200, 200
 _NOT_THE_PROJECTS = {*VERSION_CONTROL, "pyvenv.cfg", "conda-meta"}  # marks a clone or an environment
 
 
-@dataclass(frozen=True)
+@frozen
 class Edits:
     """Names are relative to the project's folder."""
 

@@ -2,19 +2,20 @@
 
 import posixpath
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provision.config.text_file import decode_text, read_bytes
+from provision.core.frozen import frozen
 from provision.projects import git
 
 if TYPE_CHECKING:
     from pathspec import Pattern
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rule:
     base: str  # the folder that it applies in
     line: str
@@ -34,7 +35,7 @@ class _Rule:
         return at_any_depth and fits_kind and fnmatchcase(name, last)
 
 
-@dataclass(frozen=True)
+@frozen
 class Ignored:
     """What holds in one folder. Paths are full ones, and a folder's ends with a slash."""
 

@@ -1,12 +1,13 @@
 """An earlier job's snapshot. To another cluster it goes as an archive, which the laptop does not open."""
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, field
 from functools import cached_property
 from pathlib import Path
 
 from provision.config.project_dir import ProjectDir
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.layout import Layout
 from provision.core.ui import UI
 from provision.jobs.kept import KeptJob
@@ -25,8 +26,9 @@ def kept_files(kept: KeptJob) -> ProjectFiles:
     return ProjectFiles(place, list(kept.manifest or {}), empty_folders, edited_data=edited)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class KeptSnapshot(Snapshot):
+    _: KW_ONLY
     kept: Manifest = field(repr=False)
     source: Remote
     link: str  # to its files there

@@ -1,17 +1,17 @@
 """Which files a transfer takes, and what it may do to those that are there already."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 
-@dataclass(frozen=True)
+@frozen
 class TransferOptions:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

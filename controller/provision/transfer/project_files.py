@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from provision.config.project_dir import ProjectDir
 from provision.core import home
 from provision.core.errors import UsageError
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.core.safe_text import is_minted_id
 from provision.ssh.helpers.tree import PART_SUFFIX, Entry
 from provision.transfer.credentials import holds_credentials, is_dotenv
@@ -22,7 +23,7 @@ VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
 LITTER = {"__pycache__", ".ipynb_checkpoints", ".DS_Store", ".provision"}
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectFiles:
     """Names are relative to the project's folder."""
 
@@ -67,7 +68,7 @@ def read_project(
     return walk.found
 
 
-@dataclass(frozen=True)
+@frozen
 class _Walk:
     found: ProjectFiles
     left_out: set[str]

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from provision.core import records
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.fingerprint import fingerprint
 from provision.core.formatting import counted, some
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.layout import Layout
 from provision.core.platform import system
@@ -38,7 +39,7 @@ THIS_MACHINES = "version control, environments and pulled jobs are sent only by 
 _OFFLINE_RUN = re.compile(r"(.*/offline-run-\d{8}_\d{6}-[^/]+)/run-[^/]+\.wandb")
 
 
-@dataclass(frozen=True)
+@frozen
 class TransferResult:
     cluster: str
     destination: str

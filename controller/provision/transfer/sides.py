@@ -4,11 +4,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from provision.core.errors import ProvisionError, UsageError
 from provision.core.formatting import amount
+from provision.core.frozen import frozen
 from provision.core.ui import UI
 from provision.ssh.helper import Helper
 from provision.ssh.helpers import files
@@ -99,7 +99,7 @@ class RemoteFiles(Side):
             yield from frame.json()
 
 
-@dataclass(frozen=True)
+@frozen
 class Load:
     source: str
     target: str

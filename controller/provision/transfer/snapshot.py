@@ -11,7 +11,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from provision.core import home, records
 from provision.core.errors import ProvisionError, TemporaryError, UsageError
 from provision.core.fingerprint import fingerprint
 from provision.core.formatting import counted
+from provision.core.frozen import frozen
 from provision.core.layout import Layout
 from provision.core.threads import alongside
 from provision.core.ui import UI
@@ -35,7 +35,7 @@ _DATA_HINT = "list data in .gitignore and send it once with `provision push`"
 Manifest = dict[str, str]  # each file's fingerprint, by name
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     files: ProjectFiles
     project_name: str  # on the cluster

@@ -1,14 +1,14 @@
 """How much room the root has: the least of what df and the quota tools allow."""
 
 import re
-from dataclasses import dataclass
 
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 
 GIB = 1 << 30
 
 
-@dataclass(frozen=True)
+@frozen
 class Disk:
     folder: str  # the root, or the nearest folder above it that exists
     writable: bool

@@ -1,17 +1,17 @@
 """What `describe_node` says of a machine."""
 
 import re
-from dataclasses import dataclass
 
 from provision.cluster.facts.smi import SmiReading, parse_smi
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 from provision.core.hardware import Machine, normal_arch
 from provision.core.units import whole_number
 from provision.core.versions import numbers
 from provision.ssh.script import key_values
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeFacts:
     name: str
     machine: Machine

@@ -2,12 +2,12 @@
 
 import re
 import time
-from dataclasses import dataclass
 
 from provision.cluster.facts.disk import Disk, parse_disk
 from provision.cluster.facts.node import NodeFacts, parse_node
 from provision.core import records
 from provision.core.errors import ProvisionError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.layout import Layout
 from provision.core.records import Record
 from provision.core.units import whole_number
@@ -20,13 +20,13 @@ _USABLE_ROOT = re.compile(r"/[\w./+@=, -]*")
 _FACTS = {"user", "home", "python", "git", "pip_index", "volume", "exposed", "agent", "agent_files"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Exclusion:
     until: int
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     layout: Layout
     user: str

@@ -1,9 +1,10 @@
 """Reading nvidia-smi: its table in every generation's layout, --query-gpu CSV, -L and -q."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu, identify
 
 _LONGEST_LINE = 1000
@@ -24,14 +25,14 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class SmiCard:
     name: str
     pci_id: str | None = None
     capability: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SmiReading:
     driver: str | None
     cards: tuple[SmiCard, ...]

@@ -1,11 +1,11 @@
 """The PyTorch builds that exist. docs/builds.md describes the columns and where the rows come from."""
 
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from packaging.version import Version
 
+from provision.core.frozen import frozen
 from provision.core.hardware import read_table
 from provision.core.sources import SOURCES
 from provision.core.versions import Numbers, numbers, run_together
@@ -13,7 +13,7 @@ from provision.core.versions import Numbers, numbers, run_together
 DATA = Path(__file__).with_name("data")
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     source: str
     torch: str

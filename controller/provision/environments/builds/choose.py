@@ -1,11 +1,12 @@
 """Ranking the builds that fit, and choosing as few as cover every GPU."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from packaging.version import Version
 
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu
 from provision.core.sources import SOURCES
 from provision.core.versions import numbers
@@ -21,7 +22,7 @@ _DRIVER_GUESSES = ("450.80.02", "525.60.13", "580")
 _COMMON_GPUS = tuple(Gpu("GPU", each, None) for each in ((6, 0), (7, 0), (7, 5), (8, 0), (9, 0)))
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildChoice:
     build: Build
     python: str

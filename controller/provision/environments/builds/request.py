@@ -1,14 +1,15 @@
 """What a build has to satisfy: the hardware, and the user's constraints."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from packaging.specifiers import SpecifierSet
 
+from provision.core.frozen import frozen
 from provision.core.hardware import Gpu, Machine
 from provision.core.sources import SOURCES
 
 
-@dataclass(frozen=True)
+@frozen
 class TorchConstraints:
     torch: SpecifierSet = field(default_factory=SpecifierSet)
     variant: str | None = None
@@ -21,7 +22,7 @@ class TorchConstraints:
     preferred_pythons: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildRequest:
     machine: Machine = field(default_factory=Machine)
     gpus: tuple[Gpu, ...] = ()

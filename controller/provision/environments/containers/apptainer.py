@@ -1,11 +1,11 @@
 """An Apptainer to run images with: the site's, or else conda-forge's under the root."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.site import with_setup
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 from provision.environments.install.install_job import run_install
 from provision.environments.target import InstallStep
 from provision.jobs.setup import setup_failure
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 SPECS = ["apptainer", "squashfuse<0.6", "fuse-overlayfs<1.16"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Apptainer:
     path: str
     module: str | None

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from provision.cluster.facts.site import with_setup
 from provision.config.project_dir import as_typed
 from provision.core.errors import LoginError, ProvisionError, TemporaryError, UsageError
 from provision.core.fingerprint import fingerprint, sha256_of
+from provision.core.frozen import frozen
 from provision.environments.containers.apptainer import Apptainer
 from provision.environments.payloads import IMAGE_REGISTRY
 from provision.environments.payloads.image_registry import CREDENTIALS, NO_HTTPS, ImageRepository, resolve
@@ -22,7 +23,7 @@ from provision.transfer.upload import upload
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-@dataclass(frozen=True)
+@frozen
 class ImageSource:
     id: str
     digest: str | None  # a file on the cluster is not read through for one

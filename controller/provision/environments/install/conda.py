@@ -1,13 +1,13 @@
 """A conda to make environments with: one that works already, else Miniconda, Miniforge, or conda-forge's."""
 
 import re
-from dataclasses import dataclass
 
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.disk import GIB
 from provision.cluster.facts.reach import installer_urls
 from provision.cluster.facts.site import with_setup
 from provision.core.errors import ProvisionError, UsageError
+from provision.core.frozen import frozen
 from provision.core.sources import Sources
 from provision.core.versions import dotted, numbers
 from provision.environments.install.install_job import run_install
@@ -33,7 +33,7 @@ _TITLES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Conda:
     base: str
     step: InstallStep

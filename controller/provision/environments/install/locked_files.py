@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_version
@@ -10,6 +9,7 @@ from packaging.utils import canonicalize_version
 from provision.core import downloads
 from provision.core.downloads import Download
 from provision.core.errors import ProvisionError, UsageError
+from provision.core.frozen import frozen
 from provision.environments.install import source_archives
 from provision.environments.install.package_sources import PackageSources
 from provision.environments.install.source_builds import SourceBuilds
@@ -22,7 +22,7 @@ from provision.environments.target import EnvTarget
 from provision.environments.versions import EnvCheck
 
 
-@dataclass(frozen=True)
+@frozen
 class LockedFiles:
     package_sources: PackageSources
     target: EnvTarget

@@ -4,7 +4,6 @@ import re
 import subprocess
 import tarfile
 import tempfile
-from dataclasses import dataclass
 from email.parser import HeaderParser
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, urlsplit
@@ -12,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from provision.core import records
 from provision.core.errors import TemporaryError, UsageError, last_line
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.home import cache_folder
 from provision.core.platform.system import without_terminal
 from provision.environments.requirements.build_system import MARKS, BuildSystem, has_cuda
@@ -20,7 +20,7 @@ GIT_TIMEOUT_S = 1800
 MAX_FILE_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceArchive:
     path: Path
     subfolder: str

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from provision.cluster.cluster import Cluster
 from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint, sha256_of
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.core.versions import dotted
 from provision.environments.install.package_sources import PackageSources
@@ -25,7 +26,7 @@ from provision.transfer.project_files import read_project
 from provision.transfer.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
+@frozen
 class _Source:
     place: str  # on the cluster
     system: BuildSystem | None = None  # a wheel has none
@@ -34,7 +35,7 @@ class _Source:
     is_editable: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Build:
     name: str
     has_dynamic_needs: bool

@@ -1,11 +1,10 @@
 """Jupyter, TensorBoard, Visdom and code-server, each installed apart, so that their pins never meet a project's."""
 
-from dataclasses import dataclass
-
 from provision.cluster.cluster import Cluster
 from provision.cluster.facts.site import with_setup
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.sources import OLD_SETUPTOOLS
 from provision.environments.install.conda import ensure_conda
 from provision.environments.install.install_job import run_install
@@ -15,7 +14,7 @@ from provision.jobs.setup import setup_failure
 from provision.ssh.script import Value, key_values, quote, script
 
 
-@dataclass(frozen=True)
+@frozen
 class Tool:
     module: str  # which must import
     packages: tuple[str, ...]

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
@@ -22,6 +21,7 @@ from uv import find_uv_bin
 from provision.core import records
 from provision.core.downloads import Download, fetch, session
 from provision.core.errors import ProvisionError, ResolutionError, TemporaryError, UsageError, last_line
+from provision.core.frozen import frozen
 from provision.core.hardware import Machine
 from provision.core.home import cache_folder
 from provision.core.sources import OLD_SETUPTOOLS
@@ -43,7 +43,7 @@ _NEEDS_TORCH = re.compile(
 Package = dict[str, Any]  # an entry of pylock.toml
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolver:
     machine: Machine
     python: str

@@ -5,12 +5,12 @@ import configparser
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import tomli
 from packaging.utils import canonicalize_name
 
+from provision.core.frozen import frozen
 from provision.core.sources import OLD_SETUPTOOLS
 
 MARKS = ("pyproject.toml", "setup.py", "setup.cfg")  # of a package's folder
@@ -20,7 +20,7 @@ _IMPORTS_TORCH = re.compile(r"(?m)^([ \t]*)(?:import|from) +torch\b")
 _NOT_EDITABLE = ("mesonpy", "scikit_build_core")
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildSystem:
     backend: str
     backend_path: list[str]

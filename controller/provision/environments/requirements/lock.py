@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from provision.core import records
 from provision.core.errors import ProvisionError
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.hardware import Machine
 from provision.core.home import state_folder
 from provision.core.sources import default_pypi
@@ -48,7 +49,7 @@ TARGETS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class LockedPackage:
     name: str
     version: str | None
@@ -83,7 +84,7 @@ class LockedPackage:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Lock:
     name: str
     python: str

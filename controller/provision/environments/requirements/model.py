@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.environments.requirements.local_packages import LocalPackage
 
 MAX_LINES, MAX_LENGTH = 5000, 2000
@@ -35,7 +36,7 @@ _CLUSTER = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class VersionConstraint:
     package: str  # python, or one of the torch family
     versions: SpecifierSet

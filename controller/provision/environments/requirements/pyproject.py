@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from provision.config.text_file import MAX_BYTES, read_text
 from provision.core.errors import UsageError, suggest
+from provision.core.frozen import frozen
 from provision.environments.requirements.build_system import name_of
 
 Table = dict[str, Any]
@@ -37,7 +37,7 @@ def checking_form(path: Path, hint: str = "list them under [project]") -> Iterat
         raise UsageError(f"{path}: its dependencies have the wrong form", hint) from error
 
 
-@dataclass(frozen=True)
+@frozen
 class Pyproject:
     path: Path
     data: Table

@@ -1,7 +1,7 @@
 """Settings and files together: the constraints on torch, and the rest of the environment's contents."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from itertools import combinations
 from operator import and_
@@ -13,6 +13,7 @@ from provision.config.constraints import parse_python, parse_torch
 from provision.config.project_dir import find_project_dir
 from provision.config.schema import Env
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.environments.builds.catalogue import catalogue
 from provision.environments.builds.request import TorchConstraints
 from provision.environments.requirements.build_system import name_of
@@ -27,7 +28,7 @@ from provision.environments.requirements.pyproject import Pyproject, checking_fo
 MAX_CONSTRAINTS = 50  # each is compared with every other
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageSet:
     """All that makes an environment what it is, besides its build. Stored in its record."""
 
@@ -52,7 +53,7 @@ class PackageSet:
         return [*self.locked, *self.pip, *self.constraints, *self.index_options, *self.conda]
 
 
-@dataclass(frozen=True)
+@frozen
 class EnvSpec:
     constraints: TorchConstraints
     source: str | None

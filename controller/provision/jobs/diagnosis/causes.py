@@ -3,13 +3,15 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import tomli
+
+from provision.core.frozen import frozen
 
 _CONTEXT_LINES = 6
 
@@ -30,7 +32,7 @@ class Kind(IntEnum):
     ENDING = 10  # the scheduler ended the job
 
 
-@dataclass(frozen=True)
+@frozen
 class Cause:
     name: str
     summary: str
@@ -41,7 +43,7 @@ class Cause:
     example: str = ""  # of a cause that is found without a sign
 
 
-@dataclass(frozen=True)
+@frozen
 class Sign:
     cause: Cause
     kind: Kind
@@ -50,7 +52,7 @@ class Sign:
     context: str = ""  # what one of the lines just before must show
 
 
-@dataclass(frozen=True)
+@frozen
 class Hit:
     order: int  # of its sign in the catalogue
     cause: Cause

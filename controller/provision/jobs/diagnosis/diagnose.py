@@ -1,9 +1,10 @@
 """From a log, and what is known of its job, to one cause. Pure."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
+from provision.core.frozen import frozen
 from provision.jobs.diagnosis.blame import culprit, root_behind
 from provision.jobs.diagnosis.causes import BY_NAME, Kind
 from provision.jobs.diagnosis.downloads import cure_for
@@ -22,7 +23,7 @@ _BY_STATE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     cause: str
     summary: str
@@ -57,7 +58,7 @@ def diagnose(
     return _Case(findings, command, packages_from).diagnose(state)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Case:
     findings: Findings
     command: str | None

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from provision.core.frozen import frozen
 from provision.jobs.diagnosis.causes import BY_NAME, Cause, Hit, Kind, find_signs
 from provision.jobs.diagnosis.lines import Line, read_lines
 from provision.jobs.diagnosis.tracebacks import Raised, read_tracebacks
@@ -23,7 +24,7 @@ _NEW_ATTEMPT = re.compile("provision: (?:queueing again|moving off)")
 _FINITE_LOSS = re.compile(r"(?i:loss(?: is)?\W{1,4}(?:tensor\()?\d)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     cause: Cause
     kind: Kind
@@ -39,7 +40,7 @@ class Failure:
         return bool(self.raised and self.raised.is_uncaught)
 
 
-@dataclass(frozen=True)
+@frozen
 class Findings:
     lines: list[Line]
     failures: list[Failure]  # in the log's order

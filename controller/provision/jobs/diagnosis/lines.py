@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from provision.core.frozen import frozen
 from provision.core.safe_text import without_controls
 
 LONGEST_LINE = 2000
@@ -41,7 +41,7 @@ _BEFORE_FRAME = re.compile(r'(\S.{0,200}?)  File "')
 _AFTER_BAR = re.compile(r"(?:it/s|s/it|B/s)(?:, [^\]\n]{0,300})?\] {0,200}(?=[^\s\]])")
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     raw: str
     text: str  # without colours

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from provision.cluster.facts.disk import GIB
 from provision.core.formatting import amount, span
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState
 from provision.jobs.job import JobInfo
 from provision.metrics.curves import Curve
@@ -18,7 +19,7 @@ STARVED_BELOW, CPUS_FULL_ABOVE = 0.5, 0.7
 SPARE_MEMORY_BELOW, HEADROOM = 0.4, 1.3
 
 
-@dataclass(frozen=True)
+@frozen
 class Advice:
     verdict: str
     finding: str

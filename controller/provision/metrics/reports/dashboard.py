@@ -1,9 +1,8 @@
 """`provision dashboard`: Grafana, or where that cannot be had, the report's page."""
 
-from dataclasses import dataclass
-
 from provision.config.settings import Settings
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 from provision.core.sources import Sources
 from provision.core.ui import UI
 from provision.jobs.job import JobInfo
@@ -20,7 +19,7 @@ from provision.metrics.watching import watch_with_daemon
 from provision.ssh import daemon_client
 
 
-@dataclass(frozen=True)
+@frozen
 class DashboardLinks:
     url: str
     grafana_url: str | None

@@ -1,11 +1,12 @@
 """`provision report`: one job's numbers and verdict."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any
 
 from provision.core.cluster_state import known_clusters
 from provision.core.formatting import amount, span
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState
 from provision.jobs.job import JobInfo
 from provision.metrics import history
@@ -25,14 +26,14 @@ def runs_of(job: JobInfo) -> list[JobInfo]:
     return [*job.tasks] if job.tasks and job.began else [job]
 
 
-@dataclass(frozen=True)
+@frozen
 class UsageBar:
     name: str
     share: float | None
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     cluster: str
     job: JobInfo = field(repr=False)

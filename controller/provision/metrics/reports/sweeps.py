@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from provision.core import units
 from provision.core.formatting import MAX_LISTED, amount, counted, some, span
+from provision.core.frozen import frozen
 from provision.metrics.notices import as_lines
 from provision.metrics.reports.advice import Advice
 from provision.metrics.reports.report import Report
@@ -16,7 +17,7 @@ from provision.metrics.reports.report import Report
 _SHRINKING = ("time_over_requested", "memory_over_requested", "idle_gpus", "gpu_never_used")
 
 
-@dataclass(frozen=True)
+@frozen
 class SweepReport:
     id: str
     tasks: list[Report]

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
+from provision.core.frozen import frozen
 from provision.metrics.curves import Curve
 from provision.metrics.history import Series
 from provision_agent.collectors.gpu import BUSY_RATIO
@@ -13,7 +13,7 @@ LONGEST_GAP_S = 600  # beyond it the job was queued again, or the agent was not 
 Curves = dict[Series, Curve]
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuUsage:
     node: str
     gpu: str
@@ -25,7 +25,7 @@ class GpuUsage:
     energy_joules: float | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     observed_s: float
     gpus: list[GpuUsage]

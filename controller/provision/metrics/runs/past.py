@@ -2,17 +2,17 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from provision.core import records
 from provision.core.fingerprint import fingerprint
+from provision.core.frozen import frozen
 from provision.core.home import cache_folder
 from provision.metrics.runs.table import Run
 from provision.metrics.spool import MALFORMED
 
 
-@dataclass(frozen=True)
+@frozen
 class PastRuns:
     runs: list[Run]
     jobs: set[str]  # all that were looked at, other projects' too

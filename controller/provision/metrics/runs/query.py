@@ -4,12 +4,12 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
 from provision.core.errors import UsageError, nearest
 from provision.core.formatting import some
+from provision.core.frozen import frozen
 from provision.jobs.parameters import comparable
 from provision.metrics.runs.table import Run, RunTable
 
@@ -24,7 +24,7 @@ _CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(<=|>=|!=|==?|<|>)\s*(.*?)\s*
 Cell = float | str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class RunFilter:
     name: str
     sign: str
@@ -49,7 +49,7 @@ class RunFilter:
         return is_equal != (self.sign == "!=")
 
 
-@dataclass(frozen=True)
+@frozen
 class RunQuery:
     sort: str | None
     by_last: bool

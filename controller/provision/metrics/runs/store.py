@@ -6,13 +6,14 @@ The cluster holds the truth, so a summary that is lost, or cannot be written, is
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from provision.config.project_dir import find_project_dir
 from provision.core import records
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.records import Record
 from provision.jobs.job import JobInfo
@@ -22,7 +23,7 @@ from provision.projects.checkout import known_id
 from provision_agent.spool import plain
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredJob:
     id: str
     cluster: str

@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
+from provision.core.frozen import frozen
 from provision.jobs.job import JobInfo
 from provision.jobs.parameters import comparable, given_parameters, saved_parameters, with_more
 from provision.metrics import history
@@ -20,7 +21,7 @@ from provision_agent.training.redaction import is_secret
 MAX_LABEL = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """A job, or one task of a sweep."""
 
@@ -117,7 +118,7 @@ def gpu_hours(gpus: int, elapsed_s: int | None) -> float:
     return round(gpus * (elapsed_s or 0) / 3600, 4)
 
 
-@dataclass(frozen=True)
+@frozen
 class RunTable:
     runs: list[Run]
     directions: Mapping[str, bool] = field(default_factory=dict)  # as the user gave them

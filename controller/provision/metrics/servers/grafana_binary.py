@@ -6,7 +6,6 @@ import shutil
 import tarfile
 import tempfile
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,6 +13,7 @@ import requests
 
 from provision.core import downloads
 from provision.core.errors import ProvisionError
+from provision.core.frozen import frozen
 from provision.core.home import cache_folder
 from provision.core.platform import system
 from provision.core.ui import UI
@@ -28,7 +28,7 @@ PACKAGED_PLUGINS = Path("/var/lib/grafana/plugins-bundled")  # where the deb and
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Installation:
     program: Path
     home: Path  # holds its defaults and its web pages

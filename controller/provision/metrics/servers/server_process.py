@@ -7,11 +7,12 @@ import socket
 import subprocess
 import threading
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from provision.core import records
 from provision.core.errors import ProvisionError, last_line
+from provision.core.frozen import frozen
 from provision.core.home import state_folder
 from provision.core.platform import listener, system
 from provision.core.threads import poll
@@ -22,7 +23,7 @@ START_TIMEOUT_S = 120
 spawning = threading.Lock()  # a process that exits while this is held may leave a server with no record
 
 
-@dataclass(frozen=True)
+@frozen
 class Backend:
     """Where the server itself listens, closed to everyone but its proxy."""
 
@@ -38,7 +39,7 @@ class Backend:
         return {"Authorization": self.authorization} if self.authorization else {}
 
 
-@dataclass(frozen=True)
+@frozen
 class ServerProcess:
     name: str
     ready_path: str  # answers 200 once it can be used

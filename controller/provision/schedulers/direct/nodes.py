@@ -3,12 +3,13 @@
 import random
 import re
 from collections.abc import Container
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import date
 from functools import partial
 
 from provision.core.errors import LoginError, TemporaryError, UsageError, suggest
 from provision.core.formatting import counted, memory_text, some
+from provision.core.frozen import frozen
 from provision.core.gpu_memory import nominal_mib, slice_sizes_mib
 from provision.core.hardware import names_type
 from provision.core.layout import Layout
@@ -21,7 +22,7 @@ from provision.ssh.remote import Remote
 from provision.ssh.script import LIBRARY, Output, script
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuLoad:
     index: int
     used_mib: int
@@ -32,7 +33,7 @@ class GpuLoad:
     memory_mib: int | None = None  # as sold; under MIG, of its smallest slice
 
 
-@dataclass(frozen=True)
+@frozen
 class BareNode:
     name: str
     cards: tuple[GpuLoad, ...] = ()

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 from html import unescape
 
+from provision.core.frozen import frozen
 from provision.schedulers.base import Node, Partition
 from provision.schedulers.qsub.options import count_in, hours_text, mebibytes_in, seconds_in
 from provision.schedulers.qsub.site import QueueSite, Selector
@@ -22,7 +23,7 @@ _OUT_OF_SERVICE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Complex:
     name: str
     shortcut: str
@@ -31,7 +32,7 @@ class Complex:
     consumable: str  # YES is for each slot; JOB and HOST are not
 
 
-@dataclass(frozen=True)
+@frozen
 class GridSite(QueueSite):
     complexes: dict[str, Complex] = field(default_factory=dict)
     memory_resource: str | None = None
@@ -43,7 +44,7 @@ class GridSite(QueueSite):
         return name in self.complexes and self.complexes[str(name)].consumable == "YES"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Instance:
     queue: str
     host: str

@@ -2,9 +2,9 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState, JobStatus, array_tasks
 from provision.schedulers.gridengine.facts import element
 from provision.schedulers.qsub.options import count_in
@@ -15,7 +15,7 @@ IN_ERROR = "Eqw"
 _TIME_LIMIT = "37"  # qacct's `failed`, when qmaster has enforced a limit
 
 
-@dataclass(frozen=True)
+@frozen
 class QstatEntry:
     xml: str
 

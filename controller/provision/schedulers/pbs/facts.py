@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from provision.core.frozen import frozen
 from provision.schedulers.base import Node, Partition
 from provision.schedulers.qsub.options import count_in, hours_text, mebibytes_in, seconds_in
 from provision.schedulers.qsub.site import QueueSite, Selector
@@ -15,7 +16,7 @@ _OUT_OF_SERVICE = re.compile("down|offline|unknown|stale|unresolvable|maintenanc
 _FIRST_RELEASE = 12  # Torque has the same commands, and stops at 7
 
 
-@dataclass(frozen=True)
+@frozen
 class PbsSite(QueueSite):
     implied_gpus: dict[str, int] = field(default_factory=dict)  # by queue: what a job gets without asking
     shared_with_nobody: frozenset[str] = frozenset()  # the queues whose nodes always go to one job

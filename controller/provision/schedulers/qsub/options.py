@@ -4,10 +4,10 @@ import re
 import shlex
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from provision.config.text_file import decode_text
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import NativeOptions
 from provision.schedulers import script_text, syntax
 from provision.schedulers.batch_script import BatchScript
@@ -16,7 +16,7 @@ _LISTS = ("-l", "-W", "-ac", "-v")
 _SOFT = "-soft "
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     title: str
     prefix: str  # of a script's directives

@@ -1,10 +1,11 @@
 """A site's queues and nodes, and what a job's size comes to there. Pure."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from provision.core.errors import UsageError, suggest
 from provision.core.formatting import clock, counted
+from provision.core.frozen import frozen
 from provision.core.hardware import names_type
 from provision.core.jobs import Resources
 from provision.core.records import Record
@@ -14,7 +15,7 @@ from provision.schedulers.qsub.options import seconds_in
 Selector = tuple[str, str]  # a resource, and the value that asks for it
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueSite:
     queues: dict[str, Partition]
     gpu_resource: str | None

@@ -1,13 +1,13 @@
 """The one request that reaches some kinds of GPU node and no other. Pure."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
+from provision.core.frozen import frozen
 from provision.core.jobs import NodePool
 from provision.schedulers.base import Node
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuRequest:
     gpu_type: str | None
     pools: tuple[NodePool, ...]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import Resources
 from provision.core.units import expand_nodes, split_node_list, whole_number
 from provision.schedulers.base import Node, Partition, WaitingJob
@@ -21,14 +21,14 @@ MAX_TYPES = 3
 _NOT_JUDGED = {"exclusive", "reservation", "licenses", "cpus-per-gpu", "mem-per-cpu", "mem-per-gpu"}
 
 
-@dataclass(frozen=True)
+@frozen
 class IdleNode:
     cpus: int
     used_mib: int
     used_gpus: dict[str | None, int]
 
 
-@dataclass(frozen=True)
+@frozen
 class IdleReport:
     nodes: dict[str, IdleNode]
     claims: list[

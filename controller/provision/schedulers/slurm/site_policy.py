@@ -12,6 +12,7 @@ from functools import cached_property
 from provision.config import schema
 from provision.core import records
 from provision.core.errors import TemporaryError
+from provision.core.frozen import frozen
 from provision.core.records import Record
 from provision.core.ui import UI
 from provision.schedulers.slurm.commands import slurm_script
@@ -25,7 +26,7 @@ KEPT_FOR_S = 30 * 86400  # a site may drop a rule, and no refusal would show tha
 TEST_TIMEOUT_S = 150
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     start: int | None = None
     refusal: str | None = None

@@ -5,12 +5,13 @@ A refusal's words differ from site to site, so only whether a form is accepted c
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from provision.config import schema
 from provision.core import units
 from provision.core.formatting import clock
+from provision.core.frozen import frozen
 from provision.schedulers.slurm import options as sbatch
 from provision.schedulers.slurm.options import Options
 
@@ -44,7 +45,7 @@ class Rule(NamedTuple):
         return f"{verbs[self.kind]} --{self.value}"
 
 
-@dataclass(frozen=True)
+@frozen
 class SbatchRequest:
     options: Options
     chosen: frozenset[str] = frozenset()  # by provision. The rest is the user's, and is never altered.

@@ -2,10 +2,10 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 from provision.core.errors import UsageError
+from provision.core.frozen import frozen
 from provision.core.jobs import JobState, JobStatus, array_tasks
 from provision.core.units import whole_number
 from provision.schedulers.slurm.sinfo import parse_gres
@@ -37,7 +37,7 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueEntry:
     id: str  # 12, 12_3, 12_[4-9%2] or 12+0
     user: str
