@@ -8,7 +8,6 @@ from functools import partial
 from provision.cluster.facts.site import Site, parse_site, read_site
 from provision.config.schema import Repository
 from provision.config.settings import Settings
-from provision.core import cluster_state
 from provision.core.errors import TemporaryError, UsageError, suggest
 from provision.core.fingerprint import fingerprint
 from provision.core.jobs import NodePool
@@ -23,7 +22,6 @@ from provision.jobs.tracker import Tracker
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.base import Scheduler, SchedulerContext
 from provision.schedulers.registry import detect_scheduler, facts_script, schedulers, without_queue
-from provision.ssh import daemon_client
 from provision.ssh.connector import Connector, OwnLogins, site_hints
 from provision.ssh.remote import Remote
 
@@ -140,11 +138,12 @@ def open_cluster(
     `meanwhile` is this thread's work while the site's facts are read. If the login is a new one, it comes first, so
     that a typo which it finds costs nobody a second factor.
     """
-    if meanwhile and not daemon_client.holds(cluster_state.route_of(settings.reference)):
+    connector = Connector(settings, ui, read_only, logins)
+    if meanwhile and not connector.last_login:
         meanwhile()
         meanwhile = None
     in_background(schedulers)  # no sooner: two threads that import one package can deadlock
-    with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
+    with site_hints(settings), connector:
         with ui.step(f"Connecting to {settings.name}"):
             remote = connector.to_login_node(starts_shell=True)
         cluster = read_cluster(connector.settings, connector, remote, ui, meanwhile=meanwhile)

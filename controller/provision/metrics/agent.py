@@ -1,5 +1,6 @@
 """Deploying the agent. Each version has its own folder, so that a running job keeps the one it started with."""
 
+import hashlib
 import io
 import zipfile
 from importlib.util import find_spec
@@ -46,7 +47,7 @@ def _archive(texts: dict[str, str]) -> bytes:
 def ensure_agent(cluster: Cluster, dry_run: bool) -> tuple[str, bool]:
     """Returns the folder to import it from, and whether it was missing."""
     files = agent_files()
-    version = fingerprint({name: content.decode("latin-1") for name, content in files.items()})
+    version = fingerprint({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
     folder = cluster.layout.agent(version)
     is_deployed = cluster.site.agent == (version, sum(name.endswith(".py") for name in files))
     if not is_deployed and not dry_run:

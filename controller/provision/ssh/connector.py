@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from provision.config.playbook_folders import playbook_names
@@ -77,6 +77,11 @@ class Connector:
     def route_keys(self) -> dict[str | None, str]:
         return {node: route.key for node, route in [*self.routes.items()]}
 
+    @cached_property
+    def last_login(self) -> daemon_client.DaemonRemote | None:
+        """Last time's, if the daemon held it when first asked. The settings may lead elsewhere by now."""
+        return daemon_client.held(cluster_state.route_of(self.settings.reference), self.settings.name)
+
     def __enter__(self) -> "Connector":
         return self
 
@@ -94,6 +99,9 @@ class Connector:
         if settings.is_local and system.WINDOWS:
             cause = "this machine runs Windows, which cannot be provisioned"
             raise UsageError(cause, "run provision inside WSL")
+        # A shell takes a round trip to start, so it need not wait for `ssh -G` to confirm the route.
+        if likely := self.last_login if starts_shell else None:
+            likely.start_shell()
         try:
             remote = LocalRemote() if settings.is_local else self._connect(settings.playbook, None)
         except TemporaryError as error:
@@ -101,8 +109,10 @@ class Connector:
             if error.stage == "lookup" and similar and not settings.playbook_path:
                 error.hint = f"did you mean the playbook '{similar}'?"
             raise
-        if starts_shell and remote.idle_shells:
-            remote.idle_shells.start_one(remote.stream)
+        if likely and likely.is_same_login(remote):
+            remote.idle_shells = likely.idle_shells
+        if starts_shell:
+            remote.start_shell()
         if not self.read_only:
             ssh_config = settings.ssh_config and str(settings.ssh_config)
             route = self.route_keys.get(None)

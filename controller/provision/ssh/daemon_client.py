@@ -110,6 +110,13 @@ class DaemonRemote(Remote):
         self._daemon, self._route_key, self.name = daemon, route_key, name
         self.idle_shells = IdleShells()
 
+    def is_same_login(self, other: Remote) -> bool:
+        return (
+            isinstance(other, DaemonRemote)
+            and other._route_key == self._route_key
+            and other._daemon.record == self._daemon.record
+        )
+
     def stream(self) -> Channel:
         peer = self._daemon.request("stream", route_key=self._route_key)
         try:
@@ -130,11 +137,16 @@ def running() -> Daemon | None:
     return Daemon(record) if is_usable and system.stamped_process(record["process"]) else None
 
 
-def holds(route_key: str | None) -> bool:
-    """Whether that login is open."""
+def held(route_key: str | None, name: str) -> DaemonRemote | None:
+    """That login, if it is open."""
     with suppress(ProvisionError, KeyError):
-        return bool((daemon := running()) and daemon.status()["logins"][route_key]["state"] == "connected")
-    return False
+        if (
+            route_key
+            and (daemon := running())
+            and daemon.status()["logins"][route_key]["state"] == "connected"
+        ):
+            return DaemonRemote(daemon, route_key, name)
+    return None
 
 
 def upgraded(ui: UI) -> Daemon | None:

@@ -32,10 +32,15 @@ class Remote(ABC):
     def stream(self) -> Channel:
         """A channel to a new `sh -s`."""
 
+    def start_shell(self) -> None:
+        """For the next script, while this thread goes on."""
+        if self.idle_shells:
+            self.idle_shells.start_one(self.stream)
+
     def run(self, body: str, timeout: float = DEFAULT_TIMEOUT_S, stdin: bytes | None = None) -> Output:
         def talk(channel: Channel) -> Output:
-            if self.idle_shells and stdin is not None:  # input uses this shell up, and more usually follows
-                self.idle_shells.start_one(self.stream)
+            if stdin is not None:  # input uses this shell up, and more usually follows
+                self.start_shell()
             return self._exchange(channel, body, stdin)
 
         output, shell = self.converse(talk, timeout)

@@ -25,7 +25,12 @@ from provision.submit.staging import OwnProgram, Staged, stage, with_env
 from provision.submit.submission import Submission
 
 _AGAIN = "run the same command again: it finds the job if it got through, and never submits it twice"
-_NEEDED_AFTER = ("provision.metrics.runs.store", "provision.metrics.watching", "http.client")
+_NEEDED_AFTER = (
+    "provision.metrics.runs.store",
+    "provision.metrics.watching",
+    "http.client",
+    "encodings.idna",
+)
 
 
 def submit(

@@ -21,7 +21,9 @@ sole_copy() {
 }
 
 # The sbatch of a try whose link was cut may still be under way.
-while [ $(($(date +%s) - $(modified_at "$folder/submitting" || echo 0))) -lt 130 ]; do sleep 1; done
+while [ -e "$folder/submitting" ] && [ $(($(date +%s) - $(modified_at "$folder/submitting" || echo 0))) -lt 130 ]; do
+    sleep 1
+done
 
 # After a time-out the job may exist all the same, so it is looked for before each further try.
 said="Slurm does not answer"
