@@ -139,7 +139,7 @@ def open_cluster(
     that a typo which it finds costs nobody a second factor.
     """
     connector = Connector(settings, ui, read_only, logins)
-    if meanwhile and not connector.last_login:
+    if not connector.start_early() and meanwhile:
         meanwhile()
         meanwhile = None
     in_background(schedulers)  # no sooner: two threads that import one package can deadlock

@@ -1,10 +1,11 @@
-"""Logging in to read a cluster's jobs. The tracker is imported only then, while the shell starts."""
+"""Logging in to read a cluster's jobs. The tracker is imported meanwhile, since a login mostly waits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from provision.config.settings import Settings
+from provision.core.threads import in_background
 from provision.core.ui import UI
 from provision.ssh.connector import Connector, OwnLogins, site_hints
 
@@ -18,7 +19,15 @@ def open_tracker(
 ) -> Iterator["Tracker"]:
     """Lighter than an open cluster: none of the site's facts are read."""
     with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
+        connector.start_early()
+        loading = in_background(_load_tracker)
         remote = connector.to_login_node(starts_shell=True)
-        from provision.jobs.tracker import Tracker
+        yield loading.result()(connector, remote, ui)
 
-        yield Tracker(connector, remote, ui)
+
+def _load_tracker() -> "type[Tracker]":
+    from provision.jobs.tracker import Tracker
+    from provision.schedulers.registry import schedulers
+
+    schedulers()
+    return Tracker

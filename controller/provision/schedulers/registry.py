@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def schedulers() -> dict[str, type[Scheduler]]:
     """In the order tried. The first two look for themselves only where there is no sbatch.
 
-    They are first needed after the login, so they are imported while the cluster's shell starts.
+    They are first needed after the login, so they are imported while that is made.
     """
     from provision.schedulers.direct.scheduler import Direct
     from provision.schedulers.gridengine.scheduler import GridEngine

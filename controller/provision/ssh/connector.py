@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from provision.config.playbook_folders import playbook_names
@@ -72,15 +72,11 @@ class Connector:
         self.logins, self._owns_logins = logins or OwnLogins(), not logins
         self._bastions: KnownBastions = {}
         self._nodes: dict[str, Remote] = {}
+        self._likely: daemon_client.DaemonRemote | None = None
 
     @property
     def route_keys(self) -> dict[str | None, str]:
         return {node: route.key for node, route in [*self.routes.items()]}
-
-    @cached_property
-    def last_login(self) -> daemon_client.DaemonRemote | None:
-        """Last time's, if the daemon held it when first asked. The settings may lead elsewhere by now."""
-        return daemon_client.held(cluster_state.route_of(self.settings.reference), self.settings.name)
 
     def __enter__(self) -> "Connector":
         return self
@@ -93,15 +89,22 @@ class Connector:
             self.logins.close()
         self._nodes, self._bastions = {}, {}
 
+    def start_early(self) -> bool:
+        """Starts a shell on last time's login, and returns whether the daemon holds that.
+
+        A shell takes a round trip to start. It is used only if `ssh -G` then leads to the same login.
+        """
+        self._likely = daemon_client.held(cluster_state.route_of(self.settings.reference), self.settings.name)
+        if self._likely:
+            self._likely.start_shell()
+        return bool(self._likely)
+
     def to_login_node(self, starts_shell: bool = False) -> Remote:
         """With `starts_shell`, one gets ready for the first script while this thread goes on."""
         self.settings = settings = first_use.completed(self.settings, self._ui, not self.read_only)
         if settings.is_local and system.WINDOWS:
             cause = "this machine runs Windows, which cannot be provisioned"
             raise UsageError(cause, "run provision inside WSL")
-        # A shell takes a round trip to start, so it need not wait for `ssh -G` to confirm the route.
-        if likely := self.last_login if starts_shell else None:
-            likely.start_shell()
         try:
             remote = LocalRemote() if settings.is_local else self._connect(settings.playbook, None)
         except TemporaryError as error:
@@ -109,8 +112,6 @@ class Connector:
             if error.stage == "lookup" and similar and not settings.playbook_path:
                 error.hint = f"did you mean the playbook '{similar}'?"
             raise
-        if likely and likely.is_same_login(remote):
-            remote.idle_shells = likely.idle_shells
         if starts_shell:
             remote.start_shell()
         if not self.read_only:
@@ -177,6 +178,9 @@ class Connector:
             self._ui.tell("note", f"This machine is {route.name}: no SSH is needed.")
             return LocalRemote()
         self.routes[node] = route
+        likely, self._likely = self._likely, None  # a later call may find the daemon gone
+        if likely and (remote := likely.log_in_as(route, self._ui)):
+            return remote
         daemon = daemon_client.running() if self.read_only else daemon_client.on_demand(self._ui)
         if daemon:
             try:

@@ -110,12 +110,13 @@ class DaemonRemote(Remote):
         self._daemon, self._route_key, self.name = daemon, route_key, name
         self.idle_shells = IdleShells()
 
-    def is_same_login(self, other: Remote) -> bool:
-        return (
-            isinstance(other, DaemonRemote)
-            and other._route_key == self._route_key
-            and other._daemon.record == self._daemon.record
-        )
+    def log_in_as(self, route: "Route", ui: UI) -> Remote | None:
+        """If the route is this login's: the same login, with the shell that it has started."""
+        if route.key != self._route_key:
+            return None
+        remote = self._daemon.log_in(route, ui)
+        remote.idle_shells = self.idle_shells
+        return remote
 
     def stream(self) -> Channel:
         peer = self._daemon.request("stream", route_key=self._route_key)
@@ -131,20 +132,25 @@ def is_disabled() -> bool:
     return os.environ.get("PROVISION_NO_DAEMON", "") not in ("", "0")
 
 
-def running() -> Daemon | None:
+def _recorded() -> Daemon | None:
     record = records.load(daemon_files.address_file())
-    is_usable = record.get("protocol") == daemon_files.PROTOCOL and not is_disabled()
-    return Daemon(record) if is_usable and system.stamped_process(record["process"]) else None
+    return Daemon(record) if record.get("protocol") == daemon_files.PROTOCOL and not is_disabled() else None
+
+
+def running() -> Daemon | None:
+    daemon = _recorded()
+    return daemon if daemon and system.stamped_process(daemon.record["process"]) else None
 
 
 def held(route_key: str | None, name: str) -> DaemonRemote | None:
-    """That login, if it is open."""
+    """That login, if it is open and its daemon is not about to be replaced."""
+    daemon = _recorded()
+    # Once the daemon has died, another user could take its address.
+    if not (route_key and daemon and (system.is_own_address(daemon.record["address"]) or running())):
+        return None
     with suppress(ProvisionError, KeyError):
-        if (
-            route_key
-            and (daemon := running())
-            and daemon.status()["logins"][route_key]["state"] == "connected"
-        ):
+        status = daemon.status()
+        if status["logins"][route_key]["state"] == "connected" and _may_stay(daemon, status):
             return DaemonRemote(daemon, route_key, name)
     return None
 
@@ -195,11 +201,15 @@ def start_with_prometheus(ui: UI, wants_prometheus: bool, release_folder: str = 
 
 
 def _is_fit(daemon: Daemon) -> bool:
-    """After an upgrade the old daemon gives way, unless that would cost the user a second factor."""
     try:
-        return bool(daemon.status()["holds_prompted_login"]) or daemon.record["version"] == __version__
+        return _may_stay(daemon, daemon.status())
     except ProvisionError:
         return False
+
+
+def _may_stay(daemon: Daemon, status: Message) -> bool:
+    """After an upgrade the old daemon gives way, unless that would cost the user a second factor."""
+    return bool(status["holds_prompted_login"]) or daemon.record["version"] == __version__
 
 
 def _spawn(flags: list[str]) -> Daemon:

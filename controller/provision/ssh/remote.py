@@ -2,7 +2,6 @@
 
 import io
 import logging
-import tarfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -78,6 +77,8 @@ class Remote(ABC):
 
     def put(self, folder: str, files: Mapping[str, bytes]) -> None:
         """Make a folder that holds these files. It appears whole or not at all."""
+        import tarfile
+
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as tar:
             for name, content in files.items():

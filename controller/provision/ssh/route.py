@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from provision.config.schema import Playbook
 from provision.core.errors import UsageError
 from provision.core.fingerprint import fingerprint
@@ -73,6 +71,10 @@ def ends_here(route: Route) -> bool:
     # Behind a bastion, an address means another network's machine, however like ours it looks.
     firsts = (chain[0] for chain in route.chains)
     direct = [hop for hop in firsts if hop in targets and not hop.option("proxycommand")]
+    if not direct:
+        return False
+    import psutil
+
     own = {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
     lookups = [in_background(partial(socket.getaddrinfo, hop.hostname, 22)) for hop in direct]
     found = [lookup.result() for lookup in lookups if wait_for(lookup, 2) and not lookup.exception()]

@@ -28,6 +28,7 @@ _AGAIN = "run the same command again: it finds the job if it got through, and ne
 _NEEDED_AFTER = (
     "provision.metrics.runs.store",
     "provision.metrics.watching",
+    "psutil",
     "http.client",
     "encodings.idna",
 )

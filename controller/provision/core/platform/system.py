@@ -13,11 +13,12 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
-
-import psutil
+from typing import IO, TYPE_CHECKING, Any
 
 from provision.core.threads import poll
+
+if TYPE_CHECKING:
+    import psutil  # slow to import, and a command on a held login needs none of it
 
 WINDOWS = sys.platform == "win32"
 MACOS = sys.platform == "darwin"
@@ -106,6 +107,14 @@ def socket_address(private_folder: str) -> str:
     return rf"\\.\pipe\{Path(private_folder).name}" if WINDOWS else f"{private_folder}/socket"
 
 
+def is_own_address(address: str) -> bool:
+    """Whether no other user can be listening there. The name of a Windows pipe is anyone's to take."""
+    with suppress(OSError):
+        if sys.platform != "win32":
+            return Path(address).parent.lstat().st_uid == os.getuid()
+    return False
+
+
 def unix_socket() -> socket.socket:
     if sys.platform == "win32":
         raise OSError("Windows has no Unix sockets")
@@ -138,18 +147,24 @@ def hang_up(connection: Any) -> None:
 
 def process_stamp(pid: int) -> dict[str, float]:
     """Enough to know the process again after its id has been reused."""
+    import psutil
+
     return {"pid": pid, "started": psutil.Process(pid).create_time()}
 
 
-def stamped_process(stamp: dict[str, Any] | None) -> psutil.Process | None:
+def stamped_process(stamp: dict[str, Any] | None) -> "psutil.Process | None":
+    import psutil
+
     with suppress(psutil.Error):
         if stamp and abs((process := psutil.Process(stamp["pid"])).create_time() - stamp["started"]) < 2:
             return process if process.status() != psutil.STATUS_ZOMBIE else None
     return None
 
 
-def end_process(process: psutil.Process, patience_s: float) -> None:
+def end_process(process: "psutil.Process", patience_s: float) -> None:
     """Ask, wait, then insist."""
+    import psutil
+
     stamp = None
     with suppress(psutil.Error):
         stamp = process_stamp(process.pid)
@@ -167,6 +182,8 @@ def end_process(process: psutil.Process, patience_s: float) -> None:
 
 
 def end_process_tree(pid: int) -> None:
+    import psutil
+
     with suppress(psutil.Error):
         parent = psutil.Process(pid)
         for process in [*parent.children(recursive=True), parent]:
