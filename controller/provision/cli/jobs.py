@@ -22,6 +22,7 @@ _JOB = click.argument("job", default="last", shell_complete=suggestions.jobs)
 @connecting
 def jobs(shared: Shared, job: str | None, everyone: bool, limit: int | None) -> None:
     """List your jobs on every cluster, or show one, with a sweep's results."""
+    shared.start_shell()
     if not job:
         return _list_jobs(shared, everyone, SHOWN_ENDED if limit is None and not shared.json else limit)
     from provision.api.advice import with_sooner

@@ -75,6 +75,13 @@ class Shared:
     ) -> AbstractContextManager["Cluster"]:
         return self.client.open(settings, read_only, self.node)
 
+    def start_shell(self) -> None:
+        """For a command that is sure to log in, before it imports its work."""
+        from provision.core.cluster_state import last_used
+        from provision.ssh import early_shell
+
+        early_shell.start(self.cluster or last_used())
+
     def browse(self, url: str) -> None:
         from provision.core.platform.browser import open_in_browser
 

@@ -98,6 +98,7 @@ def _next(words: deque[str], option: str) -> list[str]:
 @connecting
 def submit(shared: Shared, /, **flags: Any) -> int:
     """Run a command or a batch script on the cluster, on a snapshot of this project."""
+    shared.start_shell()
     connection, given = shared.connection, job_flags(shared, flags)
     if flags["dry_run"]:
         planned = connection.submit(flags["command"], dry_run=True, **given)

@@ -22,6 +22,7 @@ from provision.jobs.tracker import Tracker
 from provision.projects.registry import Registry, registry_query
 from provision.schedulers.base import Scheduler, SchedulerContext
 from provision.schedulers.registry import detect_scheduler, facts_script, schedulers, without_queue
+from provision.ssh import early_shell
 from provision.ssh.connector import Connector, OwnLogins, site_hints
 from provision.ssh.remote import Remote
 
@@ -138,12 +139,11 @@ def open_cluster(
     `meanwhile` is this thread's work while the site's facts are read. If the login is a new one, it comes first, so
     that a typo which it finds costs nobody a second factor.
     """
-    connector = Connector(settings, ui, read_only, logins)
-    if not connector.start_early() and meanwhile:
+    if not early_shell.start(settings.reference) and meanwhile:
         meanwhile()
         meanwhile = None
     in_background(schedulers)  # no sooner: two threads that import one package can deadlock
-    with site_hints(settings), connector:
+    with site_hints(settings), Connector(settings, ui, read_only, logins) as connector:
         with ui.step(f"Connecting to {settings.name}"):
             remote = connector.to_login_node(starts_shell=True)
         cluster = read_cluster(connector.settings, connector, remote, ui, meanwhile=meanwhile)

@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from provision.core.errors import ProvisionError, TemporaryError
 from provision.core.fingerprint import fingerprint
-from provision.core.threads import Result
+from provision.core.threads import Result, alongside
 from provision.core.ui import UI
 from provision.core.units import whole_number
 from provision.jobs.job import JobInfo
 from provision.jobs.ledger import ledger_functions, parse_ledger, verdict_line
 from provision.jobs.old_jobs import newly_old
 from provision.projects.registry import Registry, registry_query
+from provision.schedulers.registry import schedulers
 from provision.schedulers.status import NO_TRACE
 from provision.ssh.connector import Connector
 from provision.ssh.remote import Remote
@@ -130,7 +132,9 @@ class Tracker:
             TENTHS=int(within_s * 10),
             READ_PROJECTS=registry_query(settings, '"$root"') if settings.place and not ids else None,
         )
-        return remote.run(f"{ledger_functions(ask_queue)}\n{body}").check("read the jobs")
+        read = partial(remote.run, f"{ledger_functions(ask_queue)}\n{body}")
+        is_imported = schedulers.cache_info().currsize
+        return alongside(read, None if is_imported else schedulers).check("read the jobs")
 
     def _keep_verdicts(self, jobs: list[JobInfo]) -> bool:
         """Writes down what only the scheduler knows, so that it is asked once. Returns whether there is news."""

@@ -95,7 +95,6 @@ class Scheduler(ABC):
     has_queue: ClassVar[bool] = True  # then the login node has no GPU, and a job has an id of the scheduler's
     queue_word: ClassVar[str] = "partition"  # in messages and playbooks
     directive: ClassVar[str] = "#SBATCH"  # what its lines in a batch script start with
-    queue_script: ClassVar[str] = ""  # sh, read with the jobs' folders, which are its arguments
     node_script: ClassVar[str] = ""  # sh for a set-up job, which sets what jobs/setup.py lists
     job_id_variables: ClassVar[tuple[str, ...]] = ()  # in a job, the first that is set
 
@@ -192,7 +191,7 @@ class Scheduler(ABC):
 
     @staticmethod
     def read_queue(output: Output) -> dict[str, QueuedJob] | None:
-        """What `queue_script` printed, by the name of each job's folder. None if it was not answered."""
+        """What its queue script printed, by the name of each job's folder. None if it was not answered."""
         return None
 
     @staticmethod

@@ -11,12 +11,19 @@ from provision.ssh.script import Output, pairs, script
 if TYPE_CHECKING:
     from provision.schedulers.base import Scheduler, SchedulerContext
 
+# sh that prints each one's queue, given the jobs' folders. It is sent before the classes have been imported.
+_QUEUE_FILES = {
+    "gridengine": ("qsub/library.sh", "gridengine/library.sh", "qsub/queue.sh"),
+    "pbs": ("qsub/library.sh", "pbs/library.sh", "qsub/queue.sh"),
+    "slurm": ("slurm/library.sh", "slurm/queue.sh"),
+}
+
 
 @cache
 def schedulers() -> dict[str, type[Scheduler]]:
     """In the order tried. The first two look for themselves only where there is no sbatch.
 
-    They are first needed after the login, so they are imported while that is made.
+    They are first needed after the login, so they are imported while the cluster answers.
     """
     from provision.schedulers.direct.scheduler import Direct
     from provision.schedulers.gridengine.scheduler import GridEngine
@@ -27,7 +34,7 @@ def schedulers() -> dict[str, type[Scheduler]]:
 
 
 def queue_script() -> str:
-    queries = {name: each.queue_script for name, each in schedulers().items()}
+    queries = {name: script(__file__, *files) for name, files in _QUEUE_FILES.items()}
     return script(__file__, "queues.sh", QUERIES=pairs(queries))
 
 

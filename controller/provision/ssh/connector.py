@@ -16,7 +16,7 @@ from provision.core.platform import system
 from provision.core.threads import Result, in_background
 from provision.core.ui import UI, ForwardingUI, Question
 from provision.core.units import expand_nodes
-from provision.ssh import daemon_client, first_use
+from provision.ssh import daemon_client, early_shell, first_use
 from provision.ssh.remote import LocalRemote, Remote
 from provision.ssh.route import KnownBastions, Route, ends_here, route_to
 from provision.ssh.ssh_remote import SshRemote
@@ -72,7 +72,6 @@ class Connector:
         self.logins, self._owns_logins = logins or OwnLogins(), not logins
         self._bastions: KnownBastions = {}
         self._nodes: dict[str, Remote] = {}
-        self._likely: daemon_client.DaemonRemote | None = None
 
     @property
     def route_keys(self) -> dict[str | None, str]:
@@ -88,16 +87,6 @@ class Connector:
         if self._owns_logins:
             self.logins.close()
         self._nodes, self._bastions = {}, {}
-
-    def start_early(self) -> bool:
-        """Starts a shell on last time's login, and returns whether the daemon holds that.
-
-        A shell takes a round trip to start. It is used only if `ssh -G` then leads to the same login.
-        """
-        self._likely = daemon_client.held(cluster_state.route_of(self.settings.reference), self.settings.name)
-        if self._likely:
-            self._likely.start_shell()
-        return bool(self._likely)
 
     def to_login_node(self, starts_shell: bool = False) -> Remote:
         """With `starts_shell`, one gets ready for the first script while this thread goes on."""
@@ -178,8 +167,7 @@ class Connector:
             self._ui.tell("note", f"This machine is {route.name}: no SSH is needed.")
             return LocalRemote()
         self.routes[node] = route
-        likely, self._likely = self._likely, None  # a later call may find the daemon gone
-        if likely and (remote := likely.log_in_as(route, self._ui)):
+        if remote := early_shell.log_in(route, self._ui):
             return remote
         daemon = daemon_client.running() if self.read_only else daemon_client.on_demand(self._ui)
         if daemon:

@@ -110,14 +110,6 @@ class DaemonRemote(Remote):
         self._daemon, self._route_key, self.name = daemon, route_key, name
         self.idle_shells = IdleShells()
 
-    def log_in_as(self, route: "Route", ui: UI) -> Remote | None:
-        """If the route is this login's: the same login, with the shell that it has started."""
-        if route.key != self._route_key:
-            return None
-        remote = self._daemon.log_in(route, ui)
-        remote.idle_shells = self.idle_shells
-        return remote
-
     def stream(self) -> Channel:
         peer = self._daemon.request("stream", route_key=self._route_key)
         try:
@@ -142,16 +134,16 @@ def running() -> Daemon | None:
     return daemon if daemon and system.stamped_process(daemon.record["process"]) else None
 
 
-def held(route_key: str | None, name: str) -> DaemonRemote | None:
-    """That login, if it is open and its daemon is not about to be replaced."""
+def connected(route_key: str) -> Daemon | None:
+    """The daemon, if it has that login open and is not about to be replaced."""
     daemon = _recorded()
-    # Once the daemon has died, another user could take its address.
-    if not (route_key and daemon and (system.is_own_address(daemon.record["address"]) or running())):
+    # Once it has died, another user could take its address.
+    if not (daemon and (system.is_own_address(daemon.record["address"]) or running())):
         return None
     with suppress(ProvisionError, KeyError):
         status = daemon.status()
         if status["logins"][route_key]["state"] == "connected" and _may_stay(daemon, status):
-            return DaemonRemote(daemon, route_key, name)
+            return daemon
     return None
 
 

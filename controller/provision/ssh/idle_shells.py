@@ -23,6 +23,10 @@ class IdleShells:
     def __init__(self) -> None:
         self._shells: dict[object, Future[Shell]] = {}
 
+    @property
+    def has_one(self) -> bool:
+        return bool(self._shells)
+
     def take(self) -> Shell | None:
         """It waits for one that is starting."""
         try:
@@ -32,7 +36,7 @@ class IdleShells:
         return shell.result()
 
     def start_one(self, stream: Callable[[], Channel]) -> None:
-        if not self._shells:
+        if not self.has_one:
             self._offer(in_background(lambda: Shell(stream())))
 
     def keep(self, shell: Shell) -> None:

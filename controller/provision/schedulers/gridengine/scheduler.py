@@ -41,7 +41,6 @@ class GridEngine(QsubScheduler):
     log_variables = MappingProxyType(
         {"$JOB_ID": "%A", "$TASK_ID": "%a", "$SGE_TASK_ID": "%a", "$HOSTNAME": "%N"}
     )
-    queue_script = f'{_READY}read_queue "$@"'
     node_script = (
         f"job_number=$JOB_ID JOB_CPUS=${{NSLOTS-}} NODE_FACTS=queue_node=$HOSTNAME\n{SETUP_JOB_FUNCTIONS}"
     )

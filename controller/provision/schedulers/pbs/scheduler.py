@@ -38,7 +38,6 @@ class Pbs(QsubScheduler):
     dialect, functions, first_index, starts_login_shell = qsub.DIALECT, _FUNCTIONS, 0, True
     directive = qsub.DIALECT.prefix
     log_variables = MappingProxyType({"^array_index^": "%a", "$PBS_JOBID": "%A", "$PBS_ARRAY_INDEX": "%a"})
-    queue_script = f'{_FUNCTIONS}\nuse_qsub\nread_queue "$@"'
     node_script = f"job_number=${{PBS_JOBID%%.*}} JOB_CPUS=${{NCPUS-}}\n{SETUP_JOB_FUNCTIONS}"
     job_id_variables = ("PBS_JOBID",)
     site: PbsSite

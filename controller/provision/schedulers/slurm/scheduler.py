@@ -51,7 +51,6 @@ _BEAR_ON_PLACE |= {*sbatch.GPU_OPTIONS}
 
 class Slurm(Scheduler):
     name, title = "slurm", "Slurm"
-    queue_script = f"{FUNCTIONS}\nread_queue"
     node_script = script(__file__, "node.sh")
     job_id_variables = ("SLURM_ARRAY_JOB_ID", "SLURM_JOB_ID")
 

@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+use_qsub
+read_queue "$@"

@@ -1,0 +1,2 @@
+# shellcheck shell=sh
+read_queue
