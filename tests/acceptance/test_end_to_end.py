@@ -3,6 +3,7 @@
 import pytest
 
 from tests.acceptance.first_install import add_playbook
+from tests.acceptance.jobs import Submitter
 from tests.acceptance.laptop import snapshot
 from tests.acceptance.test_health import configure
 from tests.lab import slurm
@@ -90,6 +91,19 @@ def test_a_second_run_changes_nothing_in_three_commands(lab, veteran):
     assert (snapshot(user.home), lab.logins(user, "login")) == (files, logins)
     assert set(lab.jobs(user)) <= set(jobs)
     assert laptop.json("--cluster", "lab", "--proof", "cpu")["changed"] is False
+
+
+def test_a_submit_does_not_ask_the_queue_about_set_up_jobs_that_succeeded(veteran):
+    add_playbook(veteran)
+    on_slurm, asked = Submitter(veteran, "lab"), veteran.user.home / "asked"
+    on_slurm.wrap("squeue", 'echo squeue >>~/asked; exec $real "$@"')
+    veteran.user.run("echo 'PATH=$HOME/bin:$PATH' >.profile")  # the facts are read in a login shell
+    veteran.work_in("project")
+    on_slurm.shell("true", "--hold")
+    assert not asked.exists()
+    veteran.user.run("for f in .provision/jobs/probe-*/attempt-0/exit; do printf 1 >$f; done")
+    on_slurm.shell("true", "--hold")
+    assert asked.read_text() == "squeue\n"
 
 
 def test_status_names_the_environment_that_lacks_a_proof(veteran):

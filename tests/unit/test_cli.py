@@ -111,6 +111,7 @@ def test_listing_jobs_imports_only_what_it_uses():
     assert "provision.jobs.tracker" in imported
     assert not imported & {
         "paramiko",
+        "tarfile",
         "packaging.specifiers",
         "pathspec",
         "rich.live",

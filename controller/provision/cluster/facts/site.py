@@ -56,10 +56,10 @@ def with_setup(setup: str, body: str) -> str:
 
 
 def read_site(remote: Remote, root: str, repos: list[str], more: list[str]) -> Output:
-    """The scripts in `more` run beside it, with $root set. Their output waits in a pipe, and so comes last."""
-    own, others = script(__file__, "added.sh", "site.sh", REPOS=repos), "\n".join(more)
-    both = f"{{\n{others}\n:\n}} | {{ (\n{own}) </dev/null; cat; }}"
-    body = "\n".join([ATTEMPT_FUNCTIONS, script(__file__, "root.sh", ROOT=root), both])
+    """The scripts in `more` run beside it, with $root set. The output of each waits in a pipe for its turn."""
+    own = script(__file__, "added.sh", "site.sh", REPOS=repos)
+    together = " | ".join(f"{{ (\n{each}\n:\n) </dev/null; cat; }}" for each in [*reversed(more), own])
+    body = "\n".join([ATTEMPT_FUNCTIONS, script(__file__, "root.sh", ROOT=root), f": | {together}"])
     output = remote.run(with_setup(remote.setup, body), timeout=300)
     if "is not set on the cluster" in output.stderr:
         raise UsageError(f"root: {last_line(output.stderr)}", "give `root` as a full path")
