@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from provision.ssh.private_socket import HANDSHAKE_TIMEOUT_S
 from tests.lab.topology import HOSTS
 
 NOBODY = 65534
@@ -40,3 +41,23 @@ def test_a_dead_daemon_is_replaced_and_whoever_took_its_address_hears_nothing(on
         if is_taken:
             with pytest.raises(BlockingIOError):
                 impostor.accept()
+
+
+def test_a_job_under_another_user_name_is_found_by_the_command_that_submit_prints(lab, user, on_bare):
+    (other := lab.add_user()).authorize(user.key)
+    on_bare.finish(on_bare.shell("true"))
+    said = on_bare.laptop.run(*on_bare.arguments("--user", other.name, "--", "id", "-un")).stdout
+    label, program, *arguments = said.splitlines()[-1].split()
+    assert (label, program) == ("next", "provision")
+    assert on_bare.laptop.run(*arguments).stdout == f"{other.name}\n"
+
+
+def test_a_hung_daemon_does_not_hold_up_a_usage_error(on_bare):
+    on_bare.finish(on_bare.shell("true"))
+    daemon = psutil.Process(on_bare.laptop.json("status")["daemon"]["pid"])
+    daemon.suspend()
+    try:
+        command = on_bare.laptop.start("submit")
+        assert command.wait(HANDSHAKE_TIMEOUT_S) == 2
+    finally:
+        daemon.resume()

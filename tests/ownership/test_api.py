@@ -51,6 +51,7 @@ def test_a_job_runs_the_projects_code_and_gives_its_log_metrics_and_files(cluste
     assert job.pull("model.pt", to="out/").copied and (project / "out/model.pt").read_text() == "done\n"
     assert [each.id for each in cluster.jobs()] == [cluster.job().id] == [job.id]
     assert dataclasses.asdict(job)["exit_code"] == 0
+    assert {job, *cluster.jobs()} == {cluster.job()} and job != cluster.submit(["true"], **PLAIN).wait()
 
 
 def test_a_failure_is_a_state_and_a_timeout_is_an_error(cluster):

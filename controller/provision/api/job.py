@@ -69,6 +69,12 @@ class Job:
         if submission:  # it has not been seen there yet
             self._read_at = -math.inf
 
+    def __eq__(self, other: object) -> bool:
+        return self.id == other.id if isinstance(other, Job) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     def _show(self, tracker: Tracker, info: JobInfo) -> Job:
         self._tracker, self._info, self._read_at = tracker, info, time.monotonic()
         shown = info.as_json()

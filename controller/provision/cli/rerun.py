@@ -43,9 +43,9 @@ def rerun(shared: Shared, /, job: str, follow: bool, **flags: Any) -> int:
     def tell(new: "Job") -> None:
         assert new.submission
         if follow:
-            show([*submitted_lines(new, new.submission), ""], to_stderr=True)
+            show([*submitted_lines(shared, new, new.submission), ""], to_stderr=True)
         else:
-            shared.result(new.submission.as_json(), submitted_lines(new, new.submission))
+            shared.result(new.submission.as_json(), submitted_lines(shared, new, new.submission))
 
     original = Job(shared.client, *shared.client.find_job_anywhere(job))
     flags |= {"partition": shared.partition, "node": shared.node}

@@ -12,6 +12,7 @@ from provision.cli.job_output import conclude, stream
 from provision.cli.options import Shared, connecting, option
 from provision.cli.output import indented, show
 from provision.cli.sizes import job_flags, size_options
+from provision.core.safe_text import command_to_paste
 from provision.schedulers import syntax
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def submit(shared: Shared, /, **flags: Any) -> int:
     def tell(job: "Job") -> None:
         lines = [f"{job.id} has the new code, and keeps its place."]
         if job.submission:
-            lines = submitted_lines(job, job.submission)
+            lines = submitted_lines(shared, job, job.submission)
         if flags["follow"]:
             show([*lines, ""], to_stderr=True)
         else:
@@ -127,9 +128,15 @@ def _plan_lines(planned: "Submission") -> list[str]:
     return [*planned.script.expandtabs().splitlines(), "", "Nothing was submitted.", *indented(rows)]
 
 
-def submitted_lines(job: "Job", submission: "Submission") -> list[str]:
+def submitted_lines(shared: Shared, job: "Job", submission: "Submission") -> list[str]:
     number = f" as {submission.scheduler} job {job.slurm_id}" if job.slurm_id else ""
     head = f"Submitted {job.id} to {job.cluster}{number}."
     if submission.already_submitted:
         head = f"An earlier try got through{number}: {job.id} is {job.state}. No new job was started."
-    return [head, *indented([*submission.details.items(), ("next", f"provision logs -f {job.id}")])]
+    # These are not remembered, and without them the job would be looked for in another account.
+    login = [
+        *(["--user", shared.user] if shared.user else []),
+        *(["--via", shared.via] if shared.via else []),
+    ]
+    follow = command_to_paste(["provision", "logs", "-f", job.id, *login])
+    return [head, *indented([*submission.details.items(), ("next", follow)])]

@@ -34,8 +34,8 @@ class Daemon:
     def __init__(self, record: records.Record) -> None:
         self.record = record
 
-    def status(self) -> Message:
-        return self._call("status", UI(), timeout=20)
+    def status(self, timeout: float = 20) -> Message:
+        return self._call("status", UI(), timeout)
 
     def log_in(self, route: "Route", ui: UI) -> Remote:
         answer = self._call("log_in", ui, route=asdict(route), can_ask=ui.can_ask())
@@ -75,8 +75,8 @@ class Daemon:
             if self.record["address"] in _unshared and self.status()["is_idle"]:
                 stop()
 
-    def request(self, operation: str, **arguments: object) -> Peer:
-        peer = Peer.connect(self.record["address"], self.record["key"])
+    def request(self, operation: str, timeout: float = ANSWER_TIMEOUT_S, **arguments: object) -> Peer:
+        peer = Peer.connect(self.record["address"], self.record["key"], timeout)
         peer.say(operation=operation, arguments=arguments)
         return peer
 
@@ -84,7 +84,7 @@ class Daemon:
         self, operation: str, ui: UI, timeout: float = ANSWER_TIMEOUT_S, **arguments: object
     ) -> Message:
         try:
-            with closing(self.request(operation, **arguments)) as peer:
+            with closing(self.request(operation, timeout, **arguments)) as peer:
                 return _converse(peer, ui, timeout)
         except (OSError, EOFError) as error:
             hint = f"run this again; its log is {daemon_files.log_file()}"
@@ -141,7 +141,7 @@ def connected(route_key: str) -> Daemon | None:
     if not (daemon and (system.is_own_address(daemon.record["address"]) or running())):
         return None
     with suppress(ProvisionError, KeyError):
-        status = daemon.status()
+        status = daemon.status(timeout=1)  # no answer costs only a head start
         if status["logins"][route_key]["state"] == "connected" and _may_stay(daemon, status):
             return daemon
     return None

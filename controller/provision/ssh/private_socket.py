@@ -29,10 +29,10 @@ class Peer:
         self._complaint = ""
 
     @classmethod
-    def connect(cls, address: str, key: str) -> "Peer":
+    def connect(cls, address: str, key: str, timeout: float = HANDSHAKE_TIMEOUT_S) -> "Peer":
         """Both ends prove that they hold the key, so neither another user nor an impostor gets anywhere."""
         connecting = in_background(lambda: connection.Client(address, authkey=key.encode()))
-        if not wait_for(connecting, HANDSHAKE_TIMEOUT_S):
+        if not wait_for(connecting, min(timeout, HANDSHAKE_TIMEOUT_S)):
             raise TimeoutError(f"{address} does not answer")
         try:
             return cls(connecting.result())
