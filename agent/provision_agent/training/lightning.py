@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Iterator
 
 from provision_agent.training import lightning_plugin
-from provision_agent.training.files import Event, FileReader, Folder, JobFiles, spread
-from provision_agent.training.reader import READ_BYTES
+from provision_agent.training.files import MAX_FILES, Event, FileReader, Folder, JobFiles, spread
+from provision_agent.training.reader import READ_BYTES, TimedStep
 
 FILE = "metrics.csv"
 MAX_LINE = 1 << 16
@@ -28,6 +28,7 @@ class LightningReader(FileReader):
     def __init__(self, files: JobFiles) -> None:
         super().__init__(files)
         self._tables: dict[str, _Table] = {}
+        self._awaited: set[str] = set()  # named by a trainer, which may end before it has written them
 
     def find(self, folder: Folder) -> Iterator[str]:
         """Where jobs share a folder, only the trainer itself can say which file is its own."""
@@ -46,10 +47,19 @@ class LightningReader(FileReader):
         path = attempt / lightning_plugin.FILE
         with suppress(FileNotFoundError, ValueError, LookupError, TypeError), path.open("rb") as file:
             state = json.loads(file.read(MAX_LINE))
-            for each in state["files"]:
-                self.follow(each)
+            if len(self._awaited) < MAX_FILES:
+                self._awaited |= {*map(os.path.realpath, state["files"])} - self._seen.keys()
             return float(state["time"]), float(state["done"])
         return None
+
+    def read(self, is_last: bool) -> list[TimedStep]:
+        for path in self._awaited:
+            with suppress(OSError):
+                self.follow(path)
+        if not self._awaited.isdisjoint(self._seen):
+            self._awaited.difference_update(self._seen)
+            self.files.search_early()  # for that of a trainer just before, whose rows come first
+        return super().read(is_last)
 
     def events(self, path: str) -> Iterator[Event]:
         table = self._tables.setdefault(path, _Table(Path(path)))
