@@ -136,11 +136,11 @@ def running() -> Daemon | None:
 
 def connected(route_key: str) -> Daemon | None:
     """The daemon, if it has that login open and is not about to be replaced."""
-    daemon = _recorded()
-    # Once it has died, another user could take its address.
-    if not (daemon and (system.is_own_address(daemon.record["address"]) or running())):
-        return None
-    with suppress(ProvisionError, KeyError):
+    with suppress(ProvisionError, OSError, KeyError):
+        daemon = _recorded()
+        # Once it has died, another user could take its address.
+        if not (daemon and (system.is_own_address(daemon.record["address"]) or running())):
+            return None
         status = daemon.status(timeout=1)  # no answer costs only a head start
         if status["logins"][route_key]["state"] == "connected" and _may_stay(daemon, status):
             return daemon
