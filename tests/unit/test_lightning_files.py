@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from provision_agent.training.files import JobFiles
+from provision_agent.training.files import EARLY_SEARCHES_S, JobFiles
 from provision_agent.training.lightning import LightningReader
 
 
@@ -21,8 +21,12 @@ def test_a_resumed_trainers_rows_follow_those_of_the_one_before(tmp_path):
     assert [values["step"] for _, values, _ in read] == [*runs[0], *runs[1]]
 
 
+@pytest.mark.parametrize("early_searches_s", [EARLY_SEARCHES_S, 0])
 @pytest.mark.parametrize("is_shared", [False, True])
-def test_a_trainer_that_ended_between_two_looks_comes_before_the_next(tmp_path, is_shared):
+def test_a_trainer_that_ended_between_two_looks_comes_before_the_next(
+    tmp_path, monkeypatch, is_shared, early_searches_s
+):
+    monkeypatch.setattr("provision_agent.training.files.EARLY_SEARCHES_S", early_searches_s)
     now, runs, logs = time.time(), [range(4, 60, 5), range(44, 80, 5)], [str(tmp_path / "logs")]
     paths = [tmp_path / f"logs/version_{version}/metrics.csv" for version in range(2)]
     reader = LightningReader(JobFiles([] if is_shared else logs, now - 60, logs if is_shared else []))

@@ -75,12 +75,16 @@ class JobFiles:
         pause = max(SEARCH_EVERY_S, 1000 * (time.monotonic() - started))
         self._search_at = started + min(pause, LONGEST_SEARCH_PAUSE_S)
 
+    def search_now(self) -> None:
+        self._search_at = 0.0
+        self.search(is_last=False)
+
     def search_early(self) -> None:
         """Until such searches have taken EARLY_SEARCHES_S in all."""
         if self._early_s < EARLY_SEARCHES_S:
-            started, self._search_at = time.monotonic(), 0.0
+            started = time.monotonic()
             try:
-                self.search(is_last=False)
+                self.search_now()
             finally:
                 self._early_s += time.monotonic() - started
 

@@ -58,7 +58,7 @@ class LightningReader(FileReader):
                 self.follow(path)
         if not self._awaited.isdisjoint(self._seen):
             self._awaited.difference_update(self._seen)
-            self.files.search_early()  # for that of a trainer just before, whose rows come first
+            self.files.search_now()  # for that of a trainer just before, whose rows come first
         return super().read(is_last)
 
     def events(self, path: str) -> Iterator[Event]:
