@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from provision.core.threads import poll
 
 if TYPE_CHECKING:
-    import psutil  # slow to import, and a command on a held login needs none of it
+    import psutil  # slow to import, and `jobs` on a held login needs none of it
 
 WINDOWS = sys.platform == "win32"
 MACOS = sys.platform == "darwin"
